@@ -1,0 +1,29 @@
+"""Multi-agent MuZero with successor features. Names load on first use, so that importing the package is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lzero_marl import entry, mcts
+    from lzero_marl.agent import Agent
+    from lzero_marl.cli import train_script
+    from lzero_marl.ding_config import make_configs
+    from lzero_marl.entry import train
+    from lzero_marl.errors import UserError
+
+__all__ = ["Agent", "UserError", "entry", "make_configs", "mcts", "train", "train_script"]
+_HOMES = {
+    "Agent": "agent",
+    "UserError": "errors",
+    "make_configs": "ding_config",
+    "train": "entry",
+    "train_script": "cli",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from lzero_marl.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""Load a checkpoint and act, without DI-engine."""
+
+import os
+from collections.abc import Hashable, Mapping
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from lzero_marl import checkpoint
+from lzero_marl.config import Config, parse
+from lzero_marl.config_files import merged
+from lzero_marl.errors import UserError
+from lzero_marl.fitting import observe, reward_weights
+from lzero_marl.model import Planner
+from lzero_marl.observation import remember
+from lzero_marl.runs import find_checkpoint
+from lzero_marl.seeds import episode_seed, stream
+from lzero_marl.tasks import Task, find_task
+
+SELECTION_EPISODES = 32
+
+
+def load_planner(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Planner, Config]:
+    """A run's model, on the CPU unless the settings ask for the GPU, and its config with the settings applied."""
+    saved = checkpoint.load(find_checkpoint(run))
+    config = parse(merged(merged(asdict(saved.config), {"policy.cuda": False}), settings))
+    return Planner(saved.model(config.policy), config.policy, config.run.threads), config
+
+
+def choose_task_vector(planner: Planner, task: Task, w: np.ndarray) -> np.ndarray:
+    """The trained z to follow under the reward w: the one that points the same way, or else the best by psi . w.
+
+    The mean is over fixed starting states, so teammates that are loaded apart choose the same z.
+    """
+    spec = planner.model.spec
+    trained = np.unique(np.array(spec.task_vectors, np.float32), axis=0)
+    for z in trained:
+        if len(trained) == 1 or np.allclose(z / np.abs(z).max(), w / np.abs(w).max()):
+            return z
+    with closing(task.simulator()) as simulator:
+        starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
+    seen = observe(task, remember(None, np.concatenate(starts), spec.frames))
+    psi = [
+        planner.estimate(seen.entities, seen.present, np.tile(z, (len(seen.legal), 1)), task.num_actions).psi.mean(0)
+        for z in trained
+    ]
+    return trained[np.argmax(np.array(psi) @ w)]
+
+
+class Agent:
+    """A trained team, or any part of one. Each member plans from its own observation alone."""
+
+    def __init__(self, planner: Planner, task: Task, reward: Mapping[str, float] | None = None) -> None:
+        self._planner, self._task = planner, task
+        self._w = reward_weights(planner.model.spec, task, reward)
+        self._z = choose_task_vector(planner, task, self._w)
+        self._rng = np.random.default_rng()
+        self._memories: dict[Hashable, np.ndarray] = {}
+
+    @classmethod
+    def load(
+        cls,
+        run: str | os.PathLike[str],
+        task: str | None = None,
+        reward: Mapping[str, float] | None = None,
+        *,
+        simulations: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> "Agent":
+        """Opens a run folder, `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint file, to play `task`.
+
+        `reward` weighs the task's features anew, and `settings` changes config keys such as "policy.eval.temperature".
+        """
+        chosen = {} if simulations is None else {"policy.search.num_simulations": simulations}
+        planner, config = load_planner(run, merged(settings or {}, chosen))
+        if task is None and len(set(config.env.tasks)) > 1:
+            raise UserError(f"Say which task to play, with task=. This run trained on {', '.join(config.env.tasks)}.")
+        return cls(planner, find_task(task or config.env.tasks[0]), reward)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Call at the start of each episode. A seed makes the actions that follow repeatable."""
+        self._memories.clear()
+        if seed is not None:
+            self._rng = stream("acting", seed)
+
+    def act(self, observations: Any, masks: Any = None) -> Any:
+        """Actions for what the native environment returned: a tuple for the whole team, or a dict for a dict.
+
+        `masks`, laid out like the observations, say which actions are allowed, in place of what the observations imply.
+        """
+        task, named = self._task, isinstance(observations, Mapping)
+        if named and not observations:
+            return {}
+        flat = task.flatten(list(observations.values()) if named else observations)
+        if not named and len(flat) != task.num_agents:
+            raise UserError(
+                f"{task.name} has {task.num_agents} agents, but there are {len(flat)} observations. "
+                "To act for only some, pass a dict by agent."
+            )
+        agents = list(observations if named else range(len(flat)))
+        frames = self._planner.model.spec.frames
+        memories = [remember(self._memories.get(agent), row, frames) for agent, row in zip(agents, flat, strict=True)]
+        seen = observe(task, np.stack(memories))
+        if masks is not None:
+            seen = seen._replace(legal=self._legal(masks, agents))
+        self._memories.update(zip(agents, memories, strict=True))
+        z, w = (np.tile(vector, (len(flat), 1)) for vector in (self._z, self._w))
+        actions = self._planner.plan(seen, z, w, self._rng, self._planner.config.eval.temperature).action.tolist()
+        return dict(zip(agents, actions, strict=True)) if named else tuple(actions)
+
+    def _legal(self, masks: Any, agents: list[Any]) -> np.ndarray:
+        try:
+            legal = np.array([masks[agent] for agent in agents], bool)
+        except (LookupError, TypeError, ValueError):
+            legal = np.empty(0, bool)
+        if legal.shape != (len(agents), self._task.num_actions):
+            raise UserError(f"masks must have {self._task.num_actions} flags for each of the agents {agents}.")
+        if not legal.any(1).all():
+            raise UserError(f"The mask of agent {agents[legal.any(1).argmin()]!r} allows no action.")
+        return legal

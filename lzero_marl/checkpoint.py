@@ -1,0 +1,115 @@
+"""The checkpoint file: tensors and builtins only, written atomically and read with `weights_only=True`."""
+
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lzero_marl import config as configs
+from lzero_marl.errors import UserError
+from lzero_marl.files import replacing
+from lzero_marl.model import TeamModel
+from lzero_marl.observation import Spec
+from lzero_marl.schema import build
+
+FORMAT_VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    config: configs.Config
+    spec: Spec
+    state: dict[str, Any]
+
+    def model(self, policy: configs.PolicyConfig, spec: Spec | None = None) -> TeamModel:
+        """The saved weights, in a model built for `policy` and for the saved spec or that of a new run."""
+        spec = spec or self.spec
+        for name in ("family", "features", "frames"):
+            if getattr(spec, name) != getattr(self.spec, name):
+                raise UserError(
+                    f"The model in {self.path} has the {name} {getattr(self.spec, name)!r}, "
+                    f"but this run needs {getattr(spec, name)!r}."
+                )
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+            model = TeamModel(spec, policy)
+        saved, wanted = self.state["model"], model.state_dict()
+        for name in sorted(saved.keys() | wanted.keys()):
+            shapes = [tuple(side[name].shape) if name in side else "absent" for side in (saved, wanted)]
+            if shapes[0] != shapes[1]:
+                raise UserError(
+                    f"The weights in {self.path} do not fit this model: {name} is {shapes[0]} there and {shapes[1]} "
+                    "here. policy.type and policy.model must match."
+                )
+        model.load_state_dict(saved)
+        return model.to(device_for(policy))
+
+
+def device_for(policy: configs.PolicyConfig) -> torch.device:
+    if policy.cuda and not torch.cuda.is_available():
+        raise UserError("policy.cuda is true, but torch finds no CUDA device. Set policy.cuda=false.")
+    return torch.device("cuda" if policy.cuda else "cpu")
+
+
+def plain(value: Any) -> Any:
+    """`value` with arrays as tensors and every container a builtin, as `weights_only` loading needs."""
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.ascontiguousarray(value))
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+def save(path: Path, state: Mapping[str, Any]) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(plain(state), file)
+        except RuntimeError as error:  # torch reports a failed write while closing its archive
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+
+def load(path: Path) -> Checkpoint:
+    state = _read(path)
+    if not isinstance(state, dict) or not {"format_version", "model", "config", "spec"} <= state.keys():
+        raise UserError(f"{path} is not an lzero-marl checkpoint: it lacks a format version, weights or a config.")
+    if type(state["format_version"]) is not int or state["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {state['format_version']}, and this lzero-marl reads {FORMAT_VERSION}. "
+            "Upgrade lzero-marl."
+        )
+    weights = state["model"]
+    if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
+        raise UserError(f"{path} is damaged: its weights are not all finite tensors.")
+    try:
+        return Checkpoint(
+            path, configs.parse(state["config"]), build(Spec, state["spec"], "spec.", configs.Config), state
+        )
+    except (UserError, TypeError) as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+
+
+def _read(path: Path) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch itself does not verify the checksums
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:
+        raise UserError(
+            f"{path} is damaged or is not an lzero-marl checkpoint: it cannot be read as tensors and builtins "
+            f"({type(error).__name__})."
+        ) from None

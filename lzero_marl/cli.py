@@ -1,0 +1,116 @@
+"""The `lzero-marl` command. Each command imports what it needs, so that `--help` is instant."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lzero_marl.errors import UserError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="lzero-marl", description="Multi-agent MuZero with successor features.")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    commands.add_parser("list", help="show the zoo's configs, the policies and the forms of task ids")
+    settings = "config keys to change; values are YAML"
+
+    train = commands.add_parser("train", help="train a team, or resume its run")
+    train.add_argument("config", metavar="CONFIG", help="a zoo name, or a Python or YAML file")
+    train.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
+    train.add_argument("--seed", type=int, metavar="N")
+    train.add_argument("--out", metavar="DIR", help="the run folder; the same run in it resumes")
+    train.add_argument("--init", metavar="RUN", help="start from this run's weights")
+    train.add_argument("--max-env-step", type=int, metavar="N", help="budget in team steps")
+    train.add_argument("--max-train-iter", type=int, metavar="N", help="budget in updates")
+    train.add_argument("--note", metavar="TEXT", help="kept with the run")
+    train.add_argument("--tag", dest="tags", metavar="NAME", nargs="+", action="extend", help="kept with the run")
+
+    evaluate = commands.add_parser("eval", help="score a checkpoint, and record a replay")
+    evaluate.add_argument("run", metavar="RUN", help="a run folder, FOLDER@latest, FOLDER@ITERATION or a checkpoint")
+    evaluate.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
+    evaluate.add_argument("--task", dest="tasks", metavar="ID", nargs="+", action="extend", help="default: the run's")
+    evaluate.add_argument("--episodes", type=int, metavar="N", help="per task (default: 100)")
+    evaluate.add_argument("--seed", type=int, metavar="N", help="picks the starting states (default: 0)")
+    evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the bare policy")
+    evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
+    evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write")
+    evaluate.add_argument("--json", action="store_true", help="print only JSON")
+    return parser
+
+
+def _reward(text: str) -> dict[str, float]:
+    try:
+        pairs = [(name.strip(), float(weight)) for name, weight in (part.split("=") for part in text.split(","))]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form west=1,east=-1") from None
+    if len(dict(pairs)) < len(pairs):
+        raise argparse.ArgumentTypeError(f"'{text}' names a feature twice")
+    return dict(pairs)
+
+
+def _list() -> None:
+    import ast
+    from typing import get_args
+
+    from lzero_marl.catalog import zoo_configs
+    from lzero_marl.config import PolicyType
+    from lzero_marl.tasks import families
+
+    print("Configs:")
+    for name, path in zoo_configs().items():
+        summary = (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
+        print(f"  {name:<12} {summary}")
+    print(f"Policies:\n  {', '.join(get_args(PolicyType))}\nTasks:")
+    for family in families():
+        print(f"  {family.example}")
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    parser = _parser()
+    parsed, rest = parser.parse_known_args(argv)
+    arguments = {name: value for name, value in vars(parsed).items() if value is not None}
+    command = arguments.pop("command")
+    if unknown := [word for word in rest if word.startswith("-") or command == "list"]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if command == "list":
+        return _list()
+
+    from lzero_marl.config_files import parse_settings
+    from lzero_marl.entry import eval_policy, train
+
+    # Settings may stand anywhere, also after a flag that takes several words.
+    words = arguments["settings"] + rest
+    for name in {"tags", "tasks"} & arguments.keys():
+        settings = [word for word in arguments[name][1:] if "=" in word]
+        words, arguments[name] = words + settings, [word for word in arguments[name] if word not in settings]
+    arguments["settings"] = parse_settings(words)
+    if command == "train":
+        return print(f"\nThe run is in {train(**arguments)}")
+    as_json = arguments.pop("json")
+    result = eval_policy(**arguments)
+    if as_json:
+        return print(json.dumps(result))
+    for task, scores in result["tasks"].items():
+        wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
+        print(f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        _run(argv)
+    except (UserError, OSError) as error:
+        print(f"lzero-marl: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+def train_script(path: str) -> None:
+    """Lets a config file run as a script, with the flags of `lzero-marl train`."""
+    main(["train", path, *sys.argv[1:]])

@@ -1,0 +1,225 @@
+"""The typed config: the one home of every default. docs/config.md is generated from this file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lzero_marl.errors import UserError
+from lzero_marl.schema import build, key
+
+PolicyType = Literal["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero"]
+Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How a search selects. The defaults are mctx's."""
+
+    algorithm: Literal["gumbel", "puct"] = key("gumbel", "Gumbel MuZero's selection, or MuZero's PUCT.")
+    temperature: float = key(
+        1.0, "Scale of the Gumbel noise; for PUCT, the temperature on the visit counts. 0 is greedy.", low=0
+    )
+    max_depth: int | None = key(None, "Deepest node of a tree; null is no limit.", low=1)
+    min_q_range: float = key(
+        1e-8, "Q is rescaled to [0, 1] as if its range were at least this, so that smaller gaps count less.", above=0
+    )
+    max_considered: int = key(16, "Gumbel: most root actions drawn, without replacement.", low=1)
+    value_scale: float = key(0.1, "Gumbel: weight of the rescaled Q against the logits.", low=0)
+    visit_offset: float = key(50.0, "Gumbel: Q is weighted by this plus the largest visit count.", low=0)
+    pb_c_init: float = key(1.25, "PUCT: weight of the prior.", low=0)
+    pb_c_base: float = key(19652.0, "PUCT: visits over which the prior's weight grows.", above=0)
+    dirichlet_fraction: float = key(0.25, "PUCT: share of noise in the root's prior.", low=0, high=1)
+    dirichlet_alpha: float = key(0.3, "PUCT: concentration of the root's noise.", above=0)
+
+
+@dataclass(frozen=True)
+class SearchConfig(SearchOptions):
+    min_q_range: float = key(
+        0.1,
+        "Q is rescaled to [0, 1] as if its range were at least this share of the largest return seen, so that "
+        "gaps the size of the value's error do not become confident choices. mctx has 1e-8.",
+        above=0,
+    )
+    num_simulations: int = key(8, "Simulations per decision; 0 plays the bare policy.", low=0)
+    fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
+    layers: int = key(2, "Attention layers in the encoder.", low=0, high=64)
+    heads: int = key(3, "Attention heads; must divide `width`.", low=1)
+    latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
+    hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
+    action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
+    memory_size: int = key(32, "Size of the value prefix's recurrent memory (EfficientZero).", low=1, high=4096)
+
+
+@dataclass(frozen=True)
+class LearnConfig:
+    update_per_collect: int = key(8, "Updates after each collection.", low=1)
+    batch_size: int = key(128, "Windows in a batch.", low=1, high=65536)
+    unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
+    td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
+    td_lambda: float = key(1.0, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
+    bootstrap: Literal["network", "search"] = key(
+        "network", "Bootstrap from the target network, or from a reanalysing search of it."
+    )
+    reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
+    reanalyse_steps: int = key(1, "How many leading steps of such a window are searched again.", low=1)
+    stale_iters: int = key(
+        1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
+    )
+    learning_rate: float = key(2e-3, "AdamW's rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("constant", "How the rate falls; `inverse` is 1/T.")
+    lr_decay_iters: int = key(10_000, "Updates over which the rate falls; it then stays.", low=1)
+    lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
+    weight_decay: float = key(1e-4, "AdamW's weight decay.", low=0)
+    max_grad_norm: float = key(5.0, "The gradient is scaled down to this norm.", above=0)
+    target_rate: float = key(
+        0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
+    )
+    policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
+    value_weight: float = key(10.0, "Weight of the value (psi) loss.", low=0)
+    reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
+    consistency_weight: float | None = key(
+        None, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
+    )
+    reward_scale: float | None = key(
+        None, "The unit in which rewards and values are learned; null follows the largest seen.", above=0
+    )
+
+
+@dataclass(frozen=True)
+class CollectConfig:
+    n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
+    warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
+    epsilon_start: float = key(0.05, "Chance that an agent acts at random, at the start.", low=0, high=1)
+    epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
+    epsilon_decay_steps: int = key(50_000, "Team steps over which epsilon falls linearly.", low=1)
+    segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    eval_freq: int = key(1000, "Updates between evaluations.", low=1)
+    temperature: float = key(1.0, "The search's temperature in evaluation. Greedy teammates can deadlock.", low=0)
+    final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
+
+
+@dataclass(frozen=True)
+class BufferConfig:
+    capacity: int = key(200_000, "Steps kept, counting each agent's apart.", low=2)
+    priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
+    importance_exponent: float = key(0.4, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
+    reward_fraction: float = key(0.25, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
+    reward_window: int = key(8, "How many steps count as before a reward.", low=1)
+
+
+@dataclass(frozen=True)
+class OtherConfig:
+    replay_buffer: BufferConfig = field(default_factory=BufferConfig)
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    type: PolicyType = key("ma_muzero", "The algorithm. In a Python config it is `create_config.policy.type`.")
+    cuda: bool = key(False, "Run the networks on the GPU.")
+    discount: float = key(0.95, "Discount per step.", low=0, high=1)
+    task_vectors: list[dict[str, float]] | None = key(
+        None,
+        "Successor features: the rewards trained on, as non-negative weights by feature name. Each gets an equal "
+        "share of the steps. null is the environment's own reward for half the steps, and each feature alone for "
+        "the rest.",
+    )
+    model: ModelConfig = field(default_factory=ModelConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    learn: LearnConfig = field(default_factory=LearnConfig)
+    collect: CollectConfig = field(default_factory=CollectConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    other: OtherConfig = field(default_factory=OtherConfig)
+
+    @property
+    def successor_features(self) -> bool:
+        return self.type.startswith("sf_")
+
+    @property
+    def efficient(self) -> bool:
+        return self.type.endswith("efficientzero")
+
+    @property
+    def consistency_weight(self) -> float:
+        chosen = self.learn.consistency_weight
+        return 2.0 * self.efficient if chosen is None else chosen
+
+
+@dataclass(frozen=True)
+class ManagerConfig:
+    type: Literal["base", "subprocess"] = key(
+        "base", "DI-engine's env manager. `subprocess` pays only for environments slower than about 1 ms a step."
+    )
+
+
+@dataclass(frozen=True)
+class NewReward:
+    task: str = key("", "The task to play.")
+    reward: dict[str, float] = key(dict, "Weights by feature name.")
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    tasks: list[str] = key(list, "Ids of the tasks trained on.")
+    eval_tasks: list[str] = key(list, "Ids of further tasks that are only evaluated.")
+    eval_rewards: list[NewReward] = key(
+        list, "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. Scalar policies skip them."
+    )
+    frames: int | None = key(
+        None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64
+    )
+    collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
+    evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
+    n_evaluator_episode: int = key(32, "Episodes per task in each evaluation during training.", low=1)
+    stop_value: float | None = key(None, "Stop once the mean return on `tasks` reaches this.")
+    manager: ManagerConfig = field(default_factory=ManagerConfig)
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    threads: int = key(2, "CPU threads. From 2 up, targets are computed beside the updates.", low=1, high=256)
+    log_iters: int = key(100, "Updates between rows of losses.", low=1)
+    save_seconds: float = key(30.0, "Seconds between writes of `ckpt_latest.pth.tar`.", low=0)
+    checkpoint_iters: int | None = key(None, "Updates between `iteration_N.pth.tar` files; null keeps none.", low=1)
+    init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
+    note: str = key("", "Free text kept with the run (`--note`).")
+    tags: list[str] = key(list, "Labels kept with the run (`--tag`).")
+
+
+@dataclass(frozen=True)
+class Config:
+    exp_name: str = key("runs/experiment", "Without `--out`, the run folder is this plus `_seedN`.")
+    seed: int = key(0, "Seeds the weights, the episodes and the search.", low=0, high=2**32 - 1)
+    max_env_step: int = key(100_000, "Budget in team steps; the last collection may pass it.", low=1)
+    max_train_iter: int | None = key(None, "Budget in updates; null is no limit.", low=1)
+    env: EnvConfig = field(default_factory=EnvConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+    run: RunConfig = field(default_factory=RunConfig)
+
+
+def parse(values: Mapping[str, Any]) -> Config:
+    """A checked config, from a nested mapping of what differs from the defaults."""
+    config = build(Config, values)
+    model, learn = config.policy.model, config.policy.learn
+    if not config.env.tasks:
+        raise UserError("env.tasks is empty: name at least one task to train on.")
+    if model.width % model.heads:
+        raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
+    if learn.td_steps <= learn.unroll_steps:
+        raise UserError(
+            f"policy.learn.td_steps ({learn.td_steps}) must be above policy.learn.unroll_steps ({learn.unroll_steps})."
+        )
+    if config.policy.other.replay_buffer.capacity <= config.policy.collect.segment_steps:
+        raise UserError(
+            f"policy.other.replay_buffer.capacity ({config.policy.other.replay_buffer.capacity}) must be above "
+            f"policy.collect.segment_steps ({config.policy.collect.segment_steps})."
+        )
+    return config

@@ -1,0 +1,101 @@
+"""Reading YAML, and laying `KEY=VALUE` settings over a config."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lzero_marl.errors import UserError
+
+MAX_BYTES = 1 << 20
+MAX_NODES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `1e-3` as a number and refuses a duplicate key, where plain YAML gives text and keeps the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for name, _ in node.value:
+            if isinstance(name, yaml.ScalarNode):
+                if name.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"the key '{name.value}' appears twice", problem_mark=name.start_mark
+                    )
+                seen.add(name.value)
+        return node
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
+)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _check_size(root, source)
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = "a tab; indent with spaces" if "'\\t'" in (error.problem or "") else error.problem
+        raise UserError(f"{source}{line} is not valid YAML: {problem}.") from None
+    except UserError:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _check_size(root: yaml.Node, source: str) -> None:
+    """Counts values with every alias expanded, and gives up at the limit."""
+    waiting, count = [root], 0
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.CollectionNode):
+            children = [n for pair in node.value for n in pair] if isinstance(node, yaml.MappingNode) else node.value
+            waiting += children
+            count += len(children)
+        if count > MAX_NODES:
+            raise UserError(f"{source} expands to more than {MAX_NODES:,} values.")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config.")
+    values = parse_yaml(data, str(path))
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold a mapping of config keys to values.")
+    return merged({}, values)
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words, whose values are YAML, as a nested dict."""
+    values: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals or not name:
+            raise UserError(f"'{setting}' is not a setting of the form KEY=VALUE.")
+        values = merged(values, {name: parse_yaml(text, f"The value of {name}")})
+    return values
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it. A dotted key stands for nested ones."""
+    result = dict(base)
+    for dotted, value in changes.items():
+        name, dot, rest = str(dotted).partition(".")
+        value = {rest: value} if dot else value
+        if isinstance(value, Mapping):
+            value = merged(result[name] if isinstance(result.get(name), Mapping) else {}, value)
+        result[name] = value
+    return result

@@ -1,0 +1,81 @@
+"""What a run writes as it goes: `metrics.jsonl`, TensorBoard events and the progress bar."""
+
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboardX import SummaryWriter
+from tqdm import tqdm
+
+from lzero_marl.config import Config
+from lzero_marl.report.metrics import MetricsFile
+
+
+class Journal:
+    def __init__(self, folder: Path, config: Config, state: Mapping[str, Any] | None) -> None:
+        state = state or {"size": 0, "seconds": 0.0, "env_step": 0, "sums": {}, "updates": 0}
+        self._config, self._env_step = config, state["env_step"]
+        self._sums: dict[str, float] = dict(state["sums"])
+        self._updates = state["updates"]
+        self._started = time.monotonic() - state["seconds"]
+        self._file = MetricsFile(folder / "metrics.jsonl", state["size"])
+        self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=self._env_step + 1 if self._env_step else 0)
+        self._bar: tqdm | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Time spent training and evaluating, over all the run's starts."""
+        return time.monotonic() - self._started
+
+    def say(self, text: str) -> None:
+        tqdm.write(text, file=sys.stderr)
+
+    def progress(self, env_step: int, train_iter: int, score: float | None) -> None:
+        """Moves the bar by whichever budget is nearer its end."""
+        config, self._env_step = self._config, env_step
+        done = min(max(env_step / config.max_env_step, train_iter / (config.max_train_iter or float("inf"))), 1.0)
+        if self._bar is None:
+            layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}, {remaining} left]"
+            pause = 0.2 if sys.stderr.isatty() else 15  # a log file gets a few lines a minute
+            self._bar = tqdm(total=1000, initial=int(1000 * done), bar_format=layout, mininterval=pause, maxinterval=60)
+        shown = "" if score is None else f", return {score:.3g}"
+        self._bar.set_description_str(f"{env_step:,} steps, {train_iter:,} updates{shown}", refresh=False)
+        self._bar.update(int(1000 * done) - self._bar.n)
+
+    def update(self, logs: Mapping[str, float], env_step: int, train_iter: int) -> None:
+        """Every `run.log_iters` updates, writes their means."""
+        for name, value in logs.items():
+            self._sums[name] = self._sums.get(name, 0.0) + value
+        self._updates += 1
+        if train_iter % self._config.run.log_iters == 0:
+            self.flush(env_step, train_iter)
+
+    def flush(self, env_step: int, train_iter: int) -> None:
+        if self._updates:
+            means = {name: total / self._updates for name, total in self._sums.items()}
+            self._row("train", env_step, train_iter, means)
+            for name, value in means.items():
+                self.writer.add_scalar(f"train/{name}", value, env_step)
+            self._sums, self._updates = {}, 0
+
+    def evaluation(self, tasks: Mapping[str, Mapping[str, Any]], env_step: int, train_iter: int) -> None:
+        for task, scores in tasks.items():
+            means = {name: value for name, value in scores.items() if name != "returns"}
+            self._row("eval", env_step, train_iter, {"task": task, **means, "episodes": len(scores["returns"])})
+
+    def state_dict(self) -> dict[str, Any]:
+        self.writer.flush()
+        where = {"size": self._file.size, "seconds": self.seconds, "env_step": self._env_step}
+        return where | {"sums": self._sums, "updates": self._updates}
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self.writer.close()
+        self._file.close()
+
+    def _row(self, kind: str, env_step: int, train_iter: int, values: Mapping[str, Any]) -> None:
+        when = {"env_step": env_step, "train_iter": train_iter, "seconds": round(self.seconds, 3)}
+        self._file.write({"kind": kind, **when, **values})

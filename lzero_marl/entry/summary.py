@@ -1,0 +1,55 @@
+"""What a finished run leaves: its curves, a replay and the closing table."""
+
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from lzero_marl.agent import load_planner
+from lzero_marl.config import Config
+from lzero_marl.report.curves import save_curves
+from lzero_marl.report.metrics import read_metrics
+from lzero_marl.report.replay import save_replay
+from lzero_marl.runtime import BaseEnvManager
+from lzero_marl.worker.play import Played, Team, draw, optimum_share, planning_team, play, random_team, scores
+
+REPLAY_EPISODES = 2
+
+
+def summarise(config: Config, folder: Path, env: BaseEnvManager) -> None:
+    """Plays the best checkpoint on test seeds, which neither training nor its evaluations saw."""
+    save_curves(folder / "curves.png", read_metrics(folder / "metrics.jsonl"), config.env.tasks)
+    planner, _ = load_planner(folder, {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads})
+    episodes, spec = config.policy.eval.final_episodes, planner.model.spec
+    done: dict[tuple[str, bool], list[Played]] = {}
+
+    def run(task: str, team: Team) -> list[Played]:
+        return play(env, team, task, spec.frames, episodes or REPLAY_EPISODES, "test", config.seed)
+
+    def plain(task: str, random: bool = False) -> list[Played]:
+        if (task, random) not in done:
+            done[task, random] = run(task, random_team if random else planning_team(planner, task))
+        return done[task, random]
+
+    tasks = list(dict.fromkeys(config.env.tasks + config.env.eval_tasks))
+    if frames := [frame for task in tasks for frame in draw(task, plain(task)[:REPLAY_EPISODES])]:
+        save_replay(folder / "replay.gif", frames)
+    if not episodes:
+        return
+    rows: list[list[Any]] = [
+        [task, "trained" if task in config.env.tasks else "unseen"]
+        + [scores(task, plain(task, random))["return_mean"] for random in (False, True)]
+        for task in tasks
+    ]
+    print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
+    print(tabulate(rows, ["task", "", "team", "random"], floatfmt=".3f"))
+    rows = []
+    for new in config.env.eval_rewards if spec.features else []:
+        teams = [run(new.task, planning_team(planner, new.task, new.reward)), plain(new.task), plain(new.task, True)]
+        shares = [optimum_share(new.task, played, new.reward) for played in teams]
+        returns = [scores(new.task, played, new.reward)["return_mean"] for played in teams]
+        label = ",".join(f"{name}={weight:g}" for name, weight in new.reward.items())
+        rows.append([new.task, label, *(["return", *returns] if None in shares else ["share of optimum", *shares])])
+    if rows:
+        print("\nThe same checkpoint under a new reward, with no further training:\n")
+        print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))

@@ -1,0 +1,77 @@
+"""`train`: checks a config, claims its folder, and hands over to the trainer."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lzero_marl import runs
+from lzero_marl.catalog import Source, load_config
+from lzero_marl.config import Config
+from lzero_marl.config_files import merged
+from lzero_marl.errors import UserError
+from lzero_marl.fitting import spec_for
+from lzero_marl.mcts.tree import check_size
+from lzero_marl.tasks import find_task
+
+
+def train(
+    config: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seed: int | None = None,
+    max_env_step: int | None = None,
+    max_train_iter: int | None = None,
+    init: str | os.PathLike[str] | None = None,
+    note: str | None = None,
+    tags: Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Trains, or resumes the same run in `out`, and returns the run folder.
+
+    `config` is a zoo name, a Python or YAML file, a dict, or `(main_config, create_config)`. `settings` changes keys,
+    as in `{"policy.search.num_simulations": 16}`. Ctrl-C saves and raises KeyboardInterrupt.
+    """
+    flags = {"seed": seed, "max_env_step": max_env_step, "max_train_iter": max_train_iter, "run.note": note}
+    flags |= {"run.tags": tags, "run.init": None if init is None else os.fspath(init)}
+    chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
+    spec = spec_for(chosen)
+    _check_search_size(chosen)
+    folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
+    if saved := runs.saved_config(folder):
+        runs.check_same_run(folder, saved, chosen)
+        tags = list(dict.fromkeys(saved.run.tags + chosen.run.tags))
+        run = replace(chosen.run, init=saved.run.init, note=chosen.run.note or saved.run.note, tags=tags)
+        chosen = replace(chosen, run=run)
+    latest = folder / "ckpt" / runs.LATEST
+    if not latest.exists() and any(latest.parent.glob("[!.]*.pth.tar")):
+        raise UserError(
+            f"{latest} is missing, so the run cannot resume. Train into another --out with --init {folder}."
+        )
+    source = runs.find_checkpoint(chosen.run.init) if chosen.run.init is not None and not latest.exists() else None
+
+    from lzero_marl import checkpoint
+
+    checkpoint.device_for(chosen.policy)
+    model = checkpoint.load(source).model(chosen.policy, spec) if source else None
+    with runs.claim(folder, chosen):
+        resumed = checkpoint.load(latest) if latest.exists() else None
+        if resumed:
+            runs.check_same_run(folder, resumed.config, chosen)
+            if "training" not in resumed.state:
+                raise UserError(f"{latest} holds no training state to resume. Train into another --out with --init.")
+
+        from lzero_marl.entry.trainer import run_training
+
+        run_training(chosen, folder, model, resumed)
+    return folder
+
+
+def _check_search_size(config: Config) -> None:
+    env, learn = config.env, config.policy.learn
+    tasks = [find_task(name) for name in env.tasks + env.eval_tasks]
+    acting = max(env.collector_env_num, env.evaluator_env_num) * max(task.num_agents for task in tasks)
+    searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
+    roots = max(acting, learn.batch_size * searched)
+    check_size(roots, config.policy.search.num_simulations, max(task.num_actions for task in tasks))

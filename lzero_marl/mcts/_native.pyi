@@ -1,0 +1,23 @@
+from typing import Any
+
+from numpy import ndarray
+
+WIDEST_LEVEL: int
+
+def run_network(
+    network: Any, inputs: ndarray, present: ndarray, table: ndarray | None, outputs: dict[str, ndarray]
+) -> None: ...
+def run_search(
+    tree: Any,
+    root: Any,
+    model: Any,
+    options: Any,
+    gumbel: ndarray,
+    plan: ndarray,
+    halving: ndarray,
+    explore: ndarray,
+    action: ndarray,
+    policy: ndarray,
+    action_psi: ndarray,
+    threads: int,
+) -> bool: ...

@@ -1,0 +1,238 @@
+# The tree: descent, expansion and backup, one root at a time and without the GIL.
+# Axes: B roots, M nodes, A actions (padded to P), D features.
+
+cdef extern from "select.h" nogil:
+    enum: UNEXPANDED
+    float softmax(const float* x, float* out, int n)
+    int open_node(float* edges, float* logit, const float* given, int count, int n)
+    int select_likeliest(const float* edges, int n)
+    int select_puct(const float* edges, int n, float value, float explore, float min_range)
+    float improved_logits(const float* edges, const float* logit, int n, float raw_value, float total,
+                          float value_scale, float visit_offset, float min_range, float* out)
+    int select_considered(const float* edges, int n, const float* improved, const float* gumbel, float wanted)
+    int select_lagging(const float* edges, int n, float* improved, float total)
+
+# Followed in memory by its rows: prior, q, visits, child. `tree.node_dtype` is the same record for NumPy.
+cdef struct Node:
+    float count
+    float value
+    float raw_value
+    float reward
+    float discount
+    int32_t parent
+    int32_t action
+    int32_t choice
+
+# Where a root's next simulation leaves the tree.
+cdef struct Leaf:
+    int32_t parent
+    int32_t action
+    int32_t depth
+
+cdef struct Forest:
+    Py_ssize_t B, M, A, P, D, stride
+    char* nodes             # [B, M] records
+    float* vectors          # [B, M, 3, D]: phi, psi and value prefix
+    float* logits           # [B, M, P] for Gumbel, which needs them again; [B, 1, P] for PUCT
+    float* scratch          # [B, P]
+    Leaf* leaves            # [B]
+    const float* w          # [B, D]
+    const float* gumbel     # [B, P]
+    const int32_t* plan     # [B] the row of `halving` for this root's number of legal actions
+    const float* halving    # [rows, M] visits that the next root action must have
+    const float* explore    # [M + 1] PUCT's weight on the prior, by the node's count
+    bint is_gumbel
+    int max_depth, prefix_steps
+    float min_range, value_scale, visit_offset
+
+
+cdef inline Node* node_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    return <Node*>(f.nodes + (b * f.M + m) * f.stride)
+
+cdef inline float* edges_of(Node* node) noexcept nogil:
+    return <float*>(node + 1)
+
+cdef inline int32_t* children_of(const Forest* f, Node* node) noexcept nogil:
+    return <int32_t*>(edges_of(node) + 3 * f.P)
+
+cdef inline float* logits_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    return f.logits + (b * f.M + m if f.is_gumbel else b) * f.P
+
+cdef inline float* vectors_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    return f.vectors + (b * f.M + m) * 3 * f.D
+
+cdef inline bint prefix_restarts(const Forest* f, Py_ssize_t b) noexcept nogil:
+    return f.prefix_steps == 0 or f.leaves[b].depth % f.prefix_steps == 0
+
+
+cdef inline float improve(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    cdef Node* node = node_at(f, b, m)
+    return improved_logits(edges_of(node), logits_at(f, b, m), f.P, node.raw_value, node.count - 1,
+                           f.value_scale, f.visit_offset, f.min_range, f.scratch + b * f.P)
+
+
+cdef inline int choose(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node) noexcept nogil:
+    if not f.is_gumbel:
+        if f.P == 8:  # a constant lets the compiler unroll the commonest size
+            return select_puct(edges_of(node), 8, node.value, f.explore[<int>node.count], f.min_range)
+        return select_puct(edges_of(node), f.P, node.value, f.explore[<int>node.count], f.min_range)
+    improve(f, b, m)
+    if m > 0:
+        return select_lagging(edges_of(node), f.P, f.scratch + b * f.P, node.count - 1)
+    return select_considered(edges_of(node), f.P, f.scratch + b * f.P, f.gumbel + b * f.P,
+                             f.halving[f.plan[b] * f.M + <int>node.count - 1])
+
+
+cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
+    # A node's choice changes only when a backup passes through it, so the backup makes it and this only follows.
+    cdef int32_t m = 0, depth = 0, child
+    cdef Node* node = node_at(f, b, 0)
+    while True:
+        child = children_of(f, node)[node.choice]
+        if child < 0 or depth + 1 >= f.max_depth:
+            break
+        m = child
+        node = node_at(f, b, m)
+        depth += 1
+    f.leaves[b] = Leaf(m, node.choice, depth)
+
+
+cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float* psi) noexcept nogil:
+    """Starts root b's tree. False if its numbers are not finite."""
+    cdef Node* root = node_at(f, b, 0)
+    cdef float* vectors = vectors_at(f, b, 0)
+    cdef float value = 0
+    cdef Py_ssize_t d
+    for d in range(f.D):
+        vectors[d] = vectors[2 * f.D + d] = 0
+        vectors[f.D + d] = psi[d]
+        value += psi[d] * f.w[b * f.D + d]
+    root[0] = Node(1, value, value, 0, 0, -1, -1, 0)
+    if not (open_node(edges_of(root), logits_at(f, b, 0), logits, f.A, f.P) and isfinite(value)):
+        return False
+    root.choice = choose(f, b, 0, root)
+    descend(f, b)
+    return True
+
+
+cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
+                      const float* psi, float discount) noexcept nogil:
+    """Adds node m at root b's leaf, backs its value up and finds the next leaf. False if a number is not finite."""
+    cdef Leaf leaf = f.leaves[b]
+    cdef Node* parent = node_at(f, b, leaf.parent)
+    cdef Node* node = node_at(f, b, m)
+    cdef int32_t known = children_of(f, parent)[leaf.action]
+    cdef float count = 1, r = 0, value = 0
+    cdef Py_ssize_t d
+    if known >= 0:  # at the depth limit the leaf is evaluated again, and node m stays empty
+        node.count = 0
+        m = known
+        node = node_at(f, b, m)
+        count += node.count
+    children_of(f, parent)[leaf.action] = m
+
+    cdef float* vectors = vectors_at(f, b, m)
+    cdef const float* before = vectors_at(f, b, leaf.parent) + 2 * f.D
+    cdef bint restarts = prefix_restarts(f, b)
+    for d in range(f.D):
+        vectors[d] = reward[d] if restarts else reward[d] - before[d]
+        vectors[f.D + d] = psi[d]
+        vectors[2 * f.D + d] = reward[d]
+        r += vectors[d] * f.w[b * f.D + d]
+        value += psi[d] * f.w[b * f.D + d]
+    node[0] = Node(count, value, value, r, discount, leaf.parent, leaf.action, 0)
+    if not (open_node(edges_of(node), logits_at(f, b, m), logits, f.A, f.P) and isfinite(r + discount * value)):
+        return False
+    node.choice = select_likeliest(edges_of(node), f.P)
+
+    while m > 0:
+        m = node.parent
+        parent = node_at(f, b, m)
+        value = node.reward + node.discount * value
+        parent.value = (parent.value * parent.count + value) / (parent.count + 1)
+        parent.count += 1
+        edges_of(parent)[f.P + node.action] = node.reward + node.discount * node.value
+        edges_of(parent)[2 * f.P + node.action] += 1
+        parent.choice = choose(f, b, m, parent)
+        node = parent
+    descend(f, b)
+    return True
+
+
+cdef void back_up_vectors(const Forest* f, Py_ssize_t b) noexcept nogil:
+    """Turns each node's own psi into the mean over its subtree. Selection never reads it, so once is enough."""
+    cdef Py_ssize_t m, d
+    cdef Node* node
+    cdef float* own
+    cdef float* above
+    cdef float share
+    for m in range(f.M):  # a node's own estimate is one of its `count`, unless it lies at the depth limit
+        node = node_at(f, b, m)
+        if node.count > 1 and children_tried(f, node):
+            own = vectors_at(f, b, m) + f.D
+            for d in range(f.D):
+                own[d] /= node.count
+    for m in range(f.M - 1, 0, -1):  # children come after their parents
+        node = node_at(f, b, m)
+        if node.count > 0:
+            own, above = vectors_at(f, b, m), vectors_at(f, b, node.parent) + f.D
+            share = node.count / node_at(f, b, node.parent).count
+            for d in range(f.D):
+                above[d] += share * (own[d] + node.discount * own[f.D + d])
+
+
+cdef inline bint children_tried(const Forest* f, Node* node) noexcept nogil:
+    cdef Py_ssize_t a
+    for a in range(f.A):
+        if children_of(f, node)[a] >= 0:
+            return True
+    return False
+
+
+cdef struct Summary:
+    int64_t* action         # [B]
+    float* policy           # [B, A]
+    float* action_psi       # [B, A, D]
+
+
+cdef void summarise(const Forest* f, Py_ssize_t b, const Summary* out) noexcept nogil:
+    """Root b's action, policy target, and psi for each action."""
+    cdef Node* root = node_at(f, b, 0)
+    cdef float* prior = edges_of(root)
+    cdef float* visits = prior + 2 * f.P
+    cdef float* scores = f.scratch + b * f.P
+    cdef int32_t* child = children_of(f, root)
+    cdef float* psi = out.action_psi + b * f.A * f.D
+    cdef float* vectors
+    cdef Py_ssize_t a, d
+    cdef double mass, mean, p, total = root.count - 1
+    cdef float most
+
+    if f.is_gumbel:
+        most = improve(f, b, 0)
+        out.action[b] = select_considered(prior, f.P, scores, f.gumbel + b * f.P, most)
+    else:
+        for a in range(f.P):
+            scores[a] = logf(visits[a]) if total > 0 else logits_at(f, b, 0)[a]
+        out.action[b] = 0
+        for a in range(f.A):
+            if scores[a] + f.gumbel[b * f.P + a] > scores[out.action[b]] + f.gumbel[b * f.P + out.action[b]]:
+                out.action[b] = a
+    softmax(scores, scores, f.P)
+    memcpy(out.policy + b * f.A, scores, f.A * sizeof(float))
+
+    for a in range(f.A):
+        memcpy(psi + a * f.D, vectors_at(f, b, 0) + f.D, f.D * sizeof(float))  # the network's own, for now
+    back_up_vectors(f, b)
+    for d in range(f.D):
+        mass = mean = 0
+        for a in range(f.A):
+            if child[a] >= 0:
+                vectors = vectors_at(f, b, child[a])
+                psi[a * f.D + d] = vectors[d] + node_at(f, b, child[a]).discount * vectors[f.D + d]
+                p = max(prior[a], FLT_MIN)
+                mass += p
+                mean += p * psi[a * f.D + d]
+        for a in range(f.A):  # untried actions get Gumbel MuZero's mixed value
+            if child[a] < 0 and mass > 0:
+                psi[a * f.D + d] = (psi[a * f.D + d] + total * mean / mass) / (total + 1)

@@ -1,0 +1,72 @@
+/* Runs a list of layers on a block of rows. The kernels are compiled once per instruction set.
+ * A row's result never depends on the rows beside it, so neither blocks nor threads change an answer. */
+#ifndef LZ_LAYERS_H
+#define LZ_LAYERS_H
+
+#include <stddef.h>
+#include <string.h>
+
+#include "select.h"
+
+enum { LINEAR, NORM, ATTEND, POOL, MATCH };
+enum { PANEL = 16 }; /* weights are packed as [outputs / PANEL][inputs][PANEL], and rows padded to match */
+
+/* One row of `Network.program`. A slot at offset o with stride s has row r at work + o * capacity + r * s. */
+typedef struct {
+    int32_t kind, source, source_stride, inputs, target, target_stride, outputs, add, weight, bias, option;
+} Layer;
+
+typedef struct {
+    const Layer *layers;
+    int count;
+    const float *weights;
+    float *work;
+    float *scores; /* room for one group's attention weights */
+    ptrdiff_t capacity;
+    int rows;
+    const int32_t *starts; /* first row of each group, and the end; for ATTEND and POOL */
+    int groups;
+    const float *table; /* action vectors of the first row; for MATCH */
+    ptrdiff_t table_stride;
+} Block;
+
+#define NAME(x) x##_base
+#define TARGET
+#define LANES 4
+#define TILE_PANELS 1
+#if defined(__aarch64__)
+#define TILE_ROWS 6
+#else
+#define TILE_ROWS 3
+#endif
+#include "kernels.h"
+
+#if defined(__x86_64__)
+#define NAME(x) x##_avx2
+#define TARGET __attribute__((target("avx2,fma")))
+#define LANES 8
+#define TILE_PANELS 1
+#define TILE_ROWS 6
+#include "kernels.h"
+
+#define NAME(x) x##_avx512
+#define TARGET __attribute__((target("avx512f,avx512vl,avx2,fma")))
+#define LANES 16
+#define TILE_PANELS 4
+#define TILE_ROWS 6
+#include "kernels.h"
+
+/* 0, 1 or 2: the widest kernels that this CPU and its operating system can run. */
+static int widest_level(void) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") ? 2 : 1;
+}
+static void run_layers(const Block *block, int level) {
+    (level == 2 ? run_avx512 : level == 1 ? run_avx2 : run_base)(block);
+}
+#else
+static int widest_level(void) { return 0; }
+static void run_layers(const Block *block, int level) { (void)level; run_base(block); }
+#endif
+
+#endif

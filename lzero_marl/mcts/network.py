@@ -1,0 +1,172 @@
+"""A network described as a short list of layers, which native code runs.
+
+Each layer reads a named slot and writes another, so a new architecture needs a new list and no new kernel.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lzero_marl.mcts import _native
+from lzero_marl.mcts.arrays import aligned_bytes, floats
+
+PANEL = 16  # as in layers.h
+INSTRUCTIONS = ("baseline", "avx2", "avx512")[: _native.WIDEST_LEVEL + 1]
+
+
+class Linear(NamedTuple):
+    """target = source @ weight.T + bias, plus the slot `add`, then ReLU."""
+
+    source: str
+    target: str
+    weight: np.ndarray  # [outputs, inputs], as torch keeps it
+    bias: np.ndarray | None = None
+    add: str | None = None
+    relu: bool = False
+
+
+class Norm(NamedTuple):
+    """LayerNorm, with torch's epsilon of 1e-5."""
+
+    source: str
+    target: str
+    weight: np.ndarray
+    bias: np.ndarray
+
+
+class Attend(NamedTuple):
+    """Attention among a set's rows, each of which is [query, key, value]."""
+
+    source: str
+    target: str
+    heads: int
+
+
+class Pool(NamedTuple):
+    """One row for a set: its first row, then the mean of all. Later layers work on those."""
+
+    source: str
+    target: str
+
+
+class Match(NamedTuple):
+    """The dot product with the vector of each of `actions` actions."""
+
+    source: str
+    target: str
+    actions: int
+
+
+Layer = Linear | Norm | Attend | Pool | Match
+_KINDS = (Linear, Norm, Attend, Pool, Match)  # in the order of the enum in layers.h
+
+
+class Network:
+    """A packed copy of the layers' weights. `inputs` gives the width of each slot that is filled from outside."""
+
+    def __init__(self, inputs: Mapping[str, int], layers: Sequence[Layer], instructions: str | None = None) -> None:
+        if instructions not in (None, *INSTRUCTIONS):
+            raise ValueError(f"This CPU runs {', '.join(INSTRUCTIONS)}, not {instructions}.")
+        self.level = INSTRUCTIONS.index(instructions or INSTRUCTIONS[-1])
+        self.inputs = dict(inputs)
+        self.slots: dict[str, tuple[int, int, int]] = {}  # offset, stride, width
+        self.row_size = 0
+        self.takes_sets = any(isinstance(layer, Attend | Pool) for layer in layers)
+        self.table_shape: tuple[int, int] | None = None
+        self._pooled = False
+        self._parts: list[np.ndarray] = []
+        self.first_slot, *_ = [self._slot(name, width) for name, width in inputs.items()]
+        self.program = np.array([self._compile(layer) for layer in layers], np.int32)
+        if not self._parts or (self.takes_sets and not self._pooled):
+            raise ValueError("A network needs a layer with weights, and a Pool after its last Attend.")
+        self.weights = aligned_bytes(sum(part.nbytes for part in self._parts)).view(np.float32)
+        np.concatenate(self._parts, out=self.weights)
+        del self._parts
+
+    def width(self, name: str) -> int:
+        if name not in self.slots:
+            raise ValueError(f"The network has no slot '{name}' at this point, only {', '.join(self.slots)}.")
+        return self.slots[name][2]
+
+    def run(
+        self,
+        x: np.ndarray,
+        outputs: Sequence[str],
+        present: np.ndarray | None = None,
+        actions: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        """The `outputs` slots, [B, width] each, for `x` [B, width].
+
+        A network that pools takes sets: `x` [B, E, width] and `present` [B, E], where row 0 always counts.
+        One that matches takes `actions`, [A, size] or [B, A, size].
+        """
+        if len(self.inputs) != 1:
+            raise ValueError("Only a network with one input runs on its own.")
+        (width,) = self.inputs.values()
+        x = floats(x, "The input", (None, None, width)) if self.takes_sets else floats(x, "The input", (None, width))
+        x = x if self.takes_sets else x[:, None]
+        present = np.ones(x.shape[:2], bool) if present is None else np.ascontiguousarray(present, bool)
+        if present.shape != x.shape[:2] or not x.shape[1]:
+            raise ValueError(f"Sets need a row each, and `present` the shape {x.shape[:2]}, not {present.shape}.")
+        table = self.table_shape and floats(actions, "actions", self.table_shape, (len(x), *self.table_shape))
+        results = {name: np.empty((len(x), self.width(name)), np.float32) for name in outputs}
+        if len(x):
+            _native.run_network(self, x, present, table, results)
+        return [results[name] for name in outputs]
+
+    def _slot(self, name: str, width: int) -> tuple[int, int, int]:
+        if width < 1:
+            raise ValueError(f"Slot '{name}' must have a width of at least 1, not {width}.")
+        if name not in self.slots:
+            self.slots[name] = (self.row_size, -(-width // PANEL) * PANEL, width)
+            self.row_size += self.slots[name][1]
+        if self.width(name) != width:
+            raise ValueError(f"Slot '{name}' has width {self.width(name)}, but a layer needs {width}.")
+        return self.slots[name]
+
+    def _store(self, values: np.ndarray | None, name: str, *shape: int) -> int:
+        """Keeps [outputs] or [outputs, inputs] values as panels of outputs, and returns their offset."""
+        panels = np.zeros((-(-shape[0] // PANEL) * PANEL, *shape[1:]), np.float32)
+        if values is not None:
+            panels[: shape[0]] = floats(values, name, shape)
+        offset = sum(part.size for part in self._parts)
+        self._parts.append(panels.reshape(len(panels) // PANEL, PANEL, -1).transpose(0, 2, 1).ravel())
+        return offset
+
+    def _compile(self, layer: Layer) -> list[int]:
+        """The fields of `Layer` in layers.h."""
+        if type(layer) not in _KINDS:
+            raise TypeError(f"{layer!r} is not a layer.")
+        label = f"{type(layer).__name__} '{layer.target}'"
+        inputs = outputs = self.width(layer.source)
+        source = self.slots[layer.source]
+        add, weight, bias, option = -1, 0, 0, 0
+        if layer.source == layer.target and not isinstance(layer, Norm):
+            raise ValueError(f"{label} cannot write the slot that it reads.")
+        if isinstance(layer, Linear):
+            outputs, option = len(layer.weight), int(layer.relu)
+            weight = self._store(layer.weight, f"The weight of {label}", outputs, inputs)
+            bias = self._store(layer.bias, f"The bias of {label}", outputs)
+            if layer.add is not None:
+                self.width(layer.add)
+                add = self._slot(layer.add, outputs)[0]
+        elif isinstance(layer, Norm):
+            weight = self._store(layer.weight, f"The weight of {label}", inputs)
+            bias = self._store(layer.bias, f"The bias of {label}", inputs)
+        elif isinstance(layer, Match):
+            outputs = layer.actions
+            if self.table_shape not in (None, (outputs, inputs)) or self.takes_sets != self._pooled:
+                raise ValueError(f"{label} must follow any Pool, and fit the same actions as every other Match.")
+            self.table_shape = (outputs, inputs)
+        elif self._pooled:
+            raise ValueError(f"{label} comes after a Pool, where there are no sets.")
+        elif isinstance(layer, Attend):
+            outputs, option = inputs // 3, layer.heads
+            if layer.heads < 1 or inputs % (3 * layer.heads):
+                raise ValueError(f"{label} cannot split {inputs} columns among 3 x {layer.heads} heads.")
+        else:
+            outputs, self._pooled = 2 * inputs, True
+            self.slots = {}  # the slots so far have a row per entity
+        target = self._slot(layer.target, outputs)
+        return [_KINDS.index(type(layer)), *source, *target, add, weight, bias, option]

@@ -1,0 +1,103 @@
+"""Action embeddings, the dynamics and the prediction heads."""
+
+import torch
+from torch import Tensor, nn
+
+from lzero_marl.config import ModelConfig
+from lzero_marl.mcts.network import Layer, Match
+from lzero_marl.model.export import linear, norm
+from lzero_marl.observation import Spec
+
+
+def zeroed(inputs: int, outputs: int) -> nn.Linear:
+    """An output layer that starts at zero, so that an untrained search sees no differences and explores evenly."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class ActionEmbedding(nn.Module):
+    """A vector per action: learned for plain actions, and computed from its target for an aimed one."""
+
+    def __init__(self, spec: Spec, config: ModelConfig) -> None:
+        super().__init__()
+        self.plain = nn.Parameter(torch.randn(spec.plain_actions, config.action_size))
+        if spec.aimed_actions:
+            self.aimed = nn.Sequential(
+                nn.Linear(spec.entity_size, config.hidden_size),
+                nn.ReLU(),
+                nn.Linear(config.hidden_size, config.action_size),
+                nn.LayerNorm(config.action_size),
+            )
+
+    def forward(self, entities: Tensor, actions: int) -> Tensor:
+        """[A, size] if all actions are plain, else [B, A, size]."""
+        aimed = actions - len(self.plain)
+        if aimed == 0:
+            return self.plain
+        return torch.cat([self.plain.expand(len(entities), -1, -1), self.aimed(entities[:, 1 : 1 + aimed])], 1)
+
+
+class Dynamics(nn.Module):
+    """One step of the latent, and its phi. With a memory it predicts the value prefix, the sum of phi so far."""
+
+    def __init__(self, features: int, config: ModelConfig, prefix: bool) -> None:
+        super().__init__()
+        self.memory_size = config.memory_size if prefix else 0
+        self.state = nn.Linear(config.latent_size, config.hidden_size)
+        self.action = nn.Linear(config.action_size, config.hidden_size, bias=False)
+        self.change = nn.Linear(config.hidden_size, config.latent_size)
+        self.norm = nn.LayerNorm(config.latent_size)
+        if prefix:
+            self.write = nn.Linear(config.hidden_size, config.memory_size)
+            self.keep = nn.Linear(config.memory_size, config.memory_size, bias=False)
+            nn.init.eye_(self.keep.weight)
+        self.reward = zeroed(self.memory_size or config.hidden_size, features)
+
+    def forward(self, latent: Tensor, memory: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The next latent, the next memory, and phi in units of the reward scale."""
+        hidden = torch.relu(self.state(latent) + self.action(action))
+        if self.memory_size:
+            memory = torch.relu(self.write(hidden) + self.keep(memory))
+        return self.norm(latent + self.change(hidden)), memory, self.reward(memory if self.memory_size else hidden)
+
+    def layers(self, scale: float) -> list[Layer]:
+        """`forward` for native code, with the slots of `mcts.Fused`."""
+        layers: list[Layer] = [
+            linear(self.action, "action", "hidden"),
+            linear(self.state, "state", "hidden", add="hidden", relu=True),
+            linear(self.change, "hidden", "next_state", add="state"),
+            norm(self.norm, "next_state", "next_state"),
+        ]
+        if self.memory_size:
+            layers += [
+                linear(self.keep, "memory", "next_memory"),
+                linear(self.write, "hidden", "next_memory", add="next_memory", relu=True),
+            ]
+        return [*layers, linear(self.reward, "next_memory" if self.memory_size else "hidden", "reward", scale=scale)]
+
+
+class Prediction(nn.Module):
+    """psi, and a logit for each action: its vector's dot product with a query."""
+
+    def __init__(self, features: int, config: ModelConfig) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(config.latent_size, config.hidden_size)
+        self.value = zeroed(config.hidden_size, features)
+        self.query = zeroed(config.hidden_size, config.action_size)
+        self.query_scale = config.action_size**-0.5
+
+    def forward(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, K, latent], [A, size] or [B, A, size] -> logits [B, K, A], psi [B, K, D] in units of the value scale."""
+        hidden = torch.relu(self.hidden(latents))
+        return self.query(hidden) @ (actions * self.query_scale).transpose(-1, -2), self.value(hidden)
+
+    def layers(self, source: str, actions: int, scale: float) -> list[Layer]:
+        """`forward` for native code, to the slots "value" and "logits"."""
+        return [
+            linear(self.hidden, source, "hidden", relu=True),
+            linear(self.value, "hidden", "value", scale=scale),
+            linear(self.query, "hidden", "query", scale=self.query_scale),
+            Match("query", "logits", actions),
+        ]

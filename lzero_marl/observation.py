@@ -1,0 +1,39 @@
+"""What a model takes in. No weight depends on the size of the team or the map."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Observation(NamedTuple):
+    """What each of B agents sees."""
+
+    entities: np.ndarray  # [B, E, F] float32; row 0 is the agent itself, and absent rows are zero
+    present: np.ndarray  # [B, E] bool
+    legal: np.ndarray  # [B, A] bool
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Fixed when a run starts, and kept in its checkpoints."""
+
+    family: str
+    entity_size: int
+    plain_actions: int  # action `plain_actions + j`, where there is one, is aimed at entity row `1 + j`
+    aimed_actions: bool
+    frames: int
+    features: list[str]  # empty for a scalar model, which predicts the reward itself
+    task_vectors: list[list[float]]  # the trained z, [Z, D]
+
+    @property
+    def num_features(self) -> int:
+        return len(self.task_vectors[0])
+
+
+def remember(memory: np.ndarray | None, observations: np.ndarray, frames: int) -> np.ndarray:
+    """[..., frames, O], newest first, after one more observation [..., O]. The first of an episode fills them all."""
+    newest = observations[..., None, :]
+    if memory is None or frames == 1:
+        return newest.repeat(frames, -2)
+    return np.concatenate([newest, memory[..., :-1, :]], -2)

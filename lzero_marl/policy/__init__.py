@@ -1,0 +1,5 @@
+"""The DI-engine policies. Importing this registers them."""
+
+from lzero_marl.policy.team import TeamPolicy
+
+__all__ = ["TeamPolicy"]

@@ -1,0 +1,71 @@
+"""From drawn rows to training targets, with the target network. Axes: B windows, K unrolled steps, T window steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lzero_marl.buffer import Batch
+from lzero_marl.model import Planner
+from lzero_marl.targets import successor_targets, value_prefix
+
+
+class Targets(NamedTuple):
+    entities: Tensor  # [B, E, F] the first observation
+    present: Tensor  # [B, E]
+    z: Tensor  # [B, D]
+    actions: Tensor  # [B, K]
+    policy: Tensor  # [B, K + 1, A]; zero past the end
+    psi: Tensor  # [B, K + 1, D], in units of the value scale
+    phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
+    latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation
+    known: Tensor  # [B, K + 1] 1 where psi and the step's phi have a target: not past a time-out
+    weights: Tensor  # [B]
+
+
+def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int) -> Targets:
+    """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
+    config, learn = planner.config, planner.config.learn
+    K, T = learn.unroll_steps, learn.td_steps
+    window = batch.buffer.window(batch.rows, T)
+    B, _, E, F = window.entities.shape
+    A, z = window.legal.shape[2], window.z.repeat(T + 1, 0)
+    estimate = planner.estimate(window.entities.reshape(-1, E, F), window.present.reshape(-1, E), z, A)
+    psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
+    step = np.arange(T + 1)
+    played, seen = step < window.steps[:, None], step <= window.steps[:, None]
+
+    retargeted = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
+    searched = retargeted | (seen & (step > 0)) if learn.bootstrap == "search" else retargeted
+    if searched.any():
+        rows = np.flatnonzero(searched)
+        result = planner.search(estimate.rows(rows), window.legal[searched], z[rows], rng)
+        policy[retargeted] = result.policy[retargeted[searched]]
+        batch.buffer.set_policy(window.rows[retargeted], policy[retargeted])
+        if learn.bootstrap == "search":
+            psi[searched] = (result.policy[..., None] * result.action_psi).sum(1)
+
+    # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
+    horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
+    psi = successor_targets(
+        window.phi[:, :T], psi, window.steps, window.terminated, config.discount, learn.td_lambda, horizon
+    )
+    phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
+    latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
+    lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
+    reward_scale, value_scale = planner.model.scales()
+    arrays = (
+        window.entities[:, 0],
+        window.present[:, 0],
+        window.z,
+        # Past a termination any action leads to the absorbing state, which is worth nothing.
+        np.where(played[:, :K], window.actions[:, :K], rng.integers(A, size=(B, K))),
+        policy[:, : K + 1],
+        psi[:, : K + 1] / np.float32(value_scale),
+        phi / np.float32(reward_scale),
+        latents * (seen[:, 1 : K + 1] / lengths)[..., None],
+        (played | window.terminated[:, None])[:, : K + 1].astype(np.float32),
+        batch.weights,
+    )
+    return Targets(*(torch.from_numpy(np.ascontiguousarray(array)).to(planner.model.device) for array in arrays))

@@ -1,0 +1,179 @@
+"""One DI-engine policy, registered under each algorithm's name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from easydict import EasyDict
+
+from lzero_marl.buffer import Batch, Segment
+from lzero_marl.checkpoint import FORMAT_VERSION, device_for, plain
+from lzero_marl.config import Config, PolicyType, parse
+from lzero_marl.ding_config import from_ding
+from lzero_marl.errors import UserError
+from lzero_marl.fitting import extent, model_features, observe_teams, spec_for
+from lzero_marl.model import Planner, TeamModel
+from lzero_marl.policy.updater import LOGGED, Updater
+from lzero_marl.runtime import POLICY_REGISTRY, CommandModePolicy
+from lzero_marl.seeds import stream
+from lzero_marl.targets import decayed, largest_magnitudes
+from lzero_marl.tasks import find_task
+
+Observations = Mapping[int, Mapping[str, Any]]  # by environment
+
+
+def act(
+    planner: Planner,
+    data: Observations,
+    z: np.ndarray,
+    w: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    epsilon: np.ndarray | float = 0.0,
+    temperature: float | None = None,
+) -> dict[int, dict[str, np.ndarray]]:
+    """Each environment's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per environment."""
+    teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
+    seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
+    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, temperature)
+    actions = result.action
+    if np.any(epsilon):
+        explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
+        actions = np.where(explores, random_actions(seen.legal, rng), actions)
+    output, start = {}, 0
+    for env_id, (task, _) in zip(data, teams, strict=True):
+        team = slice(start, start := start + task.num_agents)
+        output[env_id] = {"action": actions[team], "policy": result.policy[team, : task.num_actions]}
+    return output
+
+
+def random_actions(legal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.where(legal, rng.random(legal.shape), -1).argmax(1)
+
+
+class TeamPolicy(CommandModePolicy):
+    """MuZero for a team. Unlike the single-agent algorithm, every agent is a root of its own, with shared weights,
+    and learns the team's reward; what teammates do is part of the learned dynamics.
+
+    `sf_` names predict a vector of reward features in place of the reward. `efficientzero` names add the value
+    prefix, the consistency loss and the off-policy correction.
+    """
+
+    def __init__(
+        self, cfg: EasyDict, model: TeamModel | None = None, enable_field: Sequence[str] | None = None
+    ) -> None:
+        # DI-engine shows a policy only `cfg.policy`, and the model depends on the tasks: `bind` finishes the job.
+        if model is not None and not isinstance(model, TeamModel):
+            raise UserError(f"model must be a lzero_marl.model.TeamModel, not {type(model).__name__}.")
+        self._cfg, self._model = cfg, model
+        self._on_policy, self._priority, self._policy = False, True, self
+        self._seed = torch.initial_seed() % 2**32  # as DI-engine's pipelines have just set it
+        self._bound = False
+
+    @classmethod
+    def default_config(cls) -> EasyDict:
+        return EasyDict(on_policy=False)  # the typed config holds the defaults
+
+    def bind(self, source: Config | Mapping[str, Any]) -> None:
+        """Builds the model, given the whole config or its `env` part. Only the first call counts."""
+        if self._bound:
+            return
+        if not isinstance(source, Config):
+            source = parse(from_ding({"env": source, "policy": self._cfg, "seed": self._seed}))
+        self.settings, self.spec = source, spec_for(source)
+        policy = source.policy
+        if self._model is None:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(source.seed)
+                self._model = TeamModel(self.spec, policy)
+        elif self._model.spec != self.spec:
+            raise UserError(f"The model was built for {self._model.spec}, but this config needs {self.spec}.")
+        self._model.to(device_for(policy))
+        self._device = str(self._model.device)
+        self._planner = Planner(self._model, policy, source.run.threads)
+        self.updater = Updater(self._model, policy, source.seed)
+        self._extent = extent([find_task(name) for name in source.env.tasks], self.spec.frames)
+        self._rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
+
+    @property
+    def planner(self) -> Planner:
+        """The planner, with the latest weights."""
+        if self._planned_at != self.updater.iteration:
+            self._planner.refresh()
+            self._planned_at = self.updater.iteration
+        return self._planner
+
+    def __repr__(self) -> str:
+        return f"{self._cfg.type}\n{self._model}"
+
+    def _get_batch_size(self) -> int:
+        return self.settings.policy.learn.batch_size
+
+    def _forward_learn(self, data: Batch) -> dict[str, Any]:
+        return self.updater.update(data)
+
+    def _monitor_vars_learn(self) -> list[str]:
+        return list(LOGGED)
+
+    def _state_dict_learn(self) -> dict[str, Any]:
+        state = {
+            "format_version": FORMAT_VERSION,
+            "config": asdict(self.settings),
+            "spec": asdict(self.spec),
+            "model": self._planner.model.state_dict(),
+            "learner": self.updater.state_dict(),
+            "acting_rng": self._rng.bit_generator.state,
+        }
+        return plain(state)
+
+    def _load_state_dict_learn(self, state_dict: dict[str, Any]) -> None:
+        self._planner.model.load_state_dict(state_dict["model"])
+        self.updater.load_state_dict(state_dict["learner"])
+        self._rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
+
+    _state_dict_collect = _state_dict_eval = _state_dict_learn
+    _load_state_dict_collect = _load_state_dict_eval = _load_state_dict_learn
+
+    def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
+        collect = self.settings.policy.collect
+        step, length = command_info["envstep"], collect.epsilon_decay_steps
+        return {"eps": decayed("linear", collect.epsilon_start, collect.epsilon_end, step, length)}
+
+    def _forward_collect(self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float) -> dict[int, Any]:
+        return act(self.planner, data, z, z, self._rng, epsilon=eps)
+
+    def _forward_eval(
+        self, data: Observations, *, z: np.ndarray, w: np.ndarray, rng: np.random.Generator
+    ) -> dict[int, Any]:
+        return act(self.planner, data, z, w, rng, temperature=self.settings.policy.eval.temperature)
+
+    def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
+        ending = {"phi": timestep.info["phi"], "terminated": timestep.info["terminated"]}
+        return {"obs": obs, "next_obs": timestep.obs, **policy_output, **ending}
+
+    def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
+        task = find_task(transitions[0]["obs"]["task"])
+        N, T = task.num_agents, len(transitions)
+        states = [step["obs"]["agent_state"] for step in transitions] + [transitions[-1]["next_obs"]["agent_state"]]
+        seen = observe_teams([(task, np.stack(states, 1).reshape(N * (T + 1), self.spec.frames, -1))], self._extent)
+        entities, present, legal = (part.reshape(N, T + 1, *part.shape[1:]) for part in seen)
+        legal[:, T, 0] |= ~legal[:, T].any(1)  # a final observation may allow nothing, yet be searched for its value
+        policy = np.zeros((N, T, self._extent[1]), np.float32)
+        policy[..., : task.num_actions] = np.stack([step["policy"] for step in transitions], 1)
+        actions = np.stack([step["action"] for step in transitions], 1)
+        phi = model_features(self.spec, task, np.array([step["phi"] for step in transitions]))
+        ending = transitions[-1]["terminated"], self.updater.iteration
+        magnitudes = largest_magnitudes(phi, self.settings.policy.discount)
+        return [Segment(entities, present, legal, actions, policy, phi, z, *ending, magnitudes)]
+
+    def _nothing(self, *_: Any) -> dict[str, Any]:
+        return {}
+
+    _init_learn = _init_collect = _init_eval = _init_command = _get_setting_learn = _get_setting_eval = _nothing
+
+
+for _name in get_args(PolicyType):
+    POLICY_REGISTRY.register(_name, TeamPolicy)
+    POLICY_REGISTRY.register(f"{_name}_command", TeamPolicy)

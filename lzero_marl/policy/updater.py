@@ -1,0 +1,111 @@
+"""Gradient steps, in rounds of `update_per_collect` that share one target network."""
+
+import copy
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import torch
+
+from lzero_marl.buffer import Batch
+from lzero_marl.config import PolicyConfig
+from lzero_marl.errors import UserError
+from lzero_marl.model import Planner, TeamModel
+from lzero_marl.policy.loss import PARTS, unrolled_loss
+from lzero_marl.policy.reanalyse import Targets, make_targets
+from lzero_marl.seeds import stream
+from lzero_marl.targets import decayed
+
+LOGGED = ("total_loss", *PARTS, "grad_norm", "cur_lr", "value", "target_value", "value_error")
+
+
+class Updater:
+    """The optimiser and the target network.
+
+    The target network holds still during a round, so a second thread can compute the round's targets ahead of the
+    updates, and the result is the same with or without it.
+    """
+
+    def __init__(self, model: TeamModel, config: PolicyConfig, seed: int) -> None:
+        self.model, self.config, self.iteration = model, config, 0
+        self.target = Planner(copy.deepcopy(model).requires_grad_(False), config)
+        self._parameters = list(model.parameters())
+        learn = config.learn
+        self._optimizer = torch.optim.AdamW(
+            self._parameters, learn.learning_rate, weight_decay=learn.weight_decay, fused=True
+        )
+        self._rng = stream("targets", seed)
+        self._ahead: dict[Batch, Future[Targets]] = {}
+
+    def prefetch(self, batches: Sequence[Batch], executor: Executor) -> None:
+        """Starts on the targets of this round's next updates. The executor must run them in order."""
+        self._fit_scales(batches[0])
+        for i, batch in enumerate(batches):
+            self._ahead[batch] = executor.submit(make_targets, batch, self.target, self._rng, self.iteration + i)
+
+    def update(self, batch: Batch) -> dict[str, Any]:
+        """One step. Returns the `LOGGED` numbers, and each window's value error as `priority`."""
+        if batch in self._ahead:
+            targets = self._ahead.pop(batch).result()
+        else:
+            self._fit_scales(batch)
+            targets = make_targets(batch, self.target, self._rng, self.iteration)
+        learn = self.config.learn
+        start = learn.learning_rate
+        rate = decayed(learn.lr_schedule, start, start * learn.lr_final_ratio, self.iteration, learn.lr_decay_iters)
+        self._optimizer.param_groups[0]["lr"] = rate
+
+        total, parts, psi = unrolled_loss(self.model, targets, self.config)
+        self._optimizer.zero_grad()
+        total.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, learn.max_grad_norm, foreach=True)
+        logs: dict[str, Any] = dict(zip(PARTS, parts.tolist(), strict=True))
+        logs |= {"total_loss": total.item(), "grad_norm": norm.item(), "cur_lr": rate}
+        for name, number in logs.items():
+            if not math.isfinite(number):
+                raise UserError(
+                    f"{name} is {number} at update {self.iteration}, which was not applied. The last checkpoint is "
+                    "good. Look for huge observations, or lower policy.learn.learning_rate."
+                )
+        self._optimizer.step()
+        self.iteration += 1
+        if self.iteration % learn.update_per_collect == 0:
+            self._move_target()
+
+        predicted, wanted, z = (x.cpu().numpy() for x in (psi, targets.psi[:, 0], targets.z))
+        scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
+        return logs | {
+            "value": float((predicted * z).sum(1).mean()) * scale,
+            "target_value": float((wanted * z).sum(1).mean()) * scale,
+            "value_error": float(errors.mean()) * scale,
+            "priority": errors,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "target_model": self.target.model.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "iteration": self.iteration,
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.target.model.load_state_dict(state["target_model"])
+        self.target.refresh()
+        self._optimizer.load_state_dict(state["optimizer"])
+        self.iteration, self._rng.bit_generator.state = state["iteration"], state["rng"]
+
+    def _fit_scales(self, batch: Batch) -> None:
+        fixed, before = self.config.learn.reward_scale, self.model.magnitudes.tolist()
+        magnitudes = batch.buffer.magnitudes if fixed is None else (fixed, fixed)
+        if any(new > old for new, old in zip(magnitudes, before, strict=True)):
+            self.model.widen_scales(*magnitudes)
+            self.target.model.widen_scales(*magnitudes)
+            self.target.refresh()
+
+    @torch.no_grad()
+    def _move_target(self) -> None:
+        share = 1 - (1 - self.config.learn.target_rate) ** self.config.learn.update_per_collect
+        torch._foreach_lerp_(list(self.target.model.parameters()), list(self._parameters), share)
+        self.target.refresh()

@@ -1,0 +1,36 @@
+"""Replays as GIF or MP4, with no display."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageOps
+
+from lzero_marl.errors import UserError
+from lzero_marl.files import replacing
+
+FRAMES_PER_SECOND = 4
+
+
+def check_replay_path(path: Path) -> None:
+    if path.suffix.lower() not in (".gif", ".mp4") or path.is_dir():
+        raise UserError(f"A replay must be a .gif or .mp4 file, not {path}.")
+
+
+def save_replay(path: Path, frames: Sequence[np.ndarray]) -> None:
+    """Frames of different sizes, from different maps, are fitted to the largest."""
+    check_replay_path(path)
+    height, width = (-(-max(frame.shape[axis] for frame in frames) // 2) * 2 for axis in (0, 1))  # H.264 needs even
+    images = [ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames]
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".gif":
+            images[0].save(partial, save_all=True, append_images=images[1:], duration=1000 // FRAMES_PER_SECOND, loop=0)
+        else:
+            writer = imageio_ffmpeg.write_frames(
+                str(partial.absolute()), (width, height), fps=FRAMES_PER_SECOND, macro_block_size=2
+            )
+            writer.send(None)
+            for image in images:
+                writer.send(image.tobytes())
+            writer.close()

@@ -1,0 +1,111 @@
+"""Run folders: their files, who may write to one, and what `RUN` names."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import yaml
+
+from lzero_marl.config import Config, parse
+from lzero_marl.config_files import read_yaml
+from lzero_marl.errors import UserError
+from lzero_marl.files import PARTIAL, replacing
+from lzero_marl.schema import leaves
+
+FORMAT_VERSION = 1
+BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
+# Keys that may change while it stays the same run: none of them changes what is learned at a given step.
+FREE_KEYS = (
+    "exp_name",
+    "max_env_step",
+    "max_train_iter",
+    "env.stop_value",
+    "env.eval_tasks",
+    "env.eval_rewards",
+    "env.manager.type",
+    "policy.cuda",
+    "policy.eval.final_episodes",
+    "run.threads",
+    "run.log_iters",
+    "run.save_seconds",
+    "run.checkpoint_iters",
+    "run.note",
+    "run.tags",
+)
+
+
+def periodic(iteration: int) -> str:
+    return f"iteration_{iteration}.pth.tar"
+
+
+def find_checkpoint(run: str | os.PathLike[str]) -> Path:
+    """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint's path."""
+    path, which = Path(run).expanduser(), "best"
+    if not path.exists() and "@" in path.name:
+        folder, _, which = str(path).rpartition("@")
+        path = Path(folder)
+    elif path.is_file():
+        return path
+    if not path.is_dir():
+        raise UserError(f"There is no run folder or checkpoint at {path}.")
+    if which not in ("best", "latest") and not which.isdecimal():
+        raise UserError(f"'@{which}' names no checkpoint. Use @best, @latest or an iteration.")
+    file = path / "ckpt" / ({"best": BEST, "latest": LATEST}.get(which) or periodic(int(which)))
+    if not file.is_file():
+        found = ", ".join(sorted(other.name for other in file.parent.glob("[!.]*.pth.tar"))) or "no checkpoints"
+        raise UserError(f"There is no {file}. The folder has {found}.")
+    return file
+
+
+def saved_config(folder: Path) -> Config | None:
+    """The config of the run in `folder`; None if it is new or empty."""
+    if (folder / "config.yaml").is_file():
+        values = read_yaml(folder / "config.yaml")
+        if values.pop("format_version", None) != FORMAT_VERSION:
+            raise UserError(f"{folder} is not a run folder of format version {FORMAT_VERSION}. Choose another --out.")
+        return parse(values)
+    if folder.exists() and (not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())):
+        raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
+    return None
+
+
+def check_same_run(folder: Path, saved: Config, config: Config) -> None:
+    changes = [
+        f"{name} is {old!r} there and {new!r} here"
+        for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
+        if old != new and name not in FREE_KEYS and not (name == "run.init" and new is None)
+    ]
+    if changes:
+        raise UserError(f"{folder} holds a different run: {'; '.join(changes)}. Choose another --out.")
+
+
+@contextmanager
+def claim(folder: Path, config: Config) -> Iterator[None]:
+    """Holds `folder` for this run alone. The system frees the lock when the process ends, however it ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o644)
+    except OSError as error:
+        raise UserError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another process is training in {folder}. Stop it, or choose another --out.") from None
+        if saved := saved_config(folder):
+            check_same_run(folder, saved, config)
+        yield
+    finally:
+        os.close(lock)
+
+
+def write_config(folder: Path, config: Config) -> None:
+    """Also removes what a killed process left half written."""
+    for leftover in folder.rglob(PARTIAL + "*"):
+        leftover.unlink()
+    with replacing(folder / "config.yaml") as partial:
+        values = {"format_version": FORMAT_VERSION} | asdict(config)
+        partial.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "utf-8")

@@ -1,0 +1,138 @@
+"""Plays training episodes, on every task and task vector in turn."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.buffer import Segment
+from lzero_marl.fitting import observe
+from lzero_marl.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
+from lzero_marl.seeds import episode_seed
+from lzero_marl.tasks import find_task
+from lzero_marl.worker.base import Worker
+
+
+@dataclass
+class Episode:
+    number: int
+    pair: int  # which (task, z)
+    obs: Mapping[str, Any]
+    actions: list[np.ndarray] = field(default_factory=list)  # since the reset
+    transitions: list[dict[str, Any]] = field(default_factory=list)  # not yet in the buffer
+
+
+@SERIAL_COLLECTOR_REGISTRY.register("lzero_marl_team")
+class TeamCollector(Worker, ISerialCollector):
+    """Steps every environment in lockstep, so that one search serves all their agents."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        tasks, vectors = self._policy.settings.env.tasks, np.array(self._policy.spec.task_vectors, np.float32)
+        self._pairs = [(task, z) for z in vectors for task in tasks]
+        self._pair_steps = [0] * len(self._pairs)
+        self._episodes: dict[int, Episode] = {}
+        self._envstep = self._started = 0
+
+    @property
+    def envstep(self) -> int:
+        return self._envstep
+
+    @envstep.setter
+    def envstep(self, value: int) -> None:
+        self._envstep = value
+
+    def collect(
+        self, n_sample: int | None = None, train_iter: int = 0, policy_kwargs: Mapping[str, Any] | None = None
+    ) -> list[Segment]:
+        """Plays at least `n_sample` team steps, and returns the segments that they completed."""
+        config, segments = self._policy.settings.policy.collect, []
+        goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
+        while self._envstep < goal:
+            self._start_episodes()
+            episodes = dict(sorted(self._episodes.items()))
+            output = self._mode.forward(
+                {i: episode.obs for i, episode in episodes.items()},
+                z=np.array([self._pairs[episode.pair][1] for episode in episodes.values()]),
+                eps=np.array([1.0 if e.number < config.warmup_episodes else epsilon for e in episodes.values()]),
+            )
+            for i, timestep in self._env.step({i: output[i]["action"] for i in episodes}).items():
+                episode = episodes[i]
+                self._record(episode, output[i], timestep)
+                self._pair_steps[episode.pair] += 1
+                if timestep.done or len(episode.transitions) == config.segment_steps:
+                    segments += self._mode.get_train_sample(episode.transitions, z=self._pairs[episode.pair][1])
+                    episode.transitions = []
+                if timestep.done:
+                    del self._episodes[i]
+            self._envstep += len(episodes)
+        return segments
+
+    def state_dict(self) -> dict[str, Any]:
+        """An unfinished episode is kept as its actions, from which any repeatable environment can be restored."""
+        episodes = {
+            i: {
+                "number": episode.number,
+                "pair": episode.pair,
+                "actions": np.array(episode.actions),
+                "policies": np.array([step["policy"] for step in episode.transitions]),
+                "checksum": _checksum(episode),
+            }
+            for i, episode in self._episodes.items()
+        }
+        counters = {"envstep": self._envstep, "started": self._started, "pair_steps": self._pair_steps}
+        return {"episodes": episodes, **counters}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> int:
+        """Returns how many unfinished episodes did not play out the same again. New ones take their place."""
+        self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
+        self._episodes.clear()
+        for i, saved in state["episodes"].items():
+            if not self._replay(i, saved):
+                del self._episodes[i]
+        return len(state["episodes"]) - len(self._episodes)
+
+    def _replay(self, i: int, saved: Mapping[str, Any]) -> bool:
+        episode = self._start(i, saved["number"], saved["pair"])
+        actions, policies = np.asarray(saved["actions"]), np.asarray(saved["policies"])
+        delivered = len(actions) - len(policies)
+        for t, action in enumerate(actions):
+            legal = observe(find_task(episode.obs["task"]), episode.obs["agent_state"]).legal
+            if not legal[np.arange(len(action)), action].all():
+                return False
+            timestep = self._env.step({i: action})[i]
+            if timestep.done:
+                return False
+            self._record(
+                episode, {"action": action, "policy": policies[t - delivered] if t >= delivered else None}, timestep
+            )
+        del episode.transitions[:delivered]
+        return _checksum(episode) == saved["checksum"]
+
+    def _record(self, episode: Episode, output: Mapping[str, Any], timestep: Any) -> None:
+        episode.transitions.append(self._mode.process_transition(episode.obs, output, timestep))
+        episode.actions.append(output["action"])
+        episode.obs = timestep.obs
+
+    def _start_episodes(self) -> None:
+        """Gives each idle environment the pair with the fewest steps, since episodes differ in length."""
+        for i in range(self._env.env_num):
+            if i not in self._episodes:
+                load = np.array(self._pair_steps, np.float64)
+                for episode in self._episodes.values():  # an episode under way has steps still to come
+                    load[episode.pair] += max(self._envstep / (self._started + 1), 1)
+                self._start(i, self._started, int(load.argmin()))
+                self._started += 1
+
+    def _start(self, i: int, number: int, pair: int) -> Episode:
+        seed = episode_seed("training", self._policy.settings.seed, number)
+        self._env.reset({i: {"task": self._pairs[pair][0], "seed": seed, "frames": self._policy.spec.frames}})
+        self._episodes[i] = Episode(number, pair, self._env.ready_obs[i])
+        return self._episodes[i]
+
+
+def _checksum(episode: Episode) -> int:
+    states = [step["obs"]["agent_state"] for step in episode.transitions] + [episode.obs["agent_state"]]
+    return zlib.crc32(np.stack(states).tobytes())

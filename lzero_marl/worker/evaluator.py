@@ -1,0 +1,53 @@
+"""Evaluation during training, and the choice of the best checkpoint."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.runs import BEST
+from lzero_marl.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
+from lzero_marl.worker.base import Worker
+from lzero_marl.worker.play import planning_team, play, scores
+
+
+@SERIAL_EVALUATOR_REGISTRY.register("lzero_marl_team")
+class TeamEvaluator(Worker, ISerialEvaluator):
+    """Plays `env.tasks` and `env.eval_tasks` from the same starting states each time. Only the first judge the best."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.last_iter: int | None = None
+        self.score: float | None = None
+        self.best_score: float | None = None
+
+    def should_eval(self, train_iter: int) -> bool:
+        every = self._policy.settings.policy.eval.eval_freq
+        return self.last_iter is None or train_iter // every > self.last_iter // every
+
+    def reached_goal(self) -> bool:
+        goal = self._policy.settings.env.stop_value
+        return goal is not None and self.score is not None and self.score >= goal
+
+    def eval(
+        self,
+        save_ckpt_fn: Callable[[str], None] | None = None,
+        train_iter: int = -1,
+        envstep: int = -1,
+        n_episode: int | None = None,
+    ) -> tuple[bool, dict[str, Any]]:
+        """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
+        config, planner, results = self._policy.settings, self._policy.planner, {}
+        episodes, frames = n_episode or config.env.n_evaluator_episode, self._policy.spec.frames
+        for task in dict.fromkeys(config.env.tasks + config.env.eval_tasks):
+            played = play(self._env, planning_team(planner, task), task, frames, episodes, "validation", config.seed)
+            results[task] = scores(task, played)
+            if self._tb_logger is not None:
+                self._tb_logger.add_scalar(f"eval/{task}/return_mean", results[task]["return_mean"], envstep)
+        returns = [value for task in dict.fromkeys(config.env.tasks) for value in results[task]["returns"]]
+        self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
+        if self.best_score is None or self.score >= self.best_score:  # a tie goes to the one that trained longer
+            self.best_score = self.score
+            if save_ckpt_fn is not None:
+                save_ckpt_fn(BEST)
+        return self.reached_goal(), {"eval_episode_return": returns, "tasks": results}

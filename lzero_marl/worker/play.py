@@ -1,0 +1,101 @@
+"""Plays an exact number of evaluation episodes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lzero_marl.agent import choose_task_vector
+from lzero_marl.fitting import feature_weights, observe_teams, reward_weights
+from lzero_marl.model import Planner
+from lzero_marl.policy.team import Observations, act, random_actions
+from lzero_marl.runtime import BaseEnvManager
+from lzero_marl.seeds import Use, episode_seed, stream
+from lzero_marl.tasks import find_task
+
+Team = Callable[[Observations, np.random.Generator], Mapping[int, np.ndarray]]
+
+
+class Played(NamedTuple):
+    seed: int
+    actions: list[np.ndarray]
+    phi: np.ndarray  # [D] summed over the episode
+    info: dict[str, Any]  # the last step's
+
+
+def planning_team(planner: Planner, task: str, reward: Mapping[str, float] | None = None) -> Team:
+    w = reward_weights(planner.model.spec, find_task(task), reward)
+    z = choose_task_vector(planner, find_task(task), w)
+
+    def team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
+        rows = (len(data), 1)
+        output = act(
+            planner, data, np.tile(z, rows), np.tile(w, rows), rng, temperature=planner.config.eval.temperature
+        )
+        return {i: decision["action"] for i, decision in output.items()}
+
+    return team
+
+
+def random_team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
+    """Uniform over each agent's legal actions."""
+    legal = observe_teams([(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]).legal
+    return dict(zip(data, random_actions(legal, rng).reshape(len(data), -1), strict=True))
+
+
+def play(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, use: Use, seed: int) -> list[Played]:
+    """Episode i has the i-th seed, and every episode that starts is finished, so short ones are not favoured."""
+    rng = stream(use, seed)
+    played: list[Played] = []
+    live: dict[int, Played] = {}
+    while live or len(played) < episodes:
+        for i in [i for i in range(env.env_num) if i not in live][: episodes - len(played)]:
+            live[i] = Played(episode_seed(use, seed, len(played)), [], np.zeros(len(find_task(task).features)), {})
+            played.append(live[i])
+            env.reset({i: {"task": task, "seed": live[i].seed, "frames": frames}})
+        ready = env.ready_obs
+        actions = team({i: ready[i] for i in live}, rng)
+        for i, timestep in env.step(actions).items():
+            live[i].actions.append(actions[i])
+            live[i].phi[:] += timestep.info["phi"]
+            if timestep.done:
+                live.pop(i).info.update(timestep.info)
+    return played
+
+
+def scores(task: str, played: Sequence[Played], reward: Mapping[str, float] | None = None) -> dict[str, Any]:
+    """`returns`, `return_mean` and, where the task has one, `win_rate`."""
+    w = np.array(find_task(task).weights) if reward is None else feature_weights(find_task(task), reward)
+    returns = [float(episode.phi @ w) for episode in played]
+    result = {"returns": returns, "return_mean": float(np.mean(returns))}
+    if all("won" in episode.info for episode in played):
+        result["win_rate"] = float(np.mean([episode.info["won"] for episode in played]))
+    return result
+
+
+def optimum_share(task: str, played: Sequence[Played], reward: Mapping[str, float]) -> float | None:
+    """The return over that of a team that takes all of each rewarded feature and none of the rest, if that is known."""
+    w = feature_weights(find_task(task), reward)
+    if not all("available" in episode.info for episode in played):
+        return None
+    best = sum(episode.info["available"] @ np.maximum(w, 0) for episode in played)
+    return float(sum(episode.phi @ w for episode in played) / best) if best else None
+
+
+def draw(task: str, played: Sequence[Played]) -> list[np.ndarray]:
+    """The frames of these episodes, played again from their seeds and actions; none if the task cannot be drawn."""
+    frames = []
+    with closing(find_task(task).simulator()) as simulator:
+        for episode in played:
+            simulator.reset(episode.seed)
+            if (first := simulator.render()) is None:
+                return []
+            frames.append(first)
+            for action in episode.actions:
+                transition = simulator.step(action)
+                frames.append(np.asarray(simulator.render()))
+                if transition.terminated or transition.truncated:
+                    break
+            frames.append(frames[-1])  # a pause between episodes
+    return frames

@@ -1,0 +1,58 @@
+"""The real lbforaging environment, with its rewards split by where the food lay."""
+
+import numpy as np
+from lbforaging.foraging import ForagingEnv
+
+from lzero_marl.tasks import Simulator, Transition
+from zoo.lbf.envs.render import draw_field
+from zoo.lbf.envs.task import SIGHT, ForagingTask
+
+TIME_LIMIT = 50
+
+
+class ForagingSimulator(Simulator):
+    def __init__(self, task: ForagingTask) -> None:
+        self.task = task
+        self.env = ForagingEnv(  # the arguments of lbforaging's own v3 ids
+            players=task.num_agents,
+            min_player_level=1,
+            max_player_level=2,
+            min_food_level=1,
+            max_food_level=None,
+            field_size=task.size,
+            max_num_food=task.foods,
+            sight=SIGHT if task.partly_observed else max(task.size),
+            max_episode_steps=TIME_LIMIT,
+            force_coop=task.coop,
+        )
+
+    def reset(self, seed: int) -> tuple[np.ndarray, ...]:
+        for player in self.env.players:  # otherwise the last episode's positions change what this seed gives
+            player.position = None
+        observations, _ = self.env.reset(seed=seed)
+        self._left = self._spawned = self._food()
+        return observations
+
+    def step(self, actions: np.ndarray) -> Transition:
+        observations, rewards, done, _, _ = self.env.step(actions.tolist())
+        phi = np.zeros(len(self._left))
+        if reward := sum(rewards):
+            eaten, self._left = self._left - self._food(), self._food()
+            phi = reward * eaten / eaten.sum()
+        if not done:
+            return Transition(observations, phi, False, False, {})
+        cleared = not self._left.any()  # lbforaging reports its time limit as a termination too
+        return Transition(
+            observations, phi, cleared, not cleared, {"available": self._spawned / max(self._spawned.sum(), 1)}
+        )
+
+    def render(self) -> np.ndarray:
+        players = [(*player.position, player.level) for player in self.env.players]
+        return draw_field(
+            self.env.field, players, f"{self.task.name.rpartition('Foraging-')[2]}   step {self.env.current_step}"
+        )
+
+    def _food(self) -> np.ndarray:
+        """The levels of the food on the field, summed for each reward feature."""
+        field, west = self.env.field, (self.task.size[1] + 1) // 2
+        return np.array([field.sum()] if self.task.partly_observed else [field[:, :west].sum(), field[:, west:].sum()])
