@@ -21,8 +21,8 @@ def unrolled_loss(model: TeamModel, targets: Targets, config: PolicyConfig) -> t
     )
     weights = targets.weights[:, None, None] / targets.known.numel()
     known = targets.known[..., None] * weights
-    # The softmax is over all actions. Nodes below the root have no mask, so the prior must learn what is illegal.
-    policy = -(functional.log_softmax(logits, 2) * (targets.policy * weights)).sum()
+    # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
+    policy = -(functional.log_softmax(logits + targets.illegal, 2) * (targets.policy * weights)).sum()
     value = ((psi - targets.psi).square() * known).sum()
     reward = ((phi - targets.phi).square() * known[:, :-1]).sum()
     consistency = torch.zeros_like(value)

@@ -17,6 +17,7 @@ class Targets(NamedTuple):
     z: Tensor  # [B, D]
     actions: Tensor  # [B, K]
     policy: Tensor  # [B, K + 1, A]; zero past the end
+    illegal: Tensor  # [B, K + 1, A] added to the logits: 0 where legal, else hugely negative
     psi: Tensor  # [B, K + 1, D], in units of the value scale
     phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
     latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation
@@ -62,6 +63,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         # Past a termination any action leads to the absorbing state, which is worth nothing.
         np.where(played[:, :K], window.actions[:, :K], rng.integers(A, size=(B, K))),
         policy[:, : K + 1],
+        ~window.legal[:, : K + 1] * np.float32(-1e9),
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),
         latents * (seen[:, 1 : K + 1] / lengths)[..., None],

@@ -25,7 +25,9 @@ def save_replay(path: Path, frames: Sequence[np.ndarray]) -> None:
     images = [ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames]
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
-            images[0].save(partial, save_all=True, append_images=images[1:], duration=1000 // FRAMES_PER_SECOND, loop=0)
+            first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
+            pace = 1000 // FRAMES_PER_SECOND
+            first.save(partial, save_all=True, append_images=rest, duration=pace, loop=0, optimize=False)
         else:
             writer = imageio_ffmpeg.write_frames(
                 str(partial.absolute()), (width, height), fps=FRAMES_PER_SECOND, macro_block_size=2
