@@ -80,6 +80,7 @@ class LearnConfig:
         0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
     )
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
+    entropy_weight: float = key(0.0, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
     value_weight: float = key(10.0, "Weight of the value (psi) loss.", low=0)
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
     consistency_weight: float | None = key(

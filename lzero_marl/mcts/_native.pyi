@@ -5,7 +5,12 @@ from numpy import ndarray
 WIDEST_LEVEL: int
 
 def run_network(
-    network: Any, inputs: ndarray, present: ndarray, table: ndarray | None, outputs: dict[str, ndarray]
+    network: Any,
+    inputs: ndarray,
+    present: ndarray,
+    table: ndarray | None,
+    outputs: dict[str, ndarray],
+    gradient: ndarray | None,
 ) -> None: ...
 def run_search(
     tree: Any,

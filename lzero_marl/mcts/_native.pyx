@@ -27,6 +27,7 @@ cdef inline void* data_of(array) except? NULL:
 
 include "_tree.pxi"
 include "_network.pxi"
+include "_fused.pxi"
 
 
 cdef object ndarray = np.ndarray, empty = np.empty, FLOAT = np.dtype(np.float32), INDEX = np.dtype(np.int64)

@@ -7,21 +7,24 @@ typedef int32_t NAME(mask) __attribute__((vector_size(4 * LANES)));
 #define UNROLL _Pragma("GCC unroll 8")
 
 /* `rows` and `panels` are constants wherever this is inlined, so the sums stay in registers. */
-TARGET INLINE void NAME(tile)(const int rows, const int panels, const Layer *l, const float *x, const float *w,
-                              const float *bias, const float *add, float *y) {
-    const int columns = panels * PANEL / LANES, per_panel = PANEL / LANES;
-    const ptrdiff_t inputs = l->inputs, xs = l->source_stride, ys = l->target_stride;
+TARGET INLINE void NAME(tile)(const int rows, const int panels, const Product *p, ptrdiff_t row, ptrdiff_t column) {
+    const int columns = panels * PANEL / LANES, per_panel = PANEL / LANES, relu = p->relu;
+    const ptrdiff_t depth = p->depth, xs = p->x_row, xk = p->x_step, ws = p->w_panel, wk = p->w_step, ys = p->y_row;
+    const float *x = p->x + row * xs, *w = p->w + column / PANEL * ws;
     NAME(vec) sum[6][4 * PANEL / LANES];
-    UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int c = 0; c < columns; c++) sum[r][c] = VEC(bias + c * LANES);
-    for (ptrdiff_t k = 0; k < inputs; k++) {
+    UNROLL for (int c = 0; c < columns; c++) {
+        const NAME(vec) bias = p->bias ? VEC(p->bias + column + c * LANES) : (NAME(vec)){0};
+        UNROLL for (int r = 0; r < rows; r++) sum[r][c] = bias;
+    }
+    for (ptrdiff_t k = 0; k < depth; k++) {
         NAME(vec) weight[4 * PANEL / LANES];
         UNROLL for (int c = 0; c < columns; c++)
-            weight[c] = VEC(w + (c / per_panel * inputs + k) * PANEL + c % per_panel * LANES);
+            weight[c] = VEC(w + c / per_panel * ws + k * wk + c % per_panel * LANES);
         UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int c = 0; c < columns; c++) sum[r][c] += weight[c] * x[r * xs + k];
+            UNROLL for (int c = 0; c < columns; c++) sum[r][c] += weight[c] * x[r * xs + k * xk];
     }
-    const int relu = l->option;
+    const float *add = p->add ? p->add + row * ys + column : NULL;
+    float *y = p->y + row * ys + column;
     UNROLL for (int r = 0; r < rows; r++)
         UNROLL for (int c = 0; c < columns; c++) {
             NAME(vec) v = sum[r][c];
@@ -31,30 +34,24 @@ TARGET INLINE void NAME(tile)(const int rows, const int panels, const Layer *l, 
         }
 }
 
-TARGET INLINE void NAME(strip)(const int panels, int rows, const Layer *l, const float *x, const float *w,
-                               const float *bias, const float *add, float *y) {
+TARGET INLINE void NAME(strip)(const int panels, const Product *p, ptrdiff_t column) {
     /* Tiles of even height: 8 rows are 4 + 4, since a tile of 2 would leave the multipliers waiting. */
-    for (int tiles = (rows + TILE_ROWS - 1) / TILE_ROWS; tiles > 0; tiles--) {
-        const int height = (rows + tiles - 1) / tiles;
-#define HEIGHT(h) case h: if (h <= TILE_ROWS) NAME(tile)(h, panels, l, x, w, bias, add, y); break
-        switch (height) { HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6); }
+    const int tiles = (p->rows + TILE_ROWS - 1) / TILE_ROWS, least = p->rows / tiles, taller = p->rows % tiles;
+    for (int i = 0, row = 0; i < tiles; row += least + (i < taller), i++) {
+#define HEIGHT(h) case h: if (h <= TILE_ROWS) NAME(tile)(h, panels, p, row, column); break
+        switch (least + (i < taller)) { HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6); }
 #undef HEIGHT
-        rows -= height;
-        x += (ptrdiff_t)height * l->source_stride;
-        y += (ptrdiff_t)height * l->target_stride;
-        if (add) add += (ptrdiff_t)height * l->target_stride;
     }
 }
 
-TARGET static void NAME(linear)(const Layer *l, int rows, const float *x, const float *weights, const float *add,
-                                float *y) {
-    for (ptrdiff_t at = 0; at < l->target_stride; at += TILE_PANELS * PANEL) {
-        const int left = (l->target_stride - at) / PANEL;
-        const float *w = weights + l->weight + at * l->inputs, *bias = weights + l->bias + at;
-#define PANELS(p) \
-    case p: if (p <= TILE_PANELS) NAME(strip)(p, rows, l, x, w, bias, add ? add + at : NULL, y + at); break
-        switch (left < TILE_PANELS ? left : TILE_PANELS) { PANELS(1); PANELS(2); PANELS(3); PANELS(4); }
+TARGET static void NAME(multiply)(const Product *p) {
+    const int panels = p->y_row / PANEL, strips = (panels + TILE_PANELS - 1) / TILE_PANELS;
+    for (int i = 0, done = 0; i < strips; i++) {
+        const int width = panels / strips + (i < panels % strips);
+#define PANELS(n) case n: if (n <= TILE_PANELS) NAME(strip)(n, p, done * PANEL); break
+        switch (width) { PANELS(1); PANELS(2); PANELS(3); PANELS(4); }
 #undef PANELS
+        done += width;
     }
 }
 
@@ -74,48 +71,61 @@ TARGET INLINE float NAME(dot)(const float *a, const float *b, int n) {
     return total;
 }
 
+/* Writes x less its mean to y, and returns one over the standard deviation. */
+TARGET INLINE float NAME(centre)(const float *x, float *y, int n) {
+    NAME(vec) sum = {0};
+    int i = 0;
+    for (; i + LANES <= n; i += LANES) sum += VEC(x + i);
+    float mean = NAME(total)(sum);
+    for (; i < n; i++) mean += x[i];
+    mean /= n;
+    for (i = 0; i < n; i += LANES) VEC(y + i) = VEC(x + i) - mean;
+    return 1.0f / sqrtf(NAME(dot)(y, y, n) / n + 1e-5f);
+}
+
 TARGET static void NAME(norm)(const Layer *l, int rows, const float *x, const float *weights, float *y) {
-    const int n = l->inputs, stride = l->target_stride;
     const float *gain = weights + l->weight, *bias = weights + l->bias;
+    const int n = l->inputs, stride = l->target_stride;
     for (int r = 0; r < rows; r++, x += stride, y += stride) {
-        NAME(vec) sum = {0};
-        int i = 0;
-        for (; i + LANES <= n; i += LANES) sum += VEC(x + i);
-        float mean = NAME(total)(sum);
-        for (; i < n; i++) mean += x[i];
-        mean /= n;
-        for (i = 0; i < stride; i += LANES) VEC(y + i) = VEC(x + i) - mean;
-        const float scale = 1.0f / sqrtf(NAME(dot)(y, y, n) / n + 1e-5f);
-        for (i = 0; i < stride; i += LANES) VEC(y + i) = VEC(y + i) * scale * VEC(gain + i) + VEC(bias + i);
+        const float scale = NAME(centre)(x, y, n);
+        for (int i = 0; i < n; i += LANES) VEC(y + i) = VEC(y + i) * scale * VEC(gain + i) + VEC(bias + i);
     }
+}
+
+/* y[0:size] = the sum over j of weight[j * step] * x[j * stride + 0:size], added to y if `add`. */
+TARGET INLINE void NAME(blend)(const int add, const float *weight, ptrdiff_t step, int count, const float *x,
+                               ptrdiff_t stride, int size, float *y) {
+    int c = 0;
+    for (; c + LANES <= size; c += LANES) {
+        NAME(vec) sum = add ? VEC(y + c) : (NAME(vec)){0};
+        for (ptrdiff_t j = 0; j < count; j++) sum += weight[j * step] * VEC(x + j * stride + c);
+        VEC(y + c) = sum;
+    }
+    for (; c < size; c++) {
+        float sum = add ? y[c] : 0;
+        for (ptrdiff_t j = 0; j < count; j++) sum += weight[j * step] * x[j * stride + c];
+        y[c] = sum;
+    }
+}
+
+/* One head's attention weights, [rows, rows padded to 4]. In two passes, so that the long chains overlap. */
+TARGET INLINE void NAME(weigh)(const float *query, const float *key, ptrdiff_t stride, int rows, int size, float *out) {
+    const int padded = (rows + 3) & ~3;
+    const float scale = 1.0f / sqrtf(size);
+    for (ptrdiff_t i = 0; i < rows; i++)
+        for (int j = 0; j < padded; j++)
+            out[i * padded + j] = j < rows ? scale * NAME(dot)(query + i * stride, key + j * stride, size) : -INFINITY;
+    for (ptrdiff_t i = 0; i < rows; i++) softmax(out + i * padded, out + i * padded, padded);
 }
 
 /* Attention among one group's rows, each of which is [query, key, value]. */
 TARGET static void NAME(attend)(const Layer *l, int rows, const float *x, float *y, float *scores) {
     const int width = l->outputs, size = width / l->option, padded = (rows + 3) & ~3;
     const ptrdiff_t xs = l->source_stride, ys = l->target_stride;
-    const float scale = 1.0f / sqrtf(size);
-    /* Three passes over all queries, not one per query, so that their long dependency chains overlap. */
     for (int head = 0; head < width; head += size) {
+        NAME(weigh)(x + head, x + width + head, xs, rows, size, scores);
         for (ptrdiff_t i = 0; i < rows; i++)
-            for (int j = 0; j < padded; j++)
-                scores[i * padded + j] =
-                    j < rows ? scale * NAME(dot)(x + i * xs + head, x + j * xs + width + head, size) : -INFINITY;
-        for (ptrdiff_t i = 0; i < rows; i++) softmax(scores + i * padded, scores + i * padded, padded);
-        for (ptrdiff_t i = 0; i < rows; i++) {
-            const float *values = x + 2 * width + head, *weight = scores + i * padded;
-            int c = 0;
-            for (; c + LANES <= size; c += LANES) {
-                NAME(vec) sum = {0};
-                for (int j = 0; j < rows; j++) sum += weight[j] * VEC(values + j * xs + c);
-                VEC(y + i * ys + head + c) = sum;
-            }
-            for (; c < size; c++) {
-                float sum = 0;
-                for (int j = 0; j < rows; j++) sum += weight[j] * values[j * xs + c];
-                y[i * ys + head + c] = sum;
-            }
-        }
+            NAME(blend)(0, scores + i * padded, 1, rows, x + 2 * width + head, xs, size, y + i * ys + head);
     }
 }
 
@@ -136,7 +146,10 @@ TARGET static void NAME(run)(const Block *b) {
         float *y = b->work + l->target * b->capacity;
         switch (l->kind) {
         case LINEAR:
-            NAME(linear)(l, rows, x, b->weights, l->add < 0 ? NULL : b->work + l->add * b->capacity, y);
+            NAME(multiply)(&(Product){
+                .rows = rows, .depth = l->inputs, .x = x, .x_row = xs, .x_step = 1, .w = b->weights + l->weight,
+                .w_panel = (ptrdiff_t)l->inputs * PANEL, .w_step = PANEL, .bias = b->weights + l->bias, .y = y,
+                .y_row = ys, .add = l->add < 0 ? NULL : b->work + l->add * b->capacity, .relu = l->option});
             break;
         case NORM:
             NAME(norm)(l, rows, x, b->weights, y);
@@ -158,6 +171,8 @@ TARGET static void NAME(run)(const Block *b) {
         }
     }
 }
+
+#include "gradients.h"
 
 #undef VEC
 #undef UNROLL

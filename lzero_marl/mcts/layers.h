@@ -13,7 +13,7 @@ enum { PANEL = 16 }; /* weights are packed as [outputs / PANEL][inputs][PANEL], 
 
 /* One row of `Network.program`. A slot at offset o with stride s has row r at work + o * capacity + r * s. */
 typedef struct {
-    int32_t kind, source, source_stride, inputs, target, target_stride, outputs, add, weight, bias, option;
+    int32_t kind, source, source_stride, inputs, target, target_stride, outputs, add, weight, bias, option, plain;
 } Layer;
 
 typedef struct {
@@ -28,7 +28,16 @@ typedef struct {
     int groups;
     const float *table; /* action vectors of the first row; for MATCH */
     ptrdiff_t table_stride;
+    float *dwork, *dweights; /* gradients, laid out like `work` and `weights` */
 } Block;
+
+/* y = x @ w + bias + add, over all `y_row` columns. The strides let either factor be transposed or packed. */
+typedef struct {
+    int rows, depth, relu;
+    const float *x, *w, *bias, *add;
+    float *y;
+    ptrdiff_t x_row, x_step, w_panel, w_step, y_row;
+} Product;
 
 #define NAME(x) x##_base
 #define TARGET
@@ -64,9 +73,16 @@ static int widest_level(void) {
 static void run_layers(const Block *block, int level) {
     (level == 2 ? run_avx512 : level == 1 ? run_avx2 : run_base)(block);
 }
+static void back_layers(const Block *block, int level) {
+    const unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040); /* gradients through tiny attention weights are denormal, which is slow: flush them */
+    (level == 2 ? back_avx512 : level == 1 ? back_avx2 : back_base)(block);
+    _mm_setcsr(mode);
+}
 #else
 static int widest_level(void) { return 0; }
 static void run_layers(const Block *block, int level) { (void)level; run_base(block); }
+static void back_layers(const Block *block, int level) { (void)level; back_base(block); }
 #endif
 
 #endif

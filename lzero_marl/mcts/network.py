@@ -3,6 +3,7 @@
 Each layer reads a named slot and writes another, so a new architecture needs a new list and no new kernel.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -62,27 +63,50 @@ Layer = Linear | Norm | Attend | Pool | Match
 _KINDS = (Linear, Norm, Attend, Pool, Match)  # in the order of the enum in layers.h
 
 
+def layer_arrays(layers: Sequence[Layer]) -> list[np.ndarray]:
+    """Every weight and bias, in order."""
+    weighted = [layer for layer in layers if isinstance(layer, Linear | Norm)]
+    return [array for layer in weighted for array in (layer.weight, layer.bias) if array is not None]
+
+
 class Network:
     """A packed copy of the layers' weights. `inputs` gives the width of each slot that is filled from outside."""
 
-    def __init__(self, inputs: Mapping[str, int], layers: Sequence[Layer], instructions: str | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Mapping[str, int],
+        layers: Sequence[Layer],
+        *,
+        instructions: str | None = None,
+        trainable: bool = False,
+    ) -> None:
         if instructions not in (None, *INSTRUCTIONS):
             raise ValueError(f"This CPU runs {', '.join(INSTRUCTIONS)}, not {instructions}.")
         self.level = INSTRUCTIONS.index(instructions or INSTRUCTIONS[-1])
-        self.inputs = dict(inputs)
+        self.inputs, self.trainable = dict(inputs), trainable
         self.slots: dict[str, tuple[int, int, int]] = {}  # offset, stride, width
         self.row_size = 0
         self.takes_sets = any(isinstance(layer, Attend | Pool) for layer in layers)
         self.table_shape: tuple[int, int] | None = None
         self._pooled = False
-        self._parts: list[np.ndarray] = []
+        self._shapes: list[tuple[int, ...]] = []  # of `layer_arrays`
+        self._parts: list[np.ndarray] = []  # for each packed number, its place among those arrays; 0 is padding
         self.first_slot, *_ = [self._slot(name, width) for name, width in inputs.items()]
         self.program = np.array([self._compile(layer) for layer in layers], np.int32)
         if not self._parts or (self.takes_sets and not self._pooled):
             raise ValueError("A network needs a layer with weights, and a Pool after its last Attend.")
-        self.weights = aligned_bytes(sum(part.nbytes for part in self._parts)).view(np.float32)
-        np.concatenate(self._parts, out=self.weights)
-        del self._parts
+        self._packing = np.concatenate(self._parts)
+        self._unpacking = np.zeros(self._packing.max() + 1, np.intp)
+        np.maximum.at(self._unpacking, self._packing, np.arange(len(self._packing)))  # the gradient is in the last copy
+        self.weights = aligned_bytes(4 * len(self._packing)).view(np.float32)
+        self.load(layers)
+
+    def load(self, layers: Sequence[Layer]) -> None:
+        """Takes new weights for the same layers."""
+        arrays = layer_arrays(layers)
+        if [np.shape(array) for array in arrays] != self._shapes:
+            raise ValueError("These layers' weights do not have the shapes that the network was built with.")
+        np.concatenate([[0], *arrays], axis=None, dtype=np.float32).take(self._packing, out=self.weights, mode="clip")
 
     def width(self, name: str) -> int:
         if name not in self.slots:
@@ -101,38 +125,64 @@ class Network:
         A network that pools takes sets: `x` [B, E, width] and `present` [B, E], where row 0 always counts.
         One that matches takes `actions`, [A, size] or [B, A, size].
         """
+        x, present = self._checked(x, present)
+        table = self.table_shape and floats(actions, "actions", self.table_shape, (len(x), *self.table_shape))
+        results = {name: np.empty((len(x), self.width(name)), np.float32) for name in outputs}
+        _native.run_network(self, x, present, table, results, None)
+        return [results[name] for name in outputs]
+
+    def gradients(
+        self, x: np.ndarray, output: str, upstream: np.ndarray, present: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """The gradient of sum(output * upstream) for each of `layer_arrays`.
+
+        It runs forward again, a block at a time, so that the activations never leave the cache.
+        """
+        if not self.trainable or self.table_shape:
+            raise ValueError("Gradients need a network built with trainable=True, and with no Match.")
+        x, present = self._checked(x, present)
+        packed = aligned_bytes(self.weights.nbytes).view(np.float32)
+        packed[:] = 0
+        _native.run_network(
+            self, x, present, None, {output: floats(upstream, "upstream", (len(x), self.width(output)))}, packed
+        )
+        flat, end = packed.take(self._unpacking, mode="clip"), 1
+        return [flat[end : (end := end + math.prod(shape))].reshape(shape) for shape in self._shapes]
+
+    def _checked(self, x: np.ndarray, present: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         if len(self.inputs) != 1:
             raise ValueError("Only a network with one input runs on its own.")
-        (width,) = self.inputs.values()
+        width = self.first_slot[2]
         x = floats(x, "The input", (None, None, width)) if self.takes_sets else floats(x, "The input", (None, width))
         x = x if self.takes_sets else x[:, None]
         present = np.ones(x.shape[:2], bool) if present is None else np.ascontiguousarray(present, bool)
-        if present.shape != x.shape[:2] or not x.shape[1]:
-            raise ValueError(f"Sets need a row each, and `present` the shape {x.shape[:2]}, not {present.shape}.")
-        table = self.table_shape and floats(actions, "actions", self.table_shape, (len(x), *self.table_shape))
-        results = {name: np.empty((len(x), self.width(name)), np.float32) for name in outputs}
-        if len(x):
-            _native.run_network(self, x, present, table, results)
-        return [results[name] for name in outputs]
+        if present.shape != x.shape[:2] or not present.size:
+            raise ValueError(f"The input needs a row, and `present` the shape {x.shape[:2]}, not {present.shape}.")
+        return x, present
 
-    def _slot(self, name: str, width: int) -> tuple[int, int, int]:
+    def _slot(self, name: str, width: int, fresh: bool = False) -> tuple[int, int, int]:
         if width < 1:
             raise ValueError(f"Slot '{name}' must have a width of at least 1, not {width}.")
-        if name not in self.slots:
-            self.slots[name] = (self.row_size, -(-width // PANEL) * PANEL, width)
-            self.row_size += self.slots[name][1]
+        if fresh or name not in self.slots:
+            self.slots[name] = (self.row_size, _padded(width), width)
+            self.row_size += _padded(width)
         if self.width(name) != width:
             raise ValueError(f"Slot '{name}' has width {self.width(name)}, but a layer needs {width}.")
         return self.slots[name]
 
-    def _store(self, values: np.ndarray | None, name: str, *shape: int) -> int:
-        """Keeps [outputs] or [outputs, inputs] values as panels of outputs, and returns their offset."""
-        panels = np.zeros((-(-shape[0] // PANEL) * PANEL, *shape[1:]), np.float32)
+    def _places(self, values: np.ndarray | None, name: str, *shape: int) -> np.ndarray:
+        """Where each of these values will lie among all the layers', counting from 1, with each axis padded."""
+        places = np.zeros([_padded(length) for length in shape], np.intp)
         if values is not None:
-            panels[: shape[0]] = floats(values, name, shape)
-        offset = sum(part.size for part in self._parts)
-        self._parts.append(panels.reshape(len(panels) // PANEL, PANEL, -1).transpose(0, 2, 1).ravel())
-        return offset
+            floats(values, name, shape)
+            start = 1 + sum(math.prod(earlier) for earlier in self._shapes)
+            places[tuple(map(slice, shape))] = np.arange(start, start + math.prod(shape)).reshape(shape)
+            self._shapes.append(shape)
+        return places
+
+    def _store(self, places: np.ndarray) -> int:
+        self._parts.append(places.ravel())
+        return sum(part.size for part in self._parts[:-1])
 
     def _compile(self, layer: Layer) -> list[int]:
         """The fields of `Layer` in layers.h."""
@@ -141,19 +191,21 @@ class Network:
         label = f"{type(layer).__name__} '{layer.target}'"
         inputs = outputs = self.width(layer.source)
         source = self.slots[layer.source]
-        add, weight, bias, option = -1, 0, 0, 0
+        add, weight, bias, option, plain = -1, 0, 0, 0, 0
         if layer.source == layer.target and not isinstance(layer, Norm):
             raise ValueError(f"{label} cannot write the slot that it reads.")
         if isinstance(layer, Linear):
             outputs, option = len(layer.weight), int(layer.relu)
-            weight = self._store(layer.weight, f"The weight of {label}", outputs, inputs)
-            bias = self._store(layer.bias, f"The bias of {label}", outputs)
+            places = self._places(layer.weight, f"The weight of {label}", outputs, inputs)
+            weight = self._store(places[:, :inputs].reshape(-1, PANEL, inputs).transpose(0, 2, 1))
+            plain = self._store(places[:outputs]) if self.trainable else 0
+            bias = self._store(self._places(layer.bias, f"The bias of {label}", outputs))
             if layer.add is not None:
                 self.width(layer.add)
                 add = self._slot(layer.add, outputs)[0]
         elif isinstance(layer, Norm):
-            weight = self._store(layer.weight, f"The weight of {label}", inputs)
-            bias = self._store(layer.bias, f"The bias of {label}", inputs)
+            weight = self._store(self._places(layer.weight, f"The weight of {label}", inputs))
+            bias = self._store(self._places(layer.bias, f"The bias of {label}", inputs))
         elif isinstance(layer, Match):
             outputs = layer.actions
             if self.table_shape not in (None, (outputs, inputs)) or self.takes_sets != self._pooled:
@@ -168,5 +220,9 @@ class Network:
         else:
             outputs, self._pooled = 2 * inputs, True
             self.slots = {}  # the slots so far have a row per entity
-        target = self._slot(layer.target, outputs)
-        return [_KINDS.index(type(layer)), *source, *target, add, weight, bias, option]
+        target = self._slot(layer.target, outputs, fresh=self.trainable)  # gradients need every layer's output
+        return [_KINDS.index(type(layer)), *source, *target, add, weight, bias, option, plain]
+
+
+def _padded(width: int) -> int:
+    return -(-width // PANEL) * PANEL

@@ -13,8 +13,11 @@ def array(tensor: Tensor) -> np.ndarray:
 def linear(
     module: nn.Linear, source: str, target: str, *, add: str | None = None, relu: bool = False, scale: float = 1.0
 ) -> Linear:
-    bias = None if module.bias is None else array(module.bias) * scale
-    return Linear(source, target, array(module.weight) * scale, bias, add, relu)
+    """Unless it is scaled, the layer shares the module's memory."""
+    weight, bias = array(module.weight), None if module.bias is None else array(module.bias)
+    if scale != 1:
+        weight, bias = weight * scale, None if bias is None else bias * scale
+    return Linear(source, target, weight, bias, add, relu)
 
 
 def norm(module: nn.LayerNorm, source: str, target: str) -> Norm:

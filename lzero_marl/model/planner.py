@@ -36,6 +36,7 @@ class Planner:
         self.model, self.config, self.threads = model, config, threads
         self._tree = Tree()
         self.native_encoder = self.fused = config.search.fused and model.device.type == "cpu"
+        self._networks: dict[tuple[str, int], Network] = {}
         self.refresh()
         if check and self.fused:
             self.native_encoder, self.fused = _native_parts(model, config)
@@ -46,7 +47,7 @@ class Planner:
         return f"fused, {INSTRUCTIONS[-1]} kernels" + ("" if self.native_encoder else ", with the encoder in torch")
 
     def refresh(self) -> None:
-        self._networks: dict[tuple[str, int], Network] = {}
+        self._current: set[tuple[str, int]] = set()
         self._scales = self.model.scales()
 
     @torch.no_grad()
@@ -119,18 +120,22 @@ class Planner:
         )
 
     def _network(self, part: str, num_actions: int) -> Network:
-        if (part, num_actions) not in self._networks:
+        if (part, num_actions) not in self._current:
             model, sizes = self.model, self.config.model
             layers: list[Layer]
             if part == "root":
-                inputs = {"entities": model.spec.entity_size + model.spec.num_features}
+                inputs = {"entities": model.columns}
                 layers = model.encoder.layers()  # type: ignore[operator]
             else:
                 inputs = {"state": sizes.latent_size, "action": sizes.action_size}
                 inputs |= {"memory": sizes.memory_size} if model.dynamics.memory_size else {}
                 layers = model.dynamics.layers(self._scales[0])
             heads = model.prediction.layers("latent" if part == "root" else "next_state", num_actions, self._scales[1])
-            self._networks[part, num_actions] = Network(inputs, layers + heads)
+            if (part, num_actions) in self._networks:
+                self._networks[part, num_actions].load(layers + heads)
+            else:
+                self._networks[part, num_actions] = Network(inputs, layers + heads)
+            self._current.add((part, num_actions))
         return self._networks[part, num_actions]
 
 

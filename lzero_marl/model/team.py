@@ -1,5 +1,7 @@
 """The one model behind every policy. All agents share it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.heads import ActionEmbedding, Dynamics, Prediction
 from lzero_marl.observation import Spec
+
+Encoder = Callable[[Tensor, Tensor], Tensor]
 
 
 class TeamModel(nn.Module):
@@ -17,7 +21,8 @@ class TeamModel(nn.Module):
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__()
         self.spec = spec
-        self.encoder: nn.Module = EntityEncoder(spec.entity_size + spec.num_features, config.model)
+        self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
+        self.encoder: nn.Module = EntityEncoder(self.columns, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.dynamics = Dynamics(spec.num_features, config.model, prefix=config.efficient)
         self.prediction = Prediction(spec.num_features, config.model)
@@ -42,17 +47,15 @@ class TeamModel(nn.Module):
                 head.bias *= old / new
                 self.magnitudes[i] = new
 
-    def encode(self, entities: Tensor, present: Tensor, z: Tensor) -> Tensor:
+    def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:
         """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
-        return self.encoder(torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2), present)
+        rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
+        return (self.encoder if encoder is None else encoder)(rows, present)
 
-    def unroll(
-        self, entities: Tensor, present: Tensor, z: Tensor, actions: Tensor, num_actions: int
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def unroll(self, latent: Tensor, table: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Plays `actions` [B, K] in the model: latents, logits and psi [B, K + 1, ...], and phi [B, K, D]."""
-        table = self.actions(entities, num_actions)
-        latents, phis = [self.encode(entities, present, z)], []
-        memory = z.new_zeros(len(z), self.dynamics.memory_size)
+        latents, phis = [latent], []
+        memory = latent.new_zeros(len(latent), self.dynamics.memory_size)
         for action in chosen_vectors(table, actions).unbind(1):
             latent, memory, phi = self.dynamics(latents[-1], memory, action)
             latents.append(latent)

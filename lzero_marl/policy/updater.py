@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
 
-import torch
-
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.model import Planner, TeamModel
+from lzero_marl.model.native import NativeEncoder
 from lzero_marl.policy.loss import PARTS, unrolled_loss
+from lzero_marl.policy.optimiser import FlatAdamW, flatten
 from lzero_marl.policy.reanalyse import Targets, make_targets
 from lzero_marl.seeds import stream
 from lzero_marl.targets import decayed
@@ -30,11 +30,12 @@ class Updater:
     def __init__(self, model: TeamModel, config: PolicyConfig, seed: int) -> None:
         self.model, self.config, self.iteration = model, config, 0
         self.target = Planner(copy.deepcopy(model).requires_grad_(False), config)
-        self._parameters = list(model.parameters())
-        learn = config.learn
-        self._optimizer = torch.optim.AdamW(
-            self._parameters, learn.learning_rate, weight_decay=learn.weight_decay, fused=True
-        )
+        learned = [i for i, parameter in enumerate(model.parameters()) if parameter.requires_grad]
+        online, target = list(model.parameters()), list(self.target.model.parameters())
+        self._optimizer = FlatAdamW([online[i] for i in learned], config.learn.weight_decay)
+        self._target_weights = flatten(target[i] for i in learned)
+        native = NativeEncoder(model.encoder, model.columns) if self.target.native_encoder else None
+        self._encoder = native if native and native.usable else None
         self._rng = stream("targets", seed)
         self._ahead: dict[Batch, Future[Targets]] = {}
 
@@ -54,21 +55,18 @@ class Updater:
         learn = self.config.learn
         start = learn.learning_rate
         rate = decayed(learn.lr_schedule, start, start * learn.lr_final_ratio, self.iteration, learn.lr_decay_iters)
-        self._optimizer.param_groups[0]["lr"] = rate
 
-        total, parts, psi = unrolled_loss(self.model, targets, self.config)
-        self._optimizer.zero_grad()
-        total.backward()
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters, learn.max_grad_norm, foreach=True)
+        total, parts, psi = unrolled_loss(self.model, targets, self.config, self._encoder)
+        norm = self._optimizer.backward(total, learn.max_grad_norm)
         logs: dict[str, Any] = dict(zip(PARTS, parts.tolist(), strict=True))
-        logs |= {"total_loss": total.item(), "grad_norm": norm.item(), "cur_lr": rate}
+        logs |= {"total_loss": total.item(), "grad_norm": norm, "cur_lr": rate}
         for name, number in logs.items():
             if not math.isfinite(number):
                 raise UserError(
                     f"{name} is {number} at update {self.iteration}, which was not applied. The last checkpoint is "
                     "good. Look for huge observations, or lower policy.learn.learning_rate."
                 )
-        self._optimizer.step()
+        self._optimizer.step(rate)
         self.iteration += 1
         if self.iteration % learn.update_per_collect == 0:
             self._move_target()
@@ -104,8 +102,7 @@ class Updater:
             self.target.model.widen_scales(*magnitudes)
             self.target.refresh()
 
-    @torch.no_grad()
     def _move_target(self) -> None:
         share = 1 - (1 - self.config.learn.target_rate) ** self.config.learn.update_per_collect
-        torch._foreach_lerp_(list(self.target.model.parameters()), list(self._parameters), share)
+        self._target_weights.lerp_(self._optimizer.flat, share)
         self.target.refresh()
