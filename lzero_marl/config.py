@@ -70,7 +70,7 @@ class LearnConfig:
     stale_iters: int = key(
         1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
     )
-    learning_rate: float = key(2e-3, "AdamW's rate at the start.", above=0, high=1)
+    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
     lr_schedule: Schedule = key("constant", "How the rate falls; `inverse` is 1/T.")
     lr_decay_iters: int = key(10_000, "Updates over which the rate falls; it then stays.", low=1)
     lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)

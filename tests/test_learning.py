@@ -1,0 +1,90 @@
+"""Each policy learns, on environments small enough to be solved in seconds."""
+
+from typing import get_args
+
+import pytest
+import torch
+
+import tiny
+from lzero_marl import Agent, train
+from lzero_marl.config import PolicyType
+from lzero_marl.entry import eval_policy
+
+GREEDY = {"policy.eval.temperature": 0}
+
+
+def score(task, **options):
+    return eval_policy("run@latest", tasks=task, episodes=60, settings=GREEDY, **options)["tasks"][task]["return_mean"]
+
+
+@pytest.mark.parametrize("policy", get_args(PolicyType))
+def test_a_delayed_reward_with_teams_of_two_sizes(policy):
+    train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 300), out="run")
+    assert score("tiny:delay:2") > 0.95  # random: 1/3
+    assert score("tiny:delay:5") > 0.9
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"policy.search.algorithm": "puct", "policy.search.num_simulations": 16},
+        {"policy.learn.bootstrap": "search", "policy.learn.reanalyse_steps": 4},
+        {"policy.search.fused": False, "policy.learn.reanalyse_ratio": 0, "policy.learn.reward_scale": 1},
+    ],
+)
+def test_the_options_learn_too(settings):
+    train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 300), out="run", settings=settings)
+    assert score("tiny:delay:1") > 0.95
+
+
+def test_tiny_rewards():
+    train(tiny.config(["tiny:delay:1:0.02"], updates=300), out="run")
+    assert score("tiny:delay:1:0.02") > 0.019
+
+
+def test_huge_costs():
+    train(tiny.config(["tiny:cost:1:3000"], updates=300), out="run")
+    assert score("tiny:cost:1:3000") > -150  # random: -2000
+
+
+def test_a_time_out_is_worth_more_than_a_termination():
+    train(tiny.config(["tiny:stay:1"], updates=400, policy__discount=0.8), out="run")
+    assert score("tiny:stay:1") == 1  # the action that pays less now
+
+
+def test_a_partly_observed_task_gets_a_memory():
+    train(tiny.config(["tiny:recall:1"], updates=400), out="run")
+    assert score("tiny:recall:1") > 0.95
+    agent = Agent.load("run@latest", settings=GREEDY)
+    for cue in range(3):
+        agent.reset()
+        agent.act([[cue == 0, cue == 1, cue == 2, 0]])
+        assert agent.act([[0, 0, 0, 1]]) == (cue,)
+
+
+def test_aimed_actions_carry_to_more_targets():
+    train(tiny.config(["tiny:aim:1", "tiny:aim:2"], updates=200), out="run")
+    assert score("tiny:aim:3") > 0.95  # random: 1/7
+
+
+@pytest.mark.parametrize("policy", ["sf_muzero", "sf_efficientzero"])
+def test_a_changed_reward_needs_no_training(policy):
+    train(tiny.config(["tiny:fruit:1"], policy, 400), out="run")
+    assert score("tiny:fruit:1") == pytest.approx(1.4)
+    assert score("tiny:fruit:1", reward={"apples": 1, "pears": -1}) == 1
+    assert score("tiny:fruit:1", reward={"apples": -300, "pears": 100}) == 100
+
+
+@pytest.mark.parametrize("algorithm", ["gumbel", "puct"])
+def test_no_illegal_action_is_played_or_targeted(algorithm):
+    settings = {"policy.search.algorithm": algorithm, "policy.collect.epsilon_start": 0.5}
+    train(tiny.config(["tiny:masked"], updates=60), out="run", settings=settings)  # the game raises on one
+    stored = torch.load("run/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]
+    assert not stored["policy"][~stored["legal"]].any()
+    assert stored["policy"][stored["steps"] > 0].sum(1).min() > 0.999
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda():
+    train(tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, policy__cuda=True, run__threads=2), out="run")
+    assert score("tiny:delay:1") > 0.95

@@ -1,0 +1,200 @@
+"""The model, the planner's two paths, the targets and the loss."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from lzero_marl.buffer import Batch, GameBuffer, Segment
+from lzero_marl.config import BufferConfig, PolicyConfig, PolicyType
+from lzero_marl.model import Planner, TeamModel
+from lzero_marl.model.heads import Dynamics
+from lzero_marl.model.native import NativeEncoder
+from lzero_marl.observation import Observation, Spec
+from lzero_marl.policy.loss import unrolled_loss
+from lzero_marl.policy.optimiser import FlatAdamW
+from lzero_marl.policy.reanalyse import make_targets
+from lzero_marl.schema import build
+
+every_policy = pytest.mark.parametrize("policy", get_args(PolicyType))
+
+
+def shaken(policy="sf_efficientzero", aimed=True, **settings):
+    """A model with no zero left in it."""
+    torch.manual_seed(0)
+    config, D = build(PolicyConfig, {"type": policy, **settings}), 2 if policy.startswith("sf") else 1
+    model = TeamModel(Spec("test", 7, 3, aimed, 1, ["a", "b"] * (D > 1), [[1.0] * D]), config)
+    model.widen_scales(0.5, 3.0)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    return model, config
+
+
+def scene(model, B=19):
+    rng, A = np.random.default_rng(0), 3 + 2 * model.spec.aimed_actions
+    present, legal = rng.random((B, 6)) < 0.7, rng.random((B, A)) < 0.7
+    present[:, 0] = legal[:, 1] = True
+    entities = (rng.normal(size=(B, 6, 7)) * present[..., None]).astype(np.float32)
+    z, w = rng.normal(size=(2, B, model.spec.num_features)).astype(np.float32)
+    return Observation(entities, present, legal), z, w
+
+
+def plan(model, config, inputs=None, **search):
+    planner = Planner(model, replace(config, search=replace(config.search, num_simulations=30, **search)))
+    return planner, planner.plan(*(inputs or scene(model)), np.random.default_rng(0))
+
+
+@every_policy
+@pytest.mark.parametrize("algorithm", ["gumbel", "puct"])
+@pytest.mark.parametrize("aimed", [False, True])
+def test_fused_and_callback_planners_agree(policy, algorithm, aimed):
+    model, config = shaken(policy, aimed, learn={"unroll_steps": 2})
+    (fast, ours), (slow, twin) = (plan(model, config, algorithm=algorithm, fused=fused) for fused in (True, False))
+    assert fast.fused and fast.native_encoder and "callback" in slow.describe()
+    assert_array_equal(ours.visits, twin.visits)
+    assert_array_equal(ours.action, twin.action)
+    assert_allclose(ours.action_psi, twin.action_psi, atol=1e-4)
+    assert_allclose(ours.policy, twin.policy, atol=1e-3)
+
+
+@every_policy
+def test_the_search_walks_the_model_that_training_unrolls(policy):
+    model, config = shaken(policy)
+    seen, z, _ = scene(model)
+    tree = plan(model, replace(config), max_considered=1, max_depth=3)[1].tree
+    nodes = [int(np.flatnonzero((tree["parent"][0] == 0) & (tree["count"][0] > 0))[0])]
+    for _ in range(2):
+        nodes.append(int(tree["child"][0, nodes[-1]].max()))
+    entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
+    actions = torch.tensor([tree["action"][0, nodes].tolist()])
+    _, logits, _, phi = model.unroll(model.encode(entities, present, z), model.actions(entities, 5), actions)
+    walked = tree["phi"][0, nodes]
+    assert_allclose(walked.cumsum(0) if config.efficient else walked, 0.5 * phi[0].detach(), atol=1e-5)
+    assert_allclose(tree["prior"][0, nodes], logits[0, 1:].softmax(1).detach(), atol=1e-5)
+
+
+def test_a_custom_encoder_keeps_the_fused_search_and_custom_dynamics_do_not():
+    class Summed(torch.nn.Linear):
+        def forward(self, entities, present):
+            return super().forward(entities).sum(1)
+
+    class Doubled(Dynamics):  # inherits a `layers` that no longer says what `forward` does
+        def forward(self, latent, memory, action):
+            return super().forward(latent, memory, 2 * action)
+
+    model, config = shaken()
+    model.encoder = Summed(9, config.model.latent_size)
+    planner, result = plan(model, config)
+    assert planner.describe().startswith("fused") and not planner.native_encoder
+    assert_array_equal(result.visits, plan(model, config, fused=False)[1].visits)
+    model.dynamics = Doubled(2, config.model, prefix=True)
+    assert plan(model, config)[0].describe() == "callback into torch on cpu"
+
+
+def test_the_latent_ignores_the_order_and_the_padding_of_entities():
+    model, _ = shaken()
+    seen, z, _ = scene(model)
+    entities, present, z = (torch.from_numpy(x) for x in (seen.entities, seen.present, z))
+    order, pad = [0, 4, 2, 5, 1, 3], torch.nn.functional.pad
+    other = model.encode(pad(entities[:, order], (0, 0, 0, 3), value=9), pad(present[:, order], (0, 3)), z)
+    assert_allclose(other.detach(), model.encode(entities, present, z).detach(), atol=1e-5)
+
+
+def test_an_agent_is_not_swayed_by_what_its_teammates_see():
+    model, config = shaken()
+    seen, z, w = scene(model)
+    before = plan(model, config, (seen, z, w))[1]
+    seen.entities[1:] *= -1
+    after = plan(model, config, (seen, z, w))[1]
+    assert_array_equal(before.action_psi[0], after.action_psi[0])
+    assert not np.allclose(before.action_psi[1], after.action_psi[1])
+
+
+def test_widening_the_scales_changes_no_prediction():
+    model, config = shaken()
+    before = plan(model, config, min_q_range=1e-8)[1]
+    model.widen_scales(40.0, 7.0)
+    assert model.scales() == (40, 7)
+    assert_allclose(plan(model, config, min_q_range=1e-8)[1].action_psi, before.action_psi, atol=1e-4)
+
+
+def targets_for(model, config, rows, terminated=True, weights=None, train_iter=0):
+    """From one episode of 4 steps that pays [1, 0] at each."""
+    seen, buffer = scene(model, 5)[0], GameBuffer(BufferConfig(), np.random.default_rng(0))
+    policy = (seen.legal / seen.legal.sum(1, keepdims=True)).astype(np.float32)[None, :4]
+    phi, z = np.tile(np.float32([1, 0]), (4, 1)), np.ones(2, np.float32)
+    buffer.add(Segment(*(x[None] for x in seen), np.ones((1, 4), int), policy, phi, z, terminated, 0, (1, 4)))
+    batch, planner = Batch(buffer, np.array(rows), np.float32(weights or [1] * len(rows))), Planner(model, config)
+    values = planner.estimate(seen.entities, seen.present, np.tile(z, (5, 1)), 5).psi
+    return make_targets(batch, planner, np.random.default_rng(0), train_iter), values
+
+
+def test_targets_at_the_end_of_an_episode():
+    model, config = shaken("sf_muzero", discount=0.5, learn={"td_lambda": 1})
+    ended, _ = targets_for(model, config, [2])
+    assert_allclose(3 * ended.psi[0], [[1.5, 0], [1, 0], [0, 0], [0, 0]], atol=1e-6)
+    assert_allclose(0.5 * ended.phi[0], [[1, 0], [1, 0], [0, 0]])
+    assert ended.known.tolist() == [[1, 1, 1, 1]]
+    assert_allclose(ended.policy.sum(2), [[1, 1, 0, 0]], atol=1e-6)
+    assert_allclose(ended.latents.norm(dim=2), [[1, 1, 0]], atol=1e-5)
+    cut, values = targets_for(model, config, [2], terminated=False)
+    assert_allclose(3 * cut.psi[0, 0], [1.5, 0] + values[4] / 4, atol=1e-5)
+    assert cut.known.tolist() == [[1, 1, 0, 0]]
+
+
+def test_efficientzero_sums_rewards_and_trusts_old_steps_less():
+    model, config = shaken(discount=0.5, learn={"stale_iters": 10, "td_lambda": 1})
+    fresh, values = targets_for(model, config, [0])
+    assert_allclose(0.5 * fresh.phi[0, :, 0], [1, 2, 3])
+    assert_allclose(3 * fresh.psi[0, 0], [1.875, 0], atol=1e-6)
+    assert_allclose(3 * targets_for(model, config, [0], train_iter=30)[0].psi[0, 0], [1.5, 0] + values[2] / 4, atol=1e-5)
+
+
+def test_a_search_bootstrap_weighs_actions_by_the_improved_policy():
+    model, config = shaken(discount=0.5, learn={"td_lambda": 0, "bootstrap": "search"}, search={"temperature": 0})
+    ones = np.ones((5, 2), np.float32)
+    result = Planner(model, config).plan(scene(model, 5)[0], ones, ones, np.random.default_rng(0))
+    targets, _ = targets_for(model, config, [0])
+    assert_allclose(3 * targets.psi[0, 0], [1, 0] + 0.5 * result.policy[1] @ result.action_psi[1], atol=1e-5)
+    assert_allclose(targets.policy[0, 0], result.policy[0], atol=1e-5)
+
+
+def gradient(model, config, targets, encoder=None):
+    parts = torch.autograd.grad(unrolled_loss(model, targets, config, encoder)[0], list(model.parameters()))
+    return torch.cat([part.flatten() for part in parts])
+
+
+def test_a_sample_of_weight_zero_gives_no_gradient():
+    model, config = shaken(learn={"reanalyse_ratio": 0})
+    one, other, second = (
+        gradient(model, config, targets_for(model, config, rows, weights=weights)[0])
+        for rows, weights in [([0, 1], [1, 0]), ([0, 3], [1, 0]), ([0, 3], [1, 1])]
+    )
+    assert_allclose(one, other, atol=1e-6)
+    assert (second - other).abs().max() > 0.01
+
+
+def test_the_native_encoder_has_torchs_gradients():
+    model, config = shaken()
+    targets, _ = targets_for(model, config, [0, 1, 2, 3])
+    native = NativeEncoder(model.encoder, model.columns)
+    assert native.usable
+    assert_allclose(gradient(model, config, targets, native), gradient(model, config, targets), atol=1e-4, rtol=1e-3)
+
+
+def test_the_flat_optimiser_is_adamw_with_clipping():
+    ours, theirs = (torch.manual_seed(0) and torch.nn.Linear(3, 2) for _ in range(2))
+    flat, adam = FlatAdamW(ours.parameters(), 0.1), torch.optim.AdamW(theirs.parameters(), 0.05, weight_decay=0.1)
+    for step in range(5):
+        x = torch.randn(4, 3) * 3**step
+        norm = flat.backward(ours(x).square().sum(), 20)
+        flat.step(0.05)
+        adam.zero_grad()
+        theirs(x).square().sum().backward()
+        assert norm == pytest.approx(torch.nn.utils.clip_grad_norm_(theirs.parameters(), 20).item(), rel=1e-4)
+        adam.step()
+    assert_allclose(ours.weight.detach(), theirs.weight.detach(), atol=1e-5)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from lzero_marl.targets import decayed, largest_magnitudes, successor_targets, value_prefix
+
+
+@pytest.mark.parametrize(("terminated", "target"), [(False, 10), (True, 1)])
+def test_a_time_out_bootstraps_and_a_termination_does_not(terminated, target):
+    phi, psi = np.array([[[1.0], [0], [0]]]), np.array([[[7.0], [10], [10], [10]]])
+    targets = successor_targets(phi, psi, np.array([1]), np.array([terminated]), 0.9)
+    assert targets[0, 0, 0] == pytest.approx(target)
+    assert terminated == (not targets[0, 1:].any())
+
+
+def naive(phi, psi, steps, terminated, discount, td_lambda, horizon, t):
+    if t >= steps and terminated:
+        return 0 * psi[t]
+    if t >= steps or t == len(phi) or horizon == 0:
+        return psi[t]
+    later = [naive(phi, psi, steps, terminated, discount, td_lambda, h, t + 1) for h in (0, horizon - 1)]
+    return phi[t] + discount * ((1 - td_lambda) * later[0] + td_lambda * later[1])
+
+
+@pytest.mark.parametrize("td_lambda", [0.0, 0.6, 1.0])
+def test_against_a_naive_recursion_and_linear_in_w(td_lambda):
+    rng = np.random.default_rng(0)
+    phi, psi, w = rng.normal(size=(40, 5, 3)), rng.normal(size=(40, 6, 3)), rng.normal(size=(3, 1))
+    steps, terminated, horizon = rng.integers(1, 9, 40), rng.random(40) < 0.5, rng.integers(1, 6, 40)
+    targets = successor_targets(phi, psi, steps, terminated, 0.9, td_lambda, horizon)
+    for b, t in np.ndindex(40, 6):
+        assert_allclose(targets[b, t], naive(phi[b], psi[b], steps[b], terminated[b], 0.9, td_lambda, horizon[b], t))
+    assert_allclose(targets @ w, successor_targets(phi @ w, psi @ w, steps, terminated, 0.9, td_lambda, horizon))
+
+
+def test_value_prefix_and_magnitudes():
+    assert value_prefix(np.array([[[1, 0], [2, 5], [-4, 0]]])).tolist() == [[[1, 0], [3, 5], [-1, 5]]]
+    assert largest_magnitudes(np.array([[-2.0, 0], [-3, 1]]), 0.5) == (4, 4)
+    assert largest_magnitudes(np.array([[1.0], [1], [1]]), 0.5) == (1, 1.75)
+
+
+@pytest.mark.parametrize(
+    ("kind", "quarter", "end"),
+    [("constant", 16, 16), ("linear", 12.25, 1), ("cosine", 13.8033, 1), ("exponential", 8, 1), ("inverse", 16 / 4.75, 1)],
+)
+def test_schedules(kind, quarter, end):
+    assert_allclose([decayed(kind, 16, 1, step, 100) for step in (0, 25, 100, 900)], [16, quarter, end, end], rtol=1e-5)

@@ -1,0 +1,195 @@
+"""Tiny environments, each of which exposes one fault. An id is `tiny:GAME` or `tiny:GAME:AGENTS:SCALE`."""
+
+import os
+
+import numpy as np
+
+from lzero_marl.config_files import merged
+from lzero_marl.observation import Observation
+from lzero_marl.tasks import Family, Simulator, Task, Transition
+
+SIZE = 4  # numbers in an observation
+
+
+class Game(Simulator):
+    def __init__(self, task):
+        self.task, self.n = task, task.num_agents
+
+    def reset(self, seed):
+        self.rng, self.t = np.random.default_rng(seed), 0
+        self.start()
+        return self.look()
+
+    def start(self):
+        pass
+
+    def look(self):
+        return np.tile(np.eye(SIZE)[min(self.t, SIZE - 1)], (self.n, 1))
+
+    def step(self, actions):
+        phi, terminated, truncated = self.play(actions)
+        self.t += 1
+        return Transition(self.look(), self.task.scale * np.atleast_1d(phi), terminated, truncated, {})
+
+
+class Delay(Game):
+    """Each agent sees its own cue once. Those that answer it pay the team, but only two steps later."""
+
+    def start(self):
+        self.cues, self.right = self.rng.integers(3, size=self.n), 0.0
+
+    def look(self):
+        if self.t == 0:
+            return np.eye(SIZE)[self.cues]
+        return np.tile([0, 0, self.right, self.t], (self.n, 1))
+
+    def play(self, actions):
+        if self.t == 0:
+            self.right = np.mean(actions == self.cues)
+        return self.right * (self.t == 2), self.t == 2, False
+
+
+class Cost(Delay):
+    """The same, with a cost for each wrong answer in place of a reward for each right one."""
+
+    def play(self, actions):
+        reward, done, _ = super().play(actions)
+        return reward - done, done, False
+
+
+class Recall(Delay):
+    """The cue is gone by the time that it must be answered."""
+
+    def play(self, actions):
+        return np.mean(actions == self.cues) * (self.t == 1), self.t == 1, False
+
+
+class Stay(Game):
+    """Action 0 pays 1 and times out; any other pays 2 and terminates. Only bootstrapping shows that 0 is better."""
+
+    def look(self):
+        return np.ones((self.n, SIZE))
+
+    def play(self, actions):
+        return (1, False, True) if actions[0] == 0 else (2, True, False)
+
+
+class Fruit(Game):
+    """Action 0 gives apples, 1 gives pears, and 2 gives 0.7 of each."""
+
+    def play(self, actions):
+        return np.array([[1, 0], [0, 1], [0.7, 0.7]])[actions].mean(0) * (self.t == 1), self.t == 1, False
+
+
+class Masked(Game):
+    """The legal actions change every step, and an illegal one raises."""
+
+    def look(self):
+        self.legal = self.rng.random((self.n, 3)) < 0.4
+        self.legal[np.arange(self.n), self.rng.integers(3, size=self.n)] = True
+        return np.pad(self.legal, ((0, 0), (0, 1)))
+
+    def play(self, actions):
+        assert self.legal[np.arange(self.n), actions].all(), "an illegal action was played"
+        return actions.mean(), self.t == 6, False
+
+
+class Aim(Game):
+    """One of 1 + `agents` targets is marked, and each agent should aim at it. The number of actions varies."""
+
+    def look(self):
+        self.marked = self.rng.integers(self.n + 1)
+        return np.tile(np.eye(SIZE)[self.marked], (self.n, 1))
+
+    def play(self, actions):
+        return np.mean(actions == 3 + self.marked), True, False
+
+
+class Length(Game):
+    """Pays 1 a step, for 1 or 9 steps."""
+
+    def start(self):
+        self.length = self.rng.choice([1, 9])
+
+    def play(self, actions):
+        return 1, self.t + 1 == self.length, False
+
+
+class Drift(Game):
+    """Ignores its seed."""
+
+    def look(self):
+        return np.random.default_rng().random((self.n, SIZE))
+
+    def play(self, actions):
+        return 1, self.t == 20, False
+
+
+class Broken(Delay):
+    """Goes wrong as the variable TINY_FAULT says, once it has taken TINY_AFTER steps."""
+
+    taken = 0
+
+    def step(self, actions):
+        self.taken += 1
+        step = super().step(actions)
+        fault = os.environ.get("TINY_FAULT") if self.taken > int(os.environ.get("TINY_AFTER", 0)) else None
+        if fault == "raise":
+            raise ZeroDivisionError("the gears are jammed")
+        if fault == "reward":
+            return step._replace(phi=np.array([np.nan]))
+        if fault in ("observation", "loss"):
+            return step._replace(observations=step.observations + (np.nan if fault == "observation" else 3e38))
+        return step
+
+
+GAMES = {game.__name__.lower(): game for game in (Delay, Cost, Recall, Stay, Fruit, Masked, Aim, Length, Drift, Broken)}
+
+
+class TinyTask(Task):
+    family = "tiny"
+    action_names = ("a", "b", "c")
+    observation_size = entity_size = SIZE
+    num_entities = 1
+
+    def __init__(self, name, game, agents="2", scale="1"):
+        self.name, self.game, self.num_agents, self.scale = name, game, int(agents), float(scale)
+        self.partly_observed = game == "recall"
+        if game == "fruit":
+            self.features, self.weights = ("apples", "pears"), (1.0, 1.0)
+        if game == "aim":
+            self.aimed_actions = self.num_agents + 1
+            self.num_entities = 1 + self.aimed_actions
+
+    def observe(self, observations):
+        B = len(observations)
+        entities = np.zeros((B, self.num_entities, SIZE), np.float32)
+        if self.game == "aim":
+            entities[:, 1:, 0], entities[:, 1:, 1] = 1, observations[:, : self.aimed_actions]
+        else:
+            entities[:, 0] = observations
+        legal = observations[:, :3] > 0 if self.game == "masked" else np.ones((B, self.num_actions), bool)
+        return Observation(entities, np.ones((B, self.num_entities), bool), legal)
+
+    def simulator(self):
+        return GAMES[self.game](self)
+
+
+FAMILY = Family(lambda name: TinyTask(name, *name.split(":")[1:]) if name.startswith("tiny:") else None, "tiny:delay")
+
+
+def config(tasks, policy="ma_muzero", updates=200, **settings):
+    """The default algorithm on a small model. In `settings`, `__` stands for a dot."""
+    base = {
+        "max_train_iter": updates,
+        "env": {"tasks": tasks, "collector_env_num": 8, "evaluator_env_num": 8, "n_evaluator_episode": 8},
+        "run.threads": 1,
+        "policy": {
+            "type": policy,
+            "model": {"width": 16, "heads": 2, "layers": 1, "latent_size": 24, "hidden_size": 32, "action_size": 8},
+            "learn.batch_size": 32,
+            "collect.n_sample": 32,
+            "eval.final_episodes": 0,
+        },
+    }
+    return merged(merged({}, base), {name.replace("__", "."): value for name, value in settings.items()})
