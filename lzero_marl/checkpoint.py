@@ -92,11 +92,12 @@ def load(path: Path) -> Checkpoint:
     if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
         raise UserError(f"{path} is damaged: its weights are not all finite tensors.")
     try:
-        return Checkpoint(
-            path, configs.parse(state["config"]), build(Spec, state["spec"], "spec.", configs.Config), state
-        )
+        config, spec = configs.parse(state["config"]), build(Spec, state["spec"], "spec.", configs.Config)
     except (UserError, TypeError) as error:
-        raise UserError(f"{path} is damaged: {error}") from None
+        raise UserError(f"{path} is damaged, or comes from a newer lzero-marl: {error}") from None
+    if {len(z) for z in spec.task_vectors} != {len(spec.features) or 1}:
+        raise UserError(f"{path} is damaged: its task vectors do not match its features.")
+    return Checkpoint(path, config, spec, state)
 
 
 def _read(path: Path) -> Any:

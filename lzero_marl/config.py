@@ -47,7 +47,7 @@ class SearchConfig(SearchOptions):
 @dataclass(frozen=True)
 class ModelConfig:
     width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
-    layers: int = key(2, "Attention layers in the encoder.", low=0, high=64)
+    layers: int = key(1, "Attention layers in the encoder.", low=0, high=64)
     heads: int = key(3, "Attention heads; must divide `width`.", low=1)
     latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
     hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
@@ -80,9 +80,13 @@ class LearnConfig:
         0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
     )
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
-    entropy_weight: float = key(0.0, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
-    value_weight: float = key(10.0, "Weight of the value (psi) loss.", low=0)
-    reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
+    entropy_weight: float = key(0.1, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
+    behaviour_weight: float = key(1.0, "Weight of the loss that imitates played actions by their advantage.", low=0)
+    behaviour_temperature: float = key(
+        0.05, "An action counts e times more for each such share of the largest return that it gained.", above=0
+    )
+    value_weight: float = key(40.0, "Weight of the value (psi) loss.", low=0)
+    reward_weight: float = key(40.0, "Weight of the reward (phi) or value prefix loss.", low=0)
     consistency_weight: float | None = key(
         None, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
     )
@@ -110,7 +114,7 @@ class EvalConfig:
 
 @dataclass(frozen=True)
 class BufferConfig:
-    capacity: int = key(200_000, "Steps kept, counting each agent's apart.", low=2)
+    capacity: int = key(200_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
     priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
     importance_exponent: float = key(0.4, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
     reward_fraction: float = key(0.25, "Share of a batch drawn from the steps before a reward.", low=0, high=1)

@@ -1,5 +1,6 @@
 """Between the typed config and DI-engine's pair of EasyDicts. It does not import DI-engine."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -29,7 +30,19 @@ _THEIRS = {
 
 def make_configs(values: Mapping[str, Any]) -> tuple[EasyDict, EasyDict]:
     """DI-engine's `main_config` and `create_config`, with every default filled in, from what differs."""
-    return to_ding(parse(merged({}, values)))
+    try:
+        return to_ding(parse(merged({}, values)))
+    except UserError:
+        if sys._getframe(1).f_globals.get("__name__") == "__main__" and sys.excepthook is sys.__excepthook__:
+            sys.excepthook = _report_briefly  # a config file run as a script reports like the command line
+        raise
+
+
+def _report_briefly(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    if isinstance(error, UserError):
+        print(f"lzero-marl: {error}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
 
 
 def to_ding(config: Config) -> tuple[EasyDict, EasyDict]:

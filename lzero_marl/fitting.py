@@ -73,7 +73,7 @@ def reward_weights(spec: Spec, task: Task, reward: Mapping[str, float] | None) -
     """w [D] on the model's features, for a reward or else the task's own."""
     check_fit(spec, task)
     if spec.features:
-        return np.float32(task.weights if reward is None else feature_weights(task, reward))  # type: ignore[return-value]
+        return np.array(task.weights if reward is None else feature_weights(task, reward), np.float32)
     if reward is not None:
         raise UserError("This model predicts one scalar reward. A new reward needs sf_muzero or sf_efficientzero.")
     return np.ones(1, np.float32)
@@ -91,6 +91,8 @@ def extent(tasks: Sequence[Task], frames: int) -> tuple[int, int]:
 
 def observe(task: Task, memories: np.ndarray) -> Observation:
     """[B, frames, O] as one set of entities per agent. Older frames' rows follow, with their age in a last column."""
+    if not np.isfinite(memories).all():
+        raise UserError(f"An observation of {task.name} holds a NaN or an infinity.")
     B, frames, _ = memories.shape
     seen = task.observe(memories.reshape(B * frames, -1))
     if frames == 1:

@@ -5,8 +5,7 @@ import numbers
 import types
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, field, fields, is_dataclass
-from functools import cache
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from lzero_marl.errors import UserError, suggest
 
@@ -22,11 +21,6 @@ def key(
     if callable(default):
         return field(default_factory=default, metadata=metadata)
     return field(default=default, metadata=metadata)
-
-
-@cache
-def _hints(cls: type) -> dict[str, Any]:
-    return get_type_hints(cls)
 
 
 def leaves(section: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
@@ -48,7 +42,7 @@ def build(cls: type[T], values: Any, path: str = "", root: type | None = None) -
     for name, value in values.items():
         if name not in specs:
             raise UserError(f"Unknown config key '{path}{name}'. {_hint(name, path, list(specs), root or cls)}")
-        checked[name] = _convert(_hints(cls)[name], value, path + name, root or cls)
+        checked[name] = _convert(specs[name].type, value, path + name, root or cls)
         _check_range(specs[name].metadata, checked[name], path + name)
     return cls(**checked)
 

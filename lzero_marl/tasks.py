@@ -77,8 +77,6 @@ class Task(ABC):
                 f"{self.name} takes one observation of {self.observation_size} numbers per agent, not an array of "
                 f"shape {flat.shape}. Are they from another task?"
             )
-        if not np.isfinite(flat).all():
-            raise UserError(f"An observation of {self.name} holds a NaN or an infinity.")
         return flat
 
 

@@ -36,7 +36,9 @@ def run_mctx(policy, tables, root, simulations, **options):
 
 def assert_same(ours, theirs):
     tree, summary = theirs.search_tree, theirs.search_tree.summary()
-    assert_array_equal(ours.tree["visits"], np.where(tree.node_visits[..., None] > 0, tree.children_visits, ours.tree["visits"]))
+    assert_array_equal(
+        ours.tree["visits"], np.where(tree.node_visits[..., None] > 0, tree.children_visits, ours.tree["visits"])
+    )
     assert_array_equal(ours.tree["count"], tree.node_visits)
     assert_array_equal(ours.visits, summary.visit_counts)
     assert_allclose(ours.value, summary.value, atol=1e-5)
@@ -96,7 +98,9 @@ def test_puct(actions, simulations, options):
         **{name: getattr(options, name) for name in ("max_depth", "pb_c_init", "pb_c_base", "dirichlet_fraction")},
     )
     action_key, noise_key, _ = jax.random.split(jax.random.key(0), 3)
-    rng = Given(jax.random.gumbel(action_key, (23, actions)), jax.random.dirichlet(noise_key, jnp.full(actions, 0.3), (23,)))
+    rng = Given(
+        jax.random.gumbel(action_key, (23, actions)), jax.random.dirichlet(noise_key, jnp.full(actions, 0.3), (23,))
+    )
     ours = search(root, tables.expand, num_simulations=simulations, rng=rng, options=options)
     assert_same(ours, theirs)
     assert_array_equal(ours.action, theirs.action)

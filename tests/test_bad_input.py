@@ -144,12 +144,14 @@ def test_yaml_as_people_save_it(encoding):
 def test_a_mistake_in_a_config_script_is_one_line():
     Path("mine.py").write_text("from lzero_marl import make_configs\nmake_configs({'sead': 1})\n")
     done = subprocess.run([sys.executable, "mine.py"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (2, "lzero-marl: Unknown config key 'sead'. Did you mean 'seed'?\n")
+    assert (done.returncode, done.stderr) == (1, "lzero-marl: Unknown config key 'sead'. Did you mean 'seed'?\n")
 
 
 def test_help_and_config_errors_load_nothing_heavy():
     for words, heavy in [(["--help"], {"numpy", "torch"}), (["train", "lbf_mz", "env.tasks=Pong"], {"torch", "ding"})]:
-        code = f"import sys, lzero_marl.cli\ntry: lzero_marl.cli.main({words})\nfinally: print({heavy} & set(sys.modules))"
+        code = (
+            f"import sys, lzero_marl.cli\ntry: lzero_marl.cli.main({words})\nfinally: print({heavy} & set(sys.modules))"
+        )
         assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 

@@ -151,7 +151,9 @@ def test_efficientzero_sums_rewards_and_trusts_old_steps_less():
     fresh, values = targets_for(model, config, [0])
     assert_allclose(0.5 * fresh.phi[0, :, 0], [1, 2, 3])
     assert_allclose(3 * fresh.psi[0, 0], [1.875, 0], atol=1e-6)
-    assert_allclose(3 * targets_for(model, config, [0], train_iter=30)[0].psi[0, 0], [1.5, 0] + values[2] / 4, atol=1e-5)
+    assert_allclose(
+        3 * targets_for(model, config, [0], train_iter=30)[0].psi[0, 0], [1.5, 0] + values[2] / 4, atol=1e-5
+    )
 
 
 def test_a_search_bootstrap_weighs_actions_by_the_improved_policy():

@@ -36,14 +36,18 @@ def test_the_unmodified_serial_pipeline_trains_a_zoo_config(policy):
     serial_pipeline((main, create), seed=3, max_train_iter=16)
     best, latest = (checkpoint.load(Path(main.exp_name, f"ckpt/ckpt_{name}.pth.tar")) for name in ("best", "latest"))
     assert (latest.config.policy.type, latest.config.seed, latest.state["last_iter"]) == (policy, 3, 16)
-    assert not torch.equal(best.state["model"]["prediction.value.weight"], latest.state["model"]["prediction.value.weight"])
+    assert not torch.equal(
+        best.state["model"]["prediction.value.weight"], latest.state["model"]["prediction.value.weight"]
+    )
     assert len(eval_policy(main.exp_name, episodes=1)["tasks"]) == 3
     assert len(Agent.load(latest.path).act([[2, 2, 1, 0, 0, 1, 4, 4, 1]] * 2)) == 2
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_the_serial_pipeline_learns_in_subprocesses_and_refuses_a_misspelt_key():
-    main, create = make_configs(tiny.config(["tiny:delay:1"], env__manager__type="subprocess", env__collector_env_num=2))
+    main, create = make_configs(
+        tiny.config(["tiny:delay:1"], env__manager__type="subprocess", env__collector_env_num=2)
+    )
     try:
         serial_pipeline((main, create), seed=0, max_train_iter=300)
     finally:
@@ -74,7 +78,9 @@ def test_init_takes_the_weights_for_another_team_size(lbf_run):
     settings = {"env": {"tasks": ["Foraging-7x7-5p-1f-v3"], "eval_tasks": [], "n_evaluator_episode": 1}}
     settings |= {"policy.eval.final_episodes": 0, "policy.learn.learning_rate": 1e-9}
     train("lbf_sf_mz", out="run", init=f"{lbf_run}@10", max_train_iter=1, settings=settings)
-    old, new = (checkpoint.load(p).state for p in (lbf_run / "ckpt/iteration_10.pth.tar", Path("run/ckpt/ckpt_best.pth.tar")))
+    old, new = (
+        checkpoint.load(p).state for p in (lbf_run / "ckpt/iteration_10.pth.tar", Path("run/ckpt/ckpt_best.pth.tar"))
+    )
     torch.testing.assert_close(new["model"]["encoder.embed.weight"], old["model"]["encoder.embed.weight"])
     with pytest.raises(UserError, match="has the features"):
         train("lbf_mz", out="scalar", init=lbf_run)

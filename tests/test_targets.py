@@ -41,7 +41,13 @@ def test_value_prefix_and_magnitudes():
 
 @pytest.mark.parametrize(
     ("kind", "quarter", "end"),
-    [("constant", 16, 16), ("linear", 12.25, 1), ("cosine", 13.8033, 1), ("exponential", 8, 1), ("inverse", 16 / 4.75, 1)],
+    [
+        ("constant", 16, 16),
+        ("linear", 12.25, 1),
+        ("cosine", 13.8033, 1),
+        ("exponential", 8, 1),
+        ("inverse", 16 / 4.75, 1),
+    ],
 )
 def test_schedules(kind, quarter, end):
     assert_allclose([decayed(kind, 16, 1, step, 100) for step in (0, 25, 100, 900)], [16, quarter, end, end], rtol=1e-5)

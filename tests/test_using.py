@@ -56,7 +56,9 @@ def test_some_agents_and_masks(lbf_run):
 
 
 def test_an_agent_needs_no_di_engine(lbf_run):
-    code = f"import sys, lzero_marl; lzero_marl.Agent.load({str(lbf_run)!r}, {TASK!r}); assert 'ding' not in sys.modules"
+    code = (
+        f"import sys, lzero_marl; lzero_marl.Agent.load({str(lbf_run)!r}, {TASK!r}); assert 'ding' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from easydict import EasyDict
 
 from lzero_marl.config import Config
 from lzero_marl.ding_config import to_ding
 from lzero_marl.envs import running
-from lzero_marl.errors import UserError
 from lzero_marl.runtime import BaseEnvManager, compile_config, create_env_manager, get_vec_env_setting, quiet
 
 
@@ -29,21 +28,8 @@ def environments(cfg: EasyDict, use: Literal["collect", "eval"]) -> Iterator[Bas
         with quiet():
             running(manager)
         yield manager
-    except RuntimeError as error:
-        _raise_user_error(error)
-        raise
     finally:
         _close(manager)
-
-
-def _raise_user_error(error: RuntimeError) -> None:
-    """DI-engine wraps what an environment raises. A complaint about the input is a message again."""
-    trace = error.__traceback__
-    while trace is not None:
-        caught: Any = trace.tb_frame.f_locals.get("exceptions")
-        if isinstance(caught, list) and caught and isinstance(caught[-1], UserError):
-            raise caught[-1] from None
-        trace = trace.tb_next
 
 
 def _close(manager: BaseEnvManager) -> None:

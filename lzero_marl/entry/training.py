@@ -33,7 +33,12 @@ def train(
     `config` is a zoo name, a Python or YAML file, a dict, or `(main_config, create_config)`. `settings` changes keys,
     as in `{"policy.search.num_simulations": 16}`. Ctrl-C saves and raises KeyboardInterrupt.
     """
-    flags = {"seed": seed, "max_env_step": max_env_step, "max_train_iter": max_train_iter, "run.note": note}
+    flags: dict[str, Any] = {
+        "seed": seed,
+        "max_env_step": max_env_step,
+        "max_train_iter": max_train_iter,
+        "run.note": note,
+    }
     flags |= {"run.tags": tags, "run.init": None if init is None else os.fspath(init)}
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
     spec = spec_for(chosen)

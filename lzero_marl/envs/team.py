@@ -59,8 +59,6 @@ class TeamEnv(BaseEnv):
         observations, phi, terminated, truncated, extra = self._simulators[self._name].step(action)
         phi = np.array(phi, np.float64)
         reward = float(phi @ self._task.weights)
-        if not abs(reward) < 1e30:
-            raise UserError(f"A reward of {self._name} is NaN, infinite or beyond 1e30: {phi.tolist()}.")
         self._return += reward
         info = {**extra, "phi": phi, "terminated": bool(terminated)}
         if terminated or truncated:
@@ -78,6 +76,16 @@ class TeamEnv(BaseEnv):
     def _observation(self, observations: Any) -> dict[str, Any]:
         self._memory = remember(self._memory, self._task.flatten(observations), self._frames)
         return {"task": self._name, "agent_state": self._memory}
+
+
+def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict[int, BaseEnvTimestep]:
+    """Steps the manager. Rewards are checked here, since DI-engine buries what an environment raises."""
+    timesteps = manager.step(actions)
+    for timestep in timesteps.values():
+        if not abs(timestep.reward[0]) < 1e30:
+            phi = timestep.info["phi"].tolist()
+            raise UserError(f"A reward of {timestep.obs['task']} is NaN, infinite or beyond 1e30: {phi}.")
+    return timesteps
 
 
 def running(manager: BaseEnvManager) -> BaseEnvManager:

@@ -43,8 +43,8 @@ class TeamModel(nn.Module):
         for i, (head, new) in enumerate([(self.dynamics.reward, reward), (self.prediction.value, value)]):
             old = float(self.magnitudes[i])
             if new > old:
-                head.weight *= old / new
-                head.bias *= old / new
+                head.weight.mul_(old / new)
+                head.bias.mul_(old / new)
                 self.magnitudes[i] = new
 
     def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:

@@ -8,7 +8,7 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.model.team import Encoder, TeamModel
 from lzero_marl.policy.reanalyse import Targets
 
-PARTS = ("policy_loss", "value_loss", "reward_loss", "consistency_loss", "entropy")
+PARTS = ("policy_loss", "value_loss", "reward_loss", "consistency_loss", "behaviour_loss", "entropy")
 
 
 def unrolled_loss(
@@ -26,6 +26,7 @@ def unrolled_loss(
     # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
     log_prior = functional.log_softmax(logits + targets.illegal, 2)
     policy = -(log_prior * (targets.policy * weights)).sum()
+    behaviour = -(log_prior * (targets.behaviour * weights)).sum()
     entropy = -(log_prior * log_prior.exp() * (targets.policy.sum(2, keepdim=True) * weights)).sum()
     value = ((psi - targets.psi).square() * known).sum()
     reward = ((phi - targets.phi).square() * known[:, :-1]).sum()
@@ -34,8 +35,15 @@ def unrolled_loss(
         unrolled = latents[:, 1:]
         cosine = (unrolled * targets.latents).sum(2) / (torch.linalg.vector_norm(unrolled, dim=2) + 1e-8)
         consistency = ((targets.latents.square().sum(2) - cosine) * weights[:, 0]).sum()
-    parts, learn = torch.stack([policy, value, reward, consistency, entropy]), config.learn
+    parts, learn = torch.stack([policy, value, reward, consistency, behaviour, entropy]), config.learn
     shares = parts.new_tensor(
-        [learn.policy_weight, learn.value_weight, learn.reward_weight, config.consistency_weight, -learn.entropy_weight]
+        [
+            learn.policy_weight,
+            learn.value_weight,
+            learn.reward_weight,
+            config.consistency_weight,
+            learn.behaviour_weight,
+            -learn.entropy_weight,
+        ]
     )
     return parts @ shares, parts.detach(), psi[:, 0].detach()

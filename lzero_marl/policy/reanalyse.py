@@ -17,6 +17,7 @@ class Targets(NamedTuple):
     z: Tensor  # [B, D]
     actions: Tensor  # [B, K]
     policy: Tensor  # [B, K + 1, A]; zero past the end
+    behaviour: Tensor  # [B, K + 1, A] the action played, weighted by its advantage
     illegal: Tensor  # [B, K + 1, A] added to the logits: 0 where legal, else hugely negative
     psi: Tensor  # [B, K + 1, D], in units of the value scale
     phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
@@ -49,13 +50,17 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
 
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
+    expected = psi
     psi = successor_targets(
         window.phi[:, :T], psi, window.steps, window.terminated, config.discount, learn.td_lambda, horizon
     )
+    reward_scale, value_scale = planner.model.scales()
+    advantage = ((psi - expected)[:, : K + 1] * window.z[:, None]).sum(2) / value_scale
+    merit = np.exp(np.minimum(advantage / learn.behaviour_temperature, 3)) * played[:, : K + 1]
+    behaviour = np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * (merit / merit.mean())[..., None]
     phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
-    reward_scale, value_scale = planner.model.scales()
     arrays = (
         window.entities[:, 0],
         window.present[:, 0],
@@ -63,6 +68,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         # Past a termination any action leads to the absorbing state, which is worth nothing.
         np.where(played[:, :K], window.actions[:, :K], rng.integers(A, size=(B, K))),
         policy[:, : K + 1],
+        behaviour,
         ~window.legal[:, : K + 1] * np.float32(-1e9),
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.buffer import Segment
+from lzero_marl.envs import step_all
 from lzero_marl.fitting import observe
 from lzero_marl.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
 from lzero_marl.seeds import episode_seed
@@ -58,7 +59,7 @@ class TeamCollector(Worker, ISerialCollector):
                 z=np.array([self._pairs[episode.pair][1] for episode in episodes.values()]),
                 eps=np.array([1.0 if e.number < config.warmup_episodes else epsilon for e in episodes.values()]),
             )
-            for i, timestep in self._env.step({i: output[i]["action"] for i in episodes}).items():
+            for i, timestep in step_all(self._env, {i: output[i]["action"] for i in episodes}).items():
                 episode = episodes[i]
                 self._record(episode, output[i], timestep)
                 self._pair_steps[episode.pair] += 1

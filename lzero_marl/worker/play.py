@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lzero_marl.agent import choose_task_vector
+from lzero_marl.envs import step_all
 from lzero_marl.fitting import feature_weights, observe_teams, reward_weights
 from lzero_marl.model import Planner
 from lzero_marl.policy.team import Observations, act, random_actions
@@ -56,7 +57,7 @@ def play(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int,
             env.reset({i: {"task": task, "seed": live[i].seed, "frames": frames}})
         ready = env.ready_obs
         actions = team({i: ready[i] for i in live}, rng)
-        for i, timestep in env.step(actions).items():
+        for i, timestep in step_all(env, actions).items():
             live[i].actions.append(actions[i])
             live[i].phi[:] += timestep.info["phi"]
             if timestep.done:

@@ -32,7 +32,9 @@ def slow(layers, slots, actions=None):
 
 
 def dense(rng, source, target, inputs, outputs, **options):
-    return Linear(source, target, rng.normal(size=(outputs, inputs)) / inputs**0.5, rng.normal(size=outputs) / 3, **options)
+    return Linear(
+        source, target, rng.normal(size=(outputs, inputs)) / inputs**0.5, rng.normal(size=outputs) / 3, **options
+    )
 
 
 def encoder(rng, columns, width, heads):
@@ -72,7 +74,11 @@ def test_linear_layers_of_any_shape(instructions, seed):
 @pytest.mark.parametrize(("count", "rows", "width", "heads"), [(31, 5, 48, 3), (3, 70, 10, 2), (60, 1, 42, 2)])
 def test_attention_and_its_gradients(instructions, count, rows, width, heads):
     rng = np.random.default_rng(0)
-    layers, (x, present), upstream = encoder(rng, 6, width, heads), sets(rng, count, rows, 6), rng.normal(size=(count, 7))
+    layers, (x, present), upstream = (
+        encoder(rng, 6, width, heads),
+        sets(rng, count, rows, 6),
+        rng.normal(size=(count, 7)),
+    )
     for trainable in (False, True):
         network = Network({"in": 6}, layers, instructions=instructions, trainable=trainable)
         assert_allclose(network.run(x, ["out"], present)[0], slow_sets(layers, x, present), atol=1e-4)

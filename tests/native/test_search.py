@@ -21,7 +21,9 @@ def run(root, expand, simulations=16, tree=None, **options):
 
 
 def flat(actions, value=0.0):
-    return lambda state, _: Step(state, np.zeros((len(state), actions)), np.full(len(state), value), np.zeros(len(state)), 1)
+    return lambda state, _: Step(
+        state, np.zeros((len(state), actions)), np.full(len(state), value), np.zeros(len(state)), 1
+    )
 
 
 def root_of(logits, mask=None):
@@ -31,7 +33,9 @@ def root_of(logits, mask=None):
 @both
 def test_priors_are_a_softmax_over_legal_actions(algorithm):
     root = root_of([[9, 0, 9, np.log(3)]], [[0, 1, 0, 1]])
-    assert_allclose(run(root, flat(4), algorithm=algorithm, dirichlet_fraction=0).prior, [[0, 0.25, 0, 0.75]], atol=1e-6)
+    assert_allclose(
+        run(root, flat(4), algorithm=algorithm, dirichlet_fraction=0).prior, [[0, 0.25, 0, 0.75]], atol=1e-6
+    )
 
 
 @both
@@ -185,7 +189,9 @@ def test_a_step_of_the_wrong_shape_or_type_is_refused(field):
             run(tables.root(), expand)
 
 
-@pytest.mark.parametrize("options", [{"algorithm": "uct"}, {"max_depth": 0}, {"max_considered": 0}, {"temperature": -1}])
+@pytest.mark.parametrize(
+    "options", [{"algorithm": "uct"}, {"max_depth": 0}, {"max_considered": 0}, {"temperature": -1}]
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         run(root_of([[0.0]]), flat(1), **options)

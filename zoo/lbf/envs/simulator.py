@@ -10,10 +10,23 @@ from zoo.lbf.envs.task import SIGHT, ForagingTask
 TIME_LIMIT = 50
 
 
+class QuickForagingEnv(ForagingEnv):
+    """lbforaging's rules and observations. Its own way of building a full view takes longer than the rest of a step."""
+
+    def _make_gym_obs(self) -> tuple[np.ndarray, ...]:
+        if self.sight < max(self.field.shape):
+            return super()._make_gym_obs()
+        foods = [(row, column, self.field[row, column]) for row, column in zip(*self.field.nonzero(), strict=True)]
+        foods += [(-1, -1, 0)] * (self.max_num_food - len(foods))
+        players = [(*player.position, player.level) for player in self.players]
+        views = [[*foods, player, *players[:i], *players[i + 1 :]] for i, player in enumerate(players)]
+        return tuple(np.array(views, np.float32).reshape(len(players), -1))
+
+
 class ForagingSimulator(Simulator):
     def __init__(self, task: ForagingTask) -> None:
         self.task = task
-        self.env = ForagingEnv(  # the arguments of lbforaging's own v3 ids
+        self.env = QuickForagingEnv(  # the arguments of lbforaging's own v3 ids
             players=task.num_agents,
             min_player_level=1,
             max_player_level=2,
