@@ -104,7 +104,7 @@ def _run(argv: Sequence[str] | None) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(argv)
-    except (UserError, OSError) as error:
+    except (UserError, OSError, FloatingPointError) as error:
         print(f"lzero-marl: {error}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:

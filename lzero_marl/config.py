@@ -61,7 +61,7 @@ class LearnConfig:
     batch_size: int = key(128, "Windows in a batch.", low=1, high=65536)
     unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
-    td_lambda: float = key(1.0, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
+    td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
         "network", "Bootstrap from the target network, or from a reanalysing search of it."
     )
@@ -114,7 +114,7 @@ class EvalConfig:
 
 @dataclass(frozen=True)
 class BufferConfig:
-    capacity: int = key(200_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
+    capacity: int = key(60_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
     priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
     importance_exponent: float = key(0.4, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
     reward_fraction: float = key(0.25, "Share of a batch drawn from the steps before a reward.", low=0, high=1)

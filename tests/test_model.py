@@ -65,10 +65,10 @@ def test_fused_and_callback_planners_agree(policy, algorithm, aimed):
 def test_the_search_walks_the_model_that_training_unrolls(policy):
     model, config = shaken(policy)
     seen, z, _ = scene(model)
-    tree = plan(model, replace(config), max_considered=1, max_depth=3)[1].tree
-    nodes = [int(np.flatnonzero((tree["parent"][0] == 0) & (tree["count"][0] > 0))[0])]
-    for _ in range(2):
-        nodes.append(int(tree["child"][0, nodes[-1]].max()))
+    tree = plan(model, config, max_considered=1)[1].tree
+    parent = tree["parent"][0]
+    last = next(m for m in range(1, 31) if parent[m] > 0 and parent[parent[m]] > 0)
+    nodes = [parent[parent[last]], parent[last], last]
     entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
     actions = torch.tensor([tree["action"][0, nodes].tolist()])
     _, logits, _, phi = model.unroll(model.encode(entities, present, z), model.actions(entities, 5), actions)
@@ -143,7 +143,8 @@ def test_targets_at_the_end_of_an_episode():
     assert_allclose(ended.latents.norm(dim=2), [[1, 1, 0]], atol=1e-5)
     cut, values = targets_for(model, config, [2], terminated=False)
     assert_allclose(3 * cut.psi[0, 0], [1.5, 0] + values[4] / 4, atol=1e-5)
-    assert cut.known.tolist() == [[1, 1, 0, 0]]
+    assert cut.known.tolist() == [[1, 1, 1, 0]]
+    assert_allclose(3 * cut.psi[0, 2], values[4], atol=1e-5)
 
 
 def test_efficientzero_sums_rewards_and_trusts_old_steps_less():

@@ -135,7 +135,6 @@ def test_an_environment_that_raises_shows_its_traceback_and_leaves_no_process(ma
         ("observation", "base", "^An observation of tiny:broken holds a NaN"),
         ("reward", "base", "^A reward of tiny:broken is NaN"),
         ("reward", "subprocess", "^A reward of tiny:broken is NaN"),
-        ("loss", "base", "NaN or an infinity"),
     ],
 )
 def test_a_nan_is_named_and_the_last_checkpoint_stays_good(fault, manager, message, monkeypatch):

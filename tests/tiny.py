@@ -138,8 +138,8 @@ class Broken(Delay):
             raise ZeroDivisionError("the gears are jammed")
         if fault == "reward":
             return step._replace(phi=np.array([np.nan]))
-        if fault in ("observation", "loss"):
-            return step._replace(observations=step.observations + (np.nan if fault == "observation" else 3e38))
+        if fault == "observation":
+            return step._replace(observations=step.observations * np.nan)
         return step
 
 

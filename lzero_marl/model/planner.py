@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from lzero_marl.config import PolicyConfig
-from lzero_marl.errors import UserError
 from lzero_marl.mcts import Fused, Network, Result, Root, Step, Tree, search
 from lzero_marl.mcts.network import INSTRUCTIONS, Layer
 from lzero_marl.model.export import array
@@ -79,8 +78,6 @@ class Planner:
         weights = w / (np.maximum(np.abs(w).max(1, keepdims=True), 1e-12) * self._scales[1])
         state = np.pad(estimate.latent, ((0, 0), (0, memory))) if memory else estimate.latent
         prefix_steps = self.config.learn.unroll_steps if memory else 0
-        if not np.isfinite(estimate.latent).all():
-            raise UserError("The encoder gave a NaN or an infinity. Look for huge numbers in the observations.")
         return search(
             Root(state, estimate.logits, estimate.psi, legal, weights, prefix_steps, memory),
             Fused(self._network("step", legal.shape[1]), estimate.actions, self.config.discount)

@@ -29,7 +29,7 @@ def unrolled_loss(
     behaviour = -(log_prior * (targets.behaviour * weights)).sum()
     entropy = -(log_prior * log_prior.exp() * (targets.policy.sum(2, keepdim=True) * weights)).sum()
     value = ((psi - targets.psi).square() * known).sum()
-    reward = ((phi - targets.phi).square() * known[:, :-1]).sum()
+    reward = ((phi - targets.phi).square() * known[:, 1:]).sum()
     consistency = torch.zeros_like(value)
     if config.consistency_weight:
         unrolled = latents[:, 1:]

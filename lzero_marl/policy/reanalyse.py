@@ -22,7 +22,7 @@ class Targets(NamedTuple):
     psi: Tensor  # [B, K + 1, D], in units of the value scale
     phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
     latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation
-    known: Tensor  # [B, K + 1] 1 where psi and the step's phi have a target: not past a time-out
+    known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
 
 
@@ -57,7 +57,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     reward_scale, value_scale = planner.model.scales()
     advantage = ((psi - expected)[:, : K + 1] * window.z[:, None]).sum(2) / value_scale
     merit = np.exp(np.minimum(advantage / learn.behaviour_temperature, 3)) * played[:, : K + 1]
-    behaviour = np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * (merit / merit.mean())[..., None]
+    behaviour = np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * (merit / (merit * batch.weights[:, None]).mean())[..., None]
     phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
@@ -73,7 +73,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),
         latents * (seen[:, 1 : K + 1] / lengths)[..., None],
-        (played | window.terminated[:, None])[:, : K + 1].astype(np.float32),
+        (seen | window.terminated[:, None])[:, : K + 1].astype(np.float32),
         batch.weights,
     )
     return Targets(*(torch.from_numpy(np.ascontiguousarray(array)).to(planner.model.device) for array in arrays))
