@@ -25,11 +25,12 @@ class Problem:
         def normal(*shape: int, scale: float = 1.0) -> np.ndarray:
             return (scale * rng.normal(size=shape)).astype(np.float32)
 
-        self.state, self.logits, self.value = normal(roots, LATENT), normal(roots, actions), normal(roots)
-        self.outputs = normal(simulations, roots, actions), normal(simulations, roots), normal(simulations, roots)
+        # Drawn first, so that every number of roots gets the same network, and trees as deep.
         shapes = {"first": (LATENT + actions, LATENT), "second": (LATENT, LATENT), "hidden": (LATENT, LATENT)}
         shapes |= {"reward": (LATENT, 1), "value": (LATENT, 1), "logits": (LATENT, actions)}
         self.layers = {n: (normal(i, o, scale=(2 / i) ** 0.5), normal(o, scale=0.1)) for n, (i, o) in shapes.items()}
+        self.state, self.logits, self.value = normal(roots, LATENT), normal(roots, actions), normal(roots)
+        self.outputs = normal(simulations, roots, actions), normal(simulations, roots), normal(simulations, roots)
 
     def check_same_network(self, steps: dict[str, Any]) -> None:
         """`steps` has each library's logits, value and reward after action 1."""

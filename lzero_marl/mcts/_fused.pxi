@@ -49,6 +49,7 @@ cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t f
         for r in range(block.rows):
             b = first + r
             state = states + (f.leaves[b].parent * block.rows + r) * size
+            fetch_ahead(f, b, m, False)
             memcpy(row_of(block, job.state, r), state, S * 4)
             if H and prefix_restarts(f, b):
                 memset(row_of(block, job.memory, r), 0, H * 4)

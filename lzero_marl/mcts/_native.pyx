@@ -95,6 +95,8 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
         with nogil:
             memcpy(states + m * B * size, after, B * size)
             for b in range(B):
+                if b + 2 < B:
+                    fetch_ahead(f, b + 2, m, True)
                 fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
                                      discounts[b] if discounts else discount)
     if fine:
@@ -116,7 +118,7 @@ def run_search(tree, root, model, options, gumbel, plan, halving, explore, actio
     f.min_range = max(options.min_q_range, 1e-20)
     f.value_scale, f.visit_offset = options.value_scale, options.visit_offset
     nodes, vectors, logits = tree.nodes, tree.vectors, tree.logits
-    scratch, leaves = empty((f.B, f.P), FLOAT), empty((f.B, 3), np.int32)
+    scratch, leaves = empty((f.B, f.P), FLOAT), empty((f.B, sizeof(Leaf)), np.uint8)
     if nodes.nbytes != f.B * f.M * f.stride:
         raise ValueError("The tree's nodes do not fit its shape.")
     f.nodes = <char*>data_of(nodes)

@@ -2,7 +2,7 @@
 # Axes: B roots, M nodes, A actions (padded to P), D features.
 
 cdef extern from "select.h" nogil:
-    enum: UNEXPANDED
+    void prefetch "__builtin_prefetch"(const void* address)
     float softmax(const float* x, float* out, int n)
     int open_node(float* edges, float* logit, const float* given, int count, int n)
     int select_likeliest(const float* edges, int n)
@@ -28,6 +28,7 @@ cdef struct Leaf:
     int32_t parent
     int32_t action
     int32_t depth
+    int32_t path[13]  # the first nodes below the root on the way there
 
 cdef struct Forest:
     Py_ssize_t B, M, A, P, D, stride
@@ -87,14 +88,36 @@ cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
     # A node's choice changes only when a backup passes through it, so the backup makes it and this only follows.
     cdef int32_t m = 0, depth = 0, child
     cdef Node* node = node_at(f, b, 0)
+    cdef Leaf* leaf = f.leaves + b
     while True:
         child = children_of(f, node)[node.choice]
         if child < 0 or depth + 1 >= f.max_depth:
             break
         m = child
         node = node_at(f, b, m)
+        if depth < 13:
+            leaf.path[depth] = m
         depth += 1
-    f.leaves[b] = Leaf(m, node.choice, depth)
+    leaf.parent, leaf.action, leaf.depth = m, node.choice, depth
+
+
+cdef inline void fetch_node(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(0, f.stride + 32, 64):
+        prefetch(<char*>node_at(f, b, m) + min(line, f.stride - 1))
+
+
+cdef inline void fetch_ahead(const Forest* f, Py_ssize_t b, Py_ssize_t m, bint path) noexcept nogil:
+    """Asks the cache for what adding node m to root b will touch. Many trees together are larger than it is."""
+    cdef int depth
+    fetch_node(f, b, m)
+    prefetch(vectors_at(f, b, m))
+    if f.is_gumbel:
+        prefetch(logits_at(f, b, m))
+    if path:
+        fetch_node(f, b, 0)
+        for depth in range(min(f.leaves[b].depth, 13)):
+            fetch_node(f, b, f.leaves[b].path[depth])
 
 
 cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float* psi) noexcept nogil:
@@ -118,7 +141,7 @@ cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float*
 cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
                       const float* psi, float discount) noexcept nogil:
     """Adds node m at root b's leaf, backs its value up and finds the next leaf. False if a number is not finite."""
-    cdef Leaf leaf = f.leaves[b]
+    cdef const Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
     cdef Node* node = node_at(f, b, m)
     cdef int32_t known = children_of(f, parent)[leaf.action]
