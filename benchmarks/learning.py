@@ -73,7 +73,9 @@ def score(folder: Path, episodes: int) -> dict[tuple[str, str], float]:
 
     cases = [(task, "trained", None) for task in config.env.tasks]
     cases += [(task, "unseen", None) for task in config.env.eval_tasks]
-    cases += [(new.task, "new reward", new.reward) for new in config.env.eval_rewards if config.policy.successor_features]
+    cases += [
+        (new.task, "new reward", new.reward) for new in config.env.eval_rewards if config.policy.successor_features
+    ]
     for task, kind, reward in cases:
         signs = reward and (int(np.sign(reward["west"])), int(np.sign(reward["east"])))
         teams = {"search": team(task, reward=reward), "no search": team(task, reward=reward, simulations=0)}
@@ -111,7 +113,9 @@ def main() -> None:
             rows.setdefault(row, {name: row})[column] = f"{np.mean(values):.3f}{each}"
         print(tabulate(rows.values(), "keys", "github", disable_numparse=True))
         for folder in folders:
-            cost = ", ".join(f"{value:.3g} {unit}" for unit, value in json.loads((folder / "cost.json").read_text()).items())
+            cost = ", ".join(
+                f"{value:.3g} {unit}" for unit, value in json.loads((folder / "cost.json").read_text()).items()
+            )
             print(f"{folder.name}: {cost}; steps to a return of 0.95 in training: {first_reach(folder, 0.95)}")
 
 

@@ -43,7 +43,10 @@ def seconds(calls: dict[str, Timed], budget: float) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for call in calls.values():  # compiles, and fills caches
         call()
-    for _ in range(5):
+    began = time.perf_counter()
+    for turn in range(5):
+        if turn >= 3 and time.perf_counter() - began > 10:  # the peers take seconds a call at 2,048 roots
+            break
         for name, call in calls.items():
             use_cores(2 if name.endswith("2_threads") else 1)
             start, count = time.perf_counter(), 0

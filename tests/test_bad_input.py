@@ -161,5 +161,7 @@ def test_lightzeros_zoo_is_named_when_it_hides_ours():
         Path(package, "__init__.py").touch()
     # An editable install finds `zoo.lbf` regardless, so its finder is taken away, as in a wheel's install.
     code = "import sys, lzero_marl.cli; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in str(f)]"
-    done = subprocess.run([sys.executable, "-c", f"{code}; lzero_marl.cli.main(['list'])"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}; lzero_marl.cli.main(['list'])"], capture_output=True, text=True
+    )
     assert done.returncode == 2 and "LightZero's `zoo` package" in done.stderr

@@ -57,7 +57,10 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     reward_scale, value_scale = planner.model.scales()
     advantage = ((psi - expected)[:, : K + 1] * window.z[:, None]).sum(2) / value_scale
     merit = np.exp(np.minimum(advantage / learn.behaviour_temperature, 3)) * played[:, : K + 1]
-    behaviour = np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * (merit / (merit * batch.weights[:, None]).mean())[..., None]
+    behaviour = (
+        np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]]
+        * (merit / (merit * batch.weights[:, None]).mean())[..., None]
+    )
     phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)

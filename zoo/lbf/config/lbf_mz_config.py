@@ -5,9 +5,9 @@ from lzero_marl import make_configs, train_script
 main_config, create_config = make_configs(
     {
         "exp_name": "runs/lbf_mz",
-        "max_env_step": 80_000,
+        "max_env_step": 48_000,
         "env": {"tasks": ["Foraging-8x8-2p-2f-coop-v3"]},
-        "policy": {"type": "ma_muzero"},
+        "policy": {"type": "ma_muzero", "eval": {"eval_freq": 250}},
     }
 )
 
