@@ -13,7 +13,7 @@ from lzero_marl.config import Config, parse
 from lzero_marl.config_files import merged
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import observe, reward_weights
-from lzero_marl.model import Planner
+from lzero_marl.model import Actor, actor_for
 from lzero_marl.observation import remember
 from lzero_marl.runs import find_checkpoint
 from lzero_marl.seeds import episode_seed, stream
@@ -22,14 +22,14 @@ from lzero_marl.tasks import Task, find_task
 SELECTION_EPISODES = 32
 
 
-def load_planner(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Planner, Config]:
+def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Actor, Config]:
     """A run's model, on the CPU unless the settings ask for the GPU, and its config with the settings applied."""
     saved = checkpoint.load(find_checkpoint(run))
     config = parse(merged(merged(asdict(saved.config), {"policy.cuda": False}), settings))
-    return Planner(saved.model(config.policy), config.policy, config.run.threads), config
+    return actor_for(saved.model(config.policy), config.policy, config.run.threads), config
 
 
-def choose_task_vector(planner: Planner, task: Task, w: np.ndarray) -> np.ndarray:
+def choose_task_vector(planner: Actor, task: Task, w: np.ndarray) -> np.ndarray:
     """The trained z to follow under the reward w: the one that points the same way, or else the best by psi . w.
 
     The mean is over fixed starting states, so teammates that are loaded apart choose the same z.
@@ -42,17 +42,14 @@ def choose_task_vector(planner: Planner, task: Task, w: np.ndarray) -> np.ndarra
     with closing(task.simulator()) as simulator:
         starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
     seen = observe(task, remember(None, np.concatenate(starts), spec.frames))
-    psi = [
-        planner.estimate(seen.entities, seen.present, np.tile(z, (len(seen.legal), 1)), task.num_actions).psi.mean(0)
-        for z in trained
-    ]
+    psi = [planner.values(seen, np.tile(z, (len(seen.legal), 1))).mean(0) for z in trained]
     return trained[np.argmax(np.array(psi) @ w)]
 
 
 class Agent:
     """A trained team, or any part of one. Each member plans from its own observation alone."""
 
-    def __init__(self, planner: Planner, task: Task, reward: Mapping[str, float] | None = None) -> None:
+    def __init__(self, planner: Actor, task: Task, reward: Mapping[str, float] | None = None) -> None:
         self._planner, self._task = planner, task
         self._w = reward_weights(planner.model.spec, task, reward)
         self._z = choose_task_vector(planner, task, self._w)
@@ -74,7 +71,7 @@ class Agent:
         `reward` weighs the task's features anew, and `settings` changes config keys such as "policy.eval.temperature".
         """
         chosen = {} if simulations is None else {"policy.search.num_simulations": simulations}
-        planner, config = load_planner(run, merged(settings or {}, chosen))
+        planner, config = load_actor(run, merged(settings or {}, chosen))
         if task is None and len(set(config.env.tasks)) > 1:
             raise UserError(f"Say which task to play, with task=. This run trained on {', '.join(config.env.tasks)}.")
         return cls(planner, find_task(task or config.env.tasks[0]), reward)

@@ -25,6 +25,13 @@ def zoo_configs() -> dict[str, Path]:
     }
 
 
+def names_config(source: Source) -> bool:
+    """Whether this is a config, where a run could stand too."""
+    if not isinstance(source, str | os.PathLike):
+        return True
+    return Path(source).suffix.lower() in (".py", ".yaml", ".yml") or os.fspath(source) in zoo_configs()
+
+
 def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
     if isinstance(source, tuple | list) and len(source) == 2:
         values = from_ding(*source)

@@ -12,7 +12,8 @@ import torch
 from lzero_marl import config as configs
 from lzero_marl.errors import UserError
 from lzero_marl.files import replacing
-from lzero_marl.model import TeamModel
+from lzero_marl.fitting import check_same_inputs
+from lzero_marl.model import Backbone, model_for
 from lzero_marl.observation import Spec
 from lzero_marl.schema import build
 
@@ -25,18 +26,17 @@ class Checkpoint(NamedTuple):
     spec: Spec
     state: dict[str, Any]
 
-    def model(self, policy: configs.PolicyConfig, spec: Spec | None = None) -> TeamModel:
+    def model(self, policy: configs.PolicyConfig, spec: Spec | None = None, seed: int = 0) -> Backbone:
         """The saved weights, in a model built for `policy` and for the saved spec or that of a new run."""
         spec = spec or self.spec
-        for name in ("family", "features", "frames"):
-            if getattr(spec, name) != getattr(self.spec, name):
-                raise UserError(
-                    f"The model in {self.path} has the {name} {getattr(self.spec, name)!r}, "
-                    f"but this run needs {getattr(spec, name)!r}."
-                )
+        check_same_inputs(self.spec, spec, f"The model in {self.path}")
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
-            model = TeamModel(spec, policy)
-        saved, wanted = self.state["model"], model.state_dict()
+            torch.manual_seed(seed)
+            model = model_for(spec, policy)
+        wanted = model.state_dict()
+        saved = self.state["model"] | {name: w for name, w in wanted.items() if name == "features.w"}  # from the spec
+        if self.config.stage == "pretrain":  # only the features have been trained, and any policy can take them
+            saved = wanted | {name: w for name, w in saved.items() if name.startswith("features.")}
         for name in sorted(saved.keys() | wanted.keys()):
             shapes = [tuple(side[name].shape) if name in side else "absent" for side in (saved, wanted)]
             if shapes[0] != shapes[1]:
@@ -95,7 +95,9 @@ def load(path: Path) -> Checkpoint:
         config, spec = configs.parse(state["config"]), build(Spec, state["spec"], "spec.", configs.Config)
     except (UserError, TypeError) as error:
         raise UserError(f"{path} is damaged, or comes from a newer lzero-marl: {error}") from None
-    if {len(z) for z in spec.task_vectors} != {len(spec.features) or 1}:
+    if not spec.task_vectors or {len(z) for z in [*spec.task_vectors, *spec.task_weights.values()]} != {
+        len(spec.features) or 1
+    }:
         raise UserError(f"{path} is damaged: its task vectors do not match its features.")
     return Checkpoint(path, config, spec, state)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -26,6 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--seed", type=int, metavar="N")
     train.add_argument("--out", metavar="DIR", help="the run folder; the same run in it resumes")
     train.add_argument("--init", metavar="RUN", help="start from this run's weights")
+    train.add_argument("--stages", metavar="NAME,...", help="the transfer stages to run")
     train.add_argument("--max-env-step", type=int, metavar="N", help="budget in team steps")
     train.add_argument("--max-train-iter", type=int, metavar="N", help="budget in updates")
     train.add_argument("--note", metavar="TEXT", help="kept with the run")
@@ -41,6 +43,31 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
     evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
+
+    collect = commands.add_parser("collect", help="record a dataset, or finish recording it")
+    collect.add_argument("source", metavar="RUN|CONFIG|random", help="a config is trained on the task first")
+    collect.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
+    collect.add_argument("--task", required=True, metavar="ID")
+    qualities = "random, medium, expert, medium-replay, expert-replay or medium-expert"
+    collect.add_argument("--quality", required=True, metavar="NAME", help=qualities)
+    collect.add_argument("--episodes", required=True, type=int, metavar="N")
+    collect.add_argument("--out", required=True, metavar="ROOT", help="the folder of datasets")
+    collect.add_argument("--until", type=float, metavar="SCORE", help="train to this win rate, or else return")
+    collect.add_argument("--max-env-step", type=int, metavar="N", help="the step cap on that training")
+    collect.add_argument("--seed", type=int, metavar="N")
+
+    adapt = commands.add_parser("adapt", help="fit only w to a few episodes of a task")
+    adapt.add_argument("run", metavar="RUN")
+    adapt.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
+    adapt.add_argument("--task", required=True, metavar="ID", help="ID@NAME=W@... pays another reward")
+    adapt.add_argument("--data", metavar="PATH", help="recorded episodes")
+    adapt.add_argument("--episodes", type=int, metavar="N", help="how many to play, or to take of the data")
+    adapt.add_argument("--out", required=True, metavar="DIR")
+    adapt.add_argument("--seed", type=int, metavar="N")
+
+    info = commands.add_parser("data", help="look at a dataset").add_subparsers(required=True).add_parser("info")
+    info.add_argument("path", metavar="PATH", help="an .h5 file, or a task's folder")
+    info.add_argument("--json", action="store_true", help="print only JSON")
     return parser
 
 
@@ -65,7 +92,7 @@ def _list() -> None:
     print("Configs:")
     for name, path in zoo_configs().items():
         summary = (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
-        print(f"  {name:<12} {summary}")
+        print(f"  {name:<22} {summary}")
     print(f"Policies:\n  {', '.join(get_args(PolicyType))}\nTasks:")
     for family in families():
         print(f"  {family.example}")
@@ -76,22 +103,29 @@ def _run(argv: Sequence[str] | None) -> None:
     parsed, rest = parser.parse_known_args(argv)
     arguments = {name: value for name, value in vars(parsed).items() if value is not None}
     command = arguments.pop("command")
-    if unknown := [word for word in rest if word.startswith("-") or command == "list"]:
+    if unknown := [word for word in rest if word.startswith("-") or command in ("list", "data")]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if command == "list":
         return _list()
 
     from lzero_marl.config_files import parse_settings
-    from lzero_marl.entry import eval_policy, train
+    from lzero_marl.entry import adapt, collect, data_info, eval_policy, train
+
+    if command == "data":
+        info = data_info(arguments["path"])
+        return print(json.dumps(info) if arguments["json"] else "\n".join(f"{k}: {v:.10g}" for k, v in info.items()))
 
     # Settings may stand anywhere, also after a flag that takes several words.
     words = arguments["settings"] + rest
     for name in {"tags", "tasks"} & arguments.keys():
-        settings = [word for word in arguments[name][1:] if "=" in word]
+        settings = [word for word in arguments[name][1:] if re.match(r"[\w.]+=", word)]
         words, arguments[name] = words + settings, [word for word in arguments[name] if word not in settings]
     arguments["settings"] = parse_settings(words)
-    if command == "train":
-        return print(f"\nThe run is in {train(**arguments)}")
+    if command == "collect":
+        collect(**arguments)
+        return None
+    if command in ("train", "adapt"):
+        return print(f"\nThe run is in {train(**arguments) if command == 'train' else adapt(**arguments)}")
     as_json = arguments.pop("json")
     result = eval_policy(**arguments)
     if as_json:

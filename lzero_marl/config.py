@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from lzero_marl.errors import UserError
 from lzero_marl.schema import build, key
 
-PolicyType = Literal["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero"]
+PolicyType = Literal["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero", "ma_q", "sf_q", "ma_bc"]
+Stage = Literal["collect", "pretrain", "offline", "zero_shot", "adapt", "online"]
+Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay", "medium-expert"]
+Part = Literal["features", "encoder", "actions", "dynamics", "prediction", "mixer"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,31 @@ class BufferConfig:
 
 
 @dataclass(frozen=True)
+class FeatureConfig:
+    count: int = key(4, "How many features the pretrain stage learns.", low=1, high=256)
+    mixer: Literal["attention", "sum"] = key("attention", "How the agents' phi become the team's.")
+    w_low: float = key(0.1, "Least weight in a learned w. Left free, w shrinks to zero or cancels in signs.")
+    w_high: float = key(1.0, "Greatest weight in a learned w.")
+    inverse_weight: float = key(0.1, "Weight of the inverse dynamics loss.", low=0)
+    reward_weight: float = key(10.0, "Weight of the loss on phi . w against the reward.", low=0)
+    sparsity_weight: float = key(0.02, "Weight of phi's size, which silences what no reward needs.", low=0)
+
+
+@dataclass(frozen=True)
+class QConfig:
+    mixer: Literal["none", "vdn", "qmix", "qplex"] = key(
+        "qmix", "Independent Q, a sum, monotonic attention (QMIX for any team size), or QPLEX."
+    )
+    steps: int = key(3, "Steps that a target sums before it bootstraps.", low=1, high=100)
+    temperature: float = key(
+        0.02, "Q over this, in units of the largest return, gives the logits for CQL, cloning and acting.", above=0
+    )
+    cql_weight: float = key(0.0, "Weight of the CQL term; with `cql_target`, where it starts.", low=0)
+    cql_target: float | None = key(None, "Lagrangian CQL: the weight moves so as to hold the term at this.", low=0)
+    cloning_iters: int = key(0, "Updates at the start that only clone the data's actions.", low=0)
+
+
+@dataclass(frozen=True)
 class OtherConfig:
     replay_buffer: BufferConfig = field(default_factory=BufferConfig)
 
@@ -142,7 +171,13 @@ class PolicyConfig:
     learn: LearnConfig = field(default_factory=LearnConfig)
     collect: CollectConfig = field(default_factory=CollectConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
+    features: FeatureConfig = field(default_factory=FeatureConfig)
+    q: QConfig = field(default_factory=QConfig)
     other: OtherConfig = field(default_factory=OtherConfig)
+
+    @property
+    def plans(self) -> bool:
+        return self.type.endswith("zero")
 
     @property
     def successor_features(self) -> bool:
@@ -175,6 +210,9 @@ class NewReward:
 class EnvConfig:
     tasks: list[str] = key(list, "Ids of the tasks trained on.")
     eval_tasks: list[str] = key(list, "Ids of further tasks that are only evaluated.")
+    judged_tasks: list[str] = key(
+        list, "If given, only these of `tasks` are evaluated, and the rest just help training."
+    )
     eval_rewards: list[NewReward] = key(
         list, "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. Scalar policies skip them."
     )
@@ -183,8 +221,11 @@ class EnvConfig:
     )
     collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
-    n_evaluator_episode: int = key(32, "Episodes per task in each evaluation during training.", low=1)
+    n_evaluator_episode: int = key(
+        32, "Episodes per task in each evaluation during training. 0 turns all evaluation off.", low=0
+    )
     stop_value: float | None = key(None, "Stop once the mean return on `tasks` reaches this.")
+    stop_on: Literal["return", "win_rate"] = key("return", "With `win_rate`, tasks that have one stop on that instead.")
     manager: ManagerConfig = field(default_factory=ManagerConfig)
 
 
@@ -194,9 +235,64 @@ class RunConfig:
     log_iters: int = key(100, "Updates between rows of losses.", low=1)
     save_seconds: float = key(30.0, "Seconds between writes of `ckpt_latest.pth.tar`.", low=0)
     checkpoint_iters: int | None = key(None, "Updates between `iteration_N.pth.tar` files; null keeps none.", low=1)
+    keep_episodes: bool = key(False, "Keep the judged task's training episodes in the checkpoint, for replay sets.")
     init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
     note: str = key("", "Free text kept with the run (`--note`).")
     tags: list[str] = key(list, "Labels kept with the run (`--tag`).")
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    root: str = key("data", "The folder of datasets.")
+    quality: str | dict[str, str] = key("expert", "One quality, or a map from task to quality.")
+    max_episodes: int | None = key(None, "Most episodes used per task, spread evenly; null is all.", low=1)
+    episodes: int = key(1000, "The collect stage: episodes recorded per task.", low=1)
+    policy: PolicyType = key("ma_efficientzero", "The collect stage: the algorithm that is trained and recorded.")
+    medium_score: float = key(0.5, "Collecting: the win rate, or else return, of a medium policy (`--until`).")
+    expert_score: float = key(0.98, "Collecting: that of an expert.")
+    max_env_step: int = key(200_000, "Collecting: the step cap on that training.", low=1)
+    check_iters: int = key(32, "Collecting: updates between checks of the score.", low=1)
+    check_episodes: int = key(64, "Collecting: episodes in each check.", low=1)
+
+
+@dataclass(frozen=True)
+class PretrainConfig:
+    max_train_iter: int = key(1500, "Budget in updates.", low=1)
+    batch_size: int = key(64, "Team steps in a batch.", low=1, high=65536)
+    learning_rate: float = key(1e-3, "AdamW's rate at the start. Above 1e-3 the loss can spike late.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls.")
+    lr_decay_iters: int = key(1500, "Updates over which it falls.", low=1)
+
+
+@dataclass(frozen=True)
+class OfflineConfig:
+    max_train_iter: int = key(4000, "Budget in updates.", low=1)
+    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls.")
+    lr_decay_iters: int = key(4000, "Updates over which it falls.", low=1)
+    bootstrap: Literal["network", "search"] = key(
+        "network", "What reanalysed psi targets bootstrap from. A search overrates actions that the data lacks."
+    )
+    policy_weight: float = key(0.3, "Weight of the search's policy target, which the data cannot correct.", low=0)
+    behaviour_weight: float = key(1.0, "Weight of the advantage-weighted term that keeps it near the data.", low=0)
+    entropy_weight: float = key(0.05, "Bonus for the prior's entropy.", low=0)
+
+
+@dataclass(frozen=True)
+class AdaptConfig:
+    tasks: list[str] = key(list, "The tasks to adapt to; empty is `online.tasks`, or else `env.eval_tasks`.")
+    episodes: int = key(20, "Episodes played per task.", low=1)
+    ridge: float = key(1e-3, "Pull of w towards the trained mean, as a share of the features' energy.", above=0)
+
+
+@dataclass(frozen=True)
+class OnlineConfig:
+    tasks: list[str] = key(list, "The tasks to fine-tune on; empty is `env.tasks`. The budget is `max_env_step`.")
+    learning_rate: float = key(3e-4, "AdamW's rate.", above=0, high=1)
+    epsilon: float = key(0.01, "Chance of a random action. A high one destroys the offline policy.", low=0, high=1)
+    freeze: list[Part] = key(lambda: ["features"], "Parts of the model that stay as they are.")
+    anneal_iters: int = key(500, "Updates over which the weight of reward - phi . w rises from 0 to 1.", low=1)
+    eval_freq: int = key(200, "Updates between evaluations.", low=1)
 
 
 @dataclass(frozen=True)
@@ -204,10 +300,25 @@ class Config:
     exp_name: str = key("runs/experiment", "Without `--out`, the run folder is this plus `_seedN`.")
     seed: int = key(0, "Seeds the weights, the episodes and the search.", low=0, high=2**32 - 1)
     max_env_step: int = key(100_000, "Budget in team steps; the last collection may pass it.", low=1)
-    max_train_iter: int | None = key(None, "Budget in updates; null is no limit.", low=1)
+    max_train_iter: int | None = key(None, "Budget in updates, and a cap on each stage; null is no limit.", low=1)
+    stages: list[Stage] = key(list, "The transfer stages to run (`--stages`); empty is plain online training.")
     env: EnvConfig = field(default_factory=EnvConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
     run: RunConfig = field(default_factory=RunConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    pretrain: PretrainConfig = field(default_factory=PretrainConfig)
+    offline: OfflineConfig = field(default_factory=OfflineConfig)
+    adapt: AdaptConfig = field(default_factory=AdaptConfig)
+    online: OnlineConfig = field(default_factory=OnlineConfig)
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage, in the config of one."""
+        return self.stages[0] if len(self.stages) == 1 else None
+
+    @property
+    def from_data(self) -> bool:
+        return self.stage in ("pretrain", "offline")
 
 
 def parse(values: Mapping[str, Any]) -> Config:
@@ -216,6 +327,10 @@ def parse(values: Mapping[str, Any]) -> Config:
     model, learn = config.policy.model, config.policy.learn
     if not config.env.tasks:
         raise UserError("env.tasks is empty: name at least one task to train on.")
+    if not set(config.env.judged_tasks) <= set(config.env.tasks):
+        raise UserError("env.judged_tasks must be among env.tasks.")
+    if config.run.keep_episodes and len(set(config.env.judged_tasks or config.env.tasks)) > 1:
+        raise UserError("run.keep_episodes needs a single task, or a single one in env.judged_tasks.")
     if model.width % model.heads:
         raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
     if learn.td_steps <= learn.unroll_steps:
@@ -227,4 +342,8 @@ def parse(values: Mapping[str, Any]) -> Config:
             f"policy.other.replay_buffer.capacity ({config.policy.other.replay_buffer.capacity}) must be above "
             f"policy.collect.segment_steps ({config.policy.collect.segment_steps})."
         )
+    if config.policy.features.w_low >= config.policy.features.w_high:
+        raise UserError("policy.features.w_low must be below policy.features.w_high.")
+    if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:
+        raise UserError("policy.q.cql_target needs a policy.q.cql_weight above 0 to start from.")
     return config

@@ -12,8 +12,8 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path to write, with the same suffix, which then takes the place of `path`."""
-    partial = path.with_name(PARTIAL + path.name)
+    """A temporary path to write, which then takes the place of `path`."""
+    partial = path.with_name(f"{PARTIAL}{path.name}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -25,3 +25,9 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def remove_partials(folder: Path) -> None:
+    """Removes what a killed process left half written."""
+    for leftover in folder.rglob(PARTIAL + "*"):
+        leftover.unlink()

@@ -1,17 +1,18 @@
 """How tasks and rewards map onto a model's inputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lzero_marl.config import Config
-from lzero_marl.errors import UserError, suggest
+from lzero_marl.errors import UserError
 from lzero_marl.observation import Observation, Spec
-from lzero_marl.tasks import Task, find_task
+from lzero_marl.tasks import Task, feature_weights, find_task
 
 
-def spec_for(config: Config) -> Spec:
-    """The spec of a run's model. Checks every task and reward that the config names."""
+def spec_for(config: Config, source: Spec | None = None) -> Spec:
+    """The spec of a run's model, which may start from another's. Checks every task and reward that the config names."""
     env, policy = config.env, config.policy
     tasks = [find_task(name) for name in env.tasks]
     first, frames = tasks[0], env.frames or (4 if any(task.partly_observed for task in tasks) else 1)
@@ -24,11 +25,51 @@ def spec_for(config: Config) -> Spec:
         features=list(first.features) if policy.successor_features else [],
         task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
     )
+    if config.stage == "pretrain":
+        spec = _with_learned_features(spec, config, source)
+    elif source and source.learned and policy.successor_features:
+        spec = replace(spec, features=source.features, learned=True)
+        known = {task.name: reward_weights(source, task, None).tolist() for task in tasks}
+        spec = replace(spec, task_vectors=list(known.values()), task_weights=source.task_weights | known)
+    elif spec.features:
+        spec = replace(spec, task_weights=source.task_weights if source else {})
+        own = [reward_weights(spec, task, None).tolist() for task in tasks]
+        # Data follows its own reward. So does a task that pays another than its environment's.
+        if config.from_data or (
+            policy.task_vectors is None and any(t.reward_suffix or t.name in spec.task_weights for t in tasks)
+        ):
+            spec = replace(
+                spec, task_vectors=own, task_weights=spec.task_weights | dict(zip(env.tasks, own, strict=True))
+            )
     for name in env.tasks + env.eval_tasks:
         check_fit(spec, find_task(name))
-    for row in env.eval_rewards if spec.features else []:
+    for row in env.eval_rewards if spec.takes_rewards else []:
         reward_weights(spec, find_task(row.task), row.reward)
     return spec
+
+
+def _with_learned_features(spec: Spec, config: Config, source: Spec | None) -> Spec:
+    """Each different reward starts with its w high on one feature of its own, and low on the rest.
+
+    Since phi is kept small, an event then uses that one feature. From equal w, rewards that are never paid in the same
+    data would share a feature, and no later w could tell them apart.
+    """
+    options, known = config.policy.features, source.task_weights if source and source.learned else {}
+    rewards = list(dict.fromkeys(find_task(name).weights for name in config.env.tasks))
+    weights = {}
+    for name in config.env.tasks:
+        own = rewards.index(find_task(name).weights) % options.count
+        start = [options.w_high if i == own else options.w_low for i in range(options.count)]
+        weights[name] = known.get(name, [*start, 0.0])
+    names = [f"phi{i}" for i in range(options.count)] + ["residual"]
+    return replace(spec, features=names, learned=True, task_vectors=list(weights.values()), task_weights=weights)
+
+
+def training_pairs(spec: Spec, tasks: Sequence[str]) -> list[tuple[str, np.ndarray]]:
+    """Which z is played on which task: a task with a w of its own follows that, and the others each trained z."""
+    shared = [(task, z) for z in spec.task_vectors for task in tasks if task not in spec.task_weights]
+    own = [(task, spec.task_weights[task]) for task in tasks if task in spec.task_weights]
+    return [(task, np.array(z, np.float32)) for task, z in shared + own]
 
 
 def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list[float]]:
@@ -41,47 +82,42 @@ def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list
     return vectors
 
 
+def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
+    for name in ("family", "features", "frames"):
+        if getattr(saved, name) != getattr(wanted, name):
+            raise UserError(
+                f"{owner} has the {name} {getattr(saved, name)!r}, but this run needs {getattr(wanted, name)!r}."
+            )
+
+
 def check_fit(spec: Spec, task: Task) -> None:
     inputs = (task.family, task.entity_size + (spec.frames > 1), len(task.action_names))
     if inputs != (spec.family, spec.entity_size, spec.plain_actions) or (task.aimed_actions and not spec.aimed_actions):
         raise UserError(
             f"A model for these {spec.family} tasks cannot play {task.name}: its entities or actions differ."
         )
-    if spec.features and list(task.features) != spec.features:
+    if spec.takes_rewards and list(task.features) != spec.features:
         raise UserError(
             f"{task.name} has the reward features ({', '.join(task.features)}), but this successor-feature model "
             f"predicts ({', '.join(spec.features)}). A scalar policy such as ma_muzero can mix such tasks."
         )
 
 
-def feature_weights(task: Task, reward: Mapping[str, float]) -> np.ndarray:
-    """[D] weights on the task's features. A feature that is not named is worth nothing."""
-    if not isinstance(reward, Mapping):
-        raise UserError(f"A reward maps feature names to weights, such as {{'{task.features[0]}': 1}}, not {reward!r}.")
-    for name, weight in reward.items():
-        if name not in task.features:
-            raise UserError(f"{task.name} has no reward feature '{name}'. {suggest(name, task.features)}")
-        if not isinstance(weight, int | float | np.number) or not abs(weight) < 1e30:
-            raise UserError(f"The weight of '{name}' must be a finite number, not {weight!r}.")
-    weights = np.array([reward.get(name, 0.0) for name in task.features], np.float64)
-    if not weights.any():
-        raise UserError("A reward needs a weight that is not zero.")
-    return weights
-
-
 def reward_weights(spec: Spec, task: Task, reward: Mapping[str, float] | None) -> np.ndarray:
     """w [D] on the model's features, for a reward or else the task's own."""
     check_fit(spec, task)
-    if spec.features:
-        return np.array(task.weights if reward is None else feature_weights(task, reward), np.float32)
+    if reward is not None and not spec.takes_rewards:
+        raise UserError(
+            f"This model's features are learned, so they have no names. Fit a reward with `lzero-marl adapt --task "
+            f"{task.world}@NAME=W`."
+            if spec.learned
+            else "This model predicts one scalar reward. A new reward needs an sf_ policy."
+        )
     if reward is not None:
-        raise UserError("This model predicts one scalar reward. A new reward needs sf_muzero or sf_efficientzero.")
-    return np.ones(1, np.float32)
-
-
-def model_features(spec: Spec, task: Task, phi: np.ndarray) -> np.ndarray:
-    """The task's phi [T, features] as the model predicts it, [T, D]."""
-    return (phi if spec.features else (phi * task.weights).sum(1, keepdims=True)).astype(np.float32)
+        return feature_weights(task, reward).astype(np.float32)
+    if task.name in spec.task_weights:
+        return np.array(spec.task_weights[task.name], np.float32)
+    return np.array(task.weights if spec.takes_rewards else np.mean(spec.task_vectors, 0), np.float32)
 
 
 def extent(tasks: Sequence[Task], frames: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """What a model takes in. No weight depends on the size of the team or the map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,13 @@ class Spec:
     frames: int
     features: list[str]  # empty for a scalar model, which predicts the reward itself
     task_vectors: list[list[float]]  # the trained z, [Z, D]
+    learned: bool = False  # whether the features are learned; the last is then the residual, reward - phi . w
+    task_weights: dict[str, list[float]] = field(default_factory=dict)  # w by task, where it was learned or adapted
+
+    @property
+    def takes_rewards(self) -> bool:
+        """Whether a reward can be given by the names of the environment's features."""
+        return bool(self.features) and not self.learned
 
     @property
     def num_features(self) -> int:

@@ -12,11 +12,12 @@ import yaml
 from lzero_marl.config import Config, parse
 from lzero_marl.config_files import read_yaml
 from lzero_marl.errors import UserError
-from lzero_marl.files import PARTIAL, replacing
+from lzero_marl.files import remove_partials, replacing
 from lzero_marl.schema import leaves
 
 FORMAT_VERSION = 1
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
+WITH_WEIGHTS = ("pretrain", "offline", "adapt", "online")  # the stages that leave checkpoints, in their order
 # Keys that may change while it stays the same run: none of them changes what is learned at a given step.
 FREE_KEYS = (
     "exp_name",
@@ -34,6 +35,10 @@ FREE_KEYS = (
     "run.checkpoint_iters",
     "run.note",
     "run.tags",
+    "stages",
+    "data.root",
+    "pretrain.max_train_iter",
+    "offline.max_train_iter",
 )
 
 
@@ -45,19 +50,21 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint's path."""
     path, which = Path(run).expanduser(), "best"
     if not path.exists() and "@" in path.name:
-        folder, _, which = str(path).rpartition("@")
-        path = Path(folder)
+        before, _, which = str(path).rpartition("@")
+        path = Path(before)
     elif path.is_file():
         return path
     if not path.is_dir():
         raise UserError(f"There is no run folder or checkpoint at {path}.")
     if which not in ("best", "latest") and not which.isdecimal():
         raise UserError(f"'@{which}' names no checkpoint. Use @best, @latest or an iteration.")
-    file = path / "ckpt" / ({"best": BEST, "latest": LATEST}.get(which) or periodic(int(which)))
-    if not file.is_file():
-        found = ", ".join(sorted(other.name for other in file.parent.glob("[!.]*.pth.tar"))) or "no checkpoints"
-        raise UserError(f"There is no {file}. The folder has {found}.")
-    return file
+    name = {"best": BEST, "latest": LATEST}.get(which) or periodic(int(which))
+    folders = [folder for stage in (*reversed(WITH_WEIGHTS), "") if (folder := path / stage / "ckpt").is_dir()]
+    for folder in folders:
+        if (folder / name).is_file():
+            return folder / name
+    found = ", ".join(sorted({other.name for folder in folders for other in folder.glob("*.pth.tar")}))
+    raise UserError(f"There is no {name} in {path}. The folder has {found or 'no checkpoints'}.")
 
 
 def saved_config(folder: Path) -> Config | None:
@@ -73,10 +80,17 @@ def saved_config(folder: Path) -> Config | None:
 
 
 def check_same_run(folder: Path, saved: Config, config: Config) -> None:
+    if bool(saved.stages) != bool(config.stages):
+        raise UserError(f"{folder} holds a run {'with' if saved.stages else 'without'} stages. Choose another --out.")
+    # A stage's own keys matter only to the folder of that stage.
+    idle = tuple(f"{stage}." for stage in WITH_WEIGHTS if stage != folder.name)
     changes = [
         f"{name} is {old!r} there and {new!r} here"
         for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
-        if old != new and name not in FREE_KEYS and not (name == "run.init" and new is None)
+        if old != new
+        and name not in FREE_KEYS
+        and not name.startswith(idle)
+        and not (name == "run.init" and new is None)
     ]
     if changes:
         raise UserError(f"{folder} holds a different run: {'; '.join(changes)}. Choose another --out.")
@@ -84,7 +98,16 @@ def check_same_run(folder: Path, saved: Config, config: Config) -> None:
 
 @contextmanager
 def claim(folder: Path, config: Config) -> Iterator[None]:
-    """Holds `folder` for this run alone. The system frees the lock when the process ends, however it ends."""
+    """Holds `folder`, which must be new or this run's."""
+    with locked(folder):
+        if saved := saved_config(folder):
+            check_same_run(folder, saved, config)
+        yield
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Holds `folder` for this process alone. The system frees the lock when the process ends, however it ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o644)
@@ -95,17 +118,13 @@ def claim(folder: Path, config: Config) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(f"Another process is training in {folder}. Stop it, or choose another --out.") from None
-        if saved := saved_config(folder):
-            check_same_run(folder, saved, config)
         yield
     finally:
         os.close(lock)
 
 
 def write_config(folder: Path, config: Config) -> None:
-    """Also removes what a killed process left half written."""
-    for leftover in folder.rglob(PARTIAL + "*"):
-        leftover.unlink()
+    remove_partials(folder)
     with replacing(folder / "config.yaml") as partial:
         values = {"format_version": FORMAT_VERSION} | asdict(config)
         partial.write_text(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), "utf-8")

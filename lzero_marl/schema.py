@@ -57,7 +57,10 @@ def _hint(name: object, path: str, siblings: list[str], root: type) -> str:
 def _convert(kind: Any, value: Any, path: str, root: type) -> Any:
     origin, args = get_origin(kind), get_args(kind)
     if origin in (Union, types.UnionType):
-        return None if value is None else _convert(args[0], value, path, root)
+        if value is None and type(None) in args:
+            return None
+        mapping = isinstance(value, Mapping) and get_origin(args[1]) is dict
+        return _convert(args[mapping], value, path, root)
     if isinstance(kind, type) and is_dataclass(kind):
         return build(kind, value, path + ".", root)
     if origin is Literal:

@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-Use = Literal["test", "validation", "training", "acting", "targets", "buffer", "selection"]
-_USES = ("test", "validation", "training", "acting", "targets", "buffer", "selection")
+Use = Literal["test", "validation", "training", "acting", "targets", "buffer", "selection", "recording"]
+_USES = ("test", "validation", "training", "acting", "targets", "buffer", "selection", "recording")
 _SPAN = 2**28
 
 
-def stream(use: Use, seed: int) -> np.random.Generator:
-    return np.random.default_rng([seed, _USES.index(use)])
+def stream(use: Use, seed: int, *more: int) -> np.random.Generator:
+    return np.random.default_rng([seed, _USES.index(use), *more])
 
 
 def episode_seed(use: Use, seed: int, episode: int) -> int:

@@ -1,7 +1,8 @@
 """What a task is, and finding one by name. Axes: N agents, O numbers in a native observation, D features."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, suggest
 from lzero_marl.observation import Observation
 
 
@@ -54,6 +55,22 @@ class Task(ABC):
     features: tuple[str, ...] = ("reward",)
     weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
     partly_observed: bool = False
+    time_limit: int = 0  # steps until a time-out, if known
+    reward_suffix = ""  # of an id such as `ID@west=1`
+
+    @property
+    def world(self) -> str:
+        """One spelling of the id, without a reward."""
+        return self.name.removesuffix(self.reward_suffix)
+
+    @property
+    def folder(self) -> str:
+        """The name of its datasets' folder."""
+        return self.world.replace(":", "-") + self.reward_suffix
+
+    def is_over(self, observations: np.ndarray) -> np.ndarray:
+        """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""
+        return np.zeros(len(observations), bool)
 
     @property
     def num_actions(self) -> int:
@@ -122,9 +139,41 @@ def families() -> list[Family]:
 
 @cache
 def find_task(name: str) -> Task:
+    """The task of an id. `ID@west=1@east=-1` is that task paying those weights on its features."""
+    if "@" in name:
+        return _with_reward(name)
     for family in families():
         if (task := family.find(name)) is not None:
             return task
     if not _installed():
         raise UserError(f"Unknown task '{name}': no tasks are installed. Run `pip install -e .` in the checkout.")
     raise UserError(f"Unknown task '{name}'. Task ids look like: {', '.join(f.example for f in families())}.")
+
+
+def feature_weights(task: Task, reward: Mapping[str, float]) -> np.ndarray:
+    """[D] weights on the task's features. A feature that is not named is worth nothing."""
+    if not isinstance(reward, Mapping):
+        raise UserError(f"A reward maps feature names to weights, such as {{'{task.features[0]}': 1}}, not {reward!r}.")
+    for name, weight in reward.items():
+        if name not in task.features:
+            raise UserError(f"{task.name} has no reward feature '{name}'. {suggest(name, task.features)}")
+        if not isinstance(weight, int | float | np.number) or not abs(weight) < 1e30:
+            raise UserError(f"The weight of '{name}' must be a finite number, not {weight!r}.")
+    weights = np.array([reward.get(name, 0.0) for name in task.features], np.float64)
+    if not weights.any():
+        raise UserError("A reward needs a weight that is not zero.")
+    return weights
+
+
+def _with_reward(name: str) -> Task:
+    world, *parts = name.split("@")
+    try:
+        reward = {feature: float(weight) for feature, weight in (part.split("=") for part in parts)}
+    except ValueError:
+        raise UserError(
+            f"Unknown task '{name}'. A task with another reward looks like {world}@NAME=1@OTHER=-1."
+        ) from None
+    task = copy.copy(find_task(world))
+    task.name, task.reward_suffix = name, name.removeprefix(world)
+    task.weights = tuple(feature_weights(task, reward).tolist())
+    return task

@@ -57,6 +57,31 @@ def test_train(words, message, capsys):
     assert not os.listdir()
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train navigation_sf_offline", "no expert data of cn-2 in data/cn-2"),
+        ("train navigation_sf_offline data.quality.cn-4=expert", "names no quality for cn-2"),
+        ("train navigation_sf_offline --stages ofline", "Did you mean 'offline'?"),
+        ("train navigation_sf_offline --stages zero-shot", "needs a checkpoint"),
+        ("train lbf_sf_transfer policy.type=ma_q", "which ma_q does not use"),
+        ("train lbf_sf_transfer online.freeze=[encodr]", "Did you mean 'encoder'?"),
+        ("train lbf_mz env.tasks=cn-2@apples=1", "no reward feature 'apples'"),
+        ("collect random --task cn-2 --quality best --episodes 1 --out d", "no quality 'best'"),
+        ("collect random --task cn-2 --quality expert --episodes 1 --out d", "goes with the source 'random'"),
+        ("collect random --task cn-1 --quality random --episodes 1 --out d", "impossible"),
+        ("collect random --task cn-2 --quality random --episodes 0 --out d", "at least 1"),
+        ("collect somewhere --task cn-2 --quality medium-replay --episodes 1 --out d", "need a config"),
+        ("collect somewhere --task cn-2 --quality medium --episodes 1 --out d", "no run folder"),
+        ("adapt somewhere --task cn-2 --out d", "--data PATH, or --episodes N"),
+        ("data info somewhere", "no .h5 file"),
+    ],
+)
+def test_transfer(words, message, capsys):
+    assert message in complaint(words.split(), capsys)
+    assert not os.listdir()
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_cuda_is_never_dropped_in_silence(capsys):
     assert "no CUDA device" in complaint(["train", "lbf_mz", "policy.cuda=true"], capsys)

@@ -12,11 +12,10 @@ from lzero_marl.config import BufferConfig
 
 def segment(name, T, rewarded=()):
     """Two agents, whose entities spell out (name, agent, step)."""
-    entities = np.array([[[[name, n, t]] for t in range(T + 1)] for n in range(2)], np.float32)
-    phi = np.isin(np.arange(T), rewarded)[:, None].astype(np.float32)
-    masks = np.ones((2, T + 1, 1), bool), np.ones((2, T + 1, 4), bool)
-    actions, policy = np.ones((2, T), np.int64), np.full((2, T, 4), 0.25, np.float32)
-    return Segment(entities, *masks, actions, policy, phi, np.ones(1, np.float32), True, 0, (1.0, 1.0))
+    entities = np.array([[[[name, n, t]] for n in range(2)] for t in range(T + 1)], np.float32)
+    paid, masks = np.isin(np.arange(T + 1), rewarded), (np.ones((T + 1, 2, 1), bool), np.ones((T + 1, 2, 4), bool))
+    played = np.ones((T + 1, 2), np.int32), np.full((T + 1, 2, 4), 0.25, np.float32), paid[:, None] * 1.0, paid
+    return Segment(entities, *masks, *played, np.arange(T, -1, -1), np.ones(T + 1, bool), np.ones(1), 0, (1.0, 1.0))
 
 
 def new_buffer(**config):
@@ -39,6 +38,11 @@ def test_every_step_can_be_drawn_and_no_window_leaves_its_segment(capacity):
         assert (labels[..., :2] == labels[:, :1, :2]).all()
         assert_array_equal(labels[..., 2], np.minimum(labels[:, :1, 2] + np.arange(6), ends))
         assert_array_equal(window.phi[..., 0], labels[..., 2] == ends - 1)
+        rows, real, whole = buffer.teammates(window.rows[:, 0])
+        team = buffer.window(rows[whole].ravel(), 0).entities.reshape(-1, 2, 3)
+        assert (team[..., ::2] == labels[whole, :1, ::2]).all() and (team[..., 1] == [0, 1]).all()
+        assert whole.tolist() == [(name, 0, t) in alive for name, _, t in labels[:, 0].tolist()]
+        assert_array_equal(real.sum(1), 1 + whole)
 
 
 def test_rows_are_drawn_in_proportion_to_their_weights():

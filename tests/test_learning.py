@@ -1,13 +1,10 @@
 """Each policy learns, on environments small enough to be solved in seconds."""
 
-from typing import get_args
-
 import pytest
 import torch
 
 import tiny
 from lzero_marl import Agent, train
-from lzero_marl.config import PolicyType
 from lzero_marl.entry import eval_policy
 
 GREEDY = {"policy.eval.temperature": 0}
@@ -17,7 +14,7 @@ def score(task, **options):
     return eval_policy("run@latest", tasks=task, episodes=60, settings=GREEDY, **options)["tasks"][task]["return_mean"]
 
 
-@pytest.mark.parametrize("policy", get_args(PolicyType))
+@pytest.mark.parametrize("policy", tiny.PLANNERS)
 def test_a_delayed_reward_with_teams_of_two_sizes(policy):
     train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 300), out="run")
     assert score("tiny:delay:2") > 0.95  # random: 1/3
@@ -82,6 +79,17 @@ def test_no_illegal_action_is_played_or_targeted(algorithm):
     stored = torch.load("run/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]
     assert not stored["policy"][~stored["legal"]].any()
     assert stored["policy"][stored["steps"] > 0].sum(1).min() > 0.999
+
+
+@pytest.mark.parametrize("policy", ["ma_q", "sf_q"])
+@pytest.mark.parametrize("mixer", ["none", "vdn", "qmix", "qplex"])
+def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
+    settings = {"policy.q": {"mixer": mixer, "steps": 1}, "policy.collect.epsilon_start": 0.3}
+    tasks = ["tiny:fruit:1", "tiny:fruit:2"] if policy == "sf_q" else ["tiny:both:1", "tiny:both:2"]
+    train(tiny.config(tasks, policy, 600), out="run", settings=settings)
+    assert score(tasks[1]) > (1.35 if policy == "sf_q" else 1.9)  # random: 1.13 and 0.22
+    if policy == "sf_q":
+        assert score(tasks[1], reward={"apples": 1, "pears": -1}) == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

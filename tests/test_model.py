@@ -1,7 +1,6 @@
 """The model, the planner's two paths, the targets and the loss."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lzero_marl.buffer import Batch, GameBuffer, Segment
-from lzero_marl.config import BufferConfig, PolicyConfig, PolicyType
+from lzero_marl.config import BufferConfig, PolicyConfig
 from lzero_marl.model import Planner, TeamModel
 from lzero_marl.model.heads import Dynamics
 from lzero_marl.model.native import NativeEncoder
@@ -18,8 +17,9 @@ from lzero_marl.policy.loss import unrolled_loss
 from lzero_marl.policy.optimiser import FlatAdamW
 from lzero_marl.policy.reanalyse import make_targets
 from lzero_marl.schema import build
+from tiny import PLANNERS
 
-every_policy = pytest.mark.parametrize("policy", get_args(PolicyType))
+every_policy = pytest.mark.parametrize("policy", PLANNERS)
 
 
 def shaken(policy="sf_efficientzero", aimed=True, **settings):
@@ -125,9 +125,11 @@ def test_widening_the_scales_changes_no_prediction():
 def targets_for(model, config, rows, terminated=True, weights=None, train_iter=0):
     """From one episode of 4 steps that pays [1, 0] at each."""
     seen, buffer = scene(model, 5)[0], GameBuffer(BufferConfig(), np.random.default_rng(0))
-    policy = (seen.legal / seen.legal.sum(1, keepdims=True)).astype(np.float32)[None, :4]
-    phi, z = np.tile(np.float32([1, 0]), (4, 1)), np.ones(2, np.float32)
-    buffer.add(Segment(*(x[None] for x in seen), np.ones((1, 4), int), policy, phi, z, terminated, 0, (1, 4)))
+    steps, z = np.arange(4, -1, -1), np.ones(2, np.float32)
+    policy = (seen.legal / seen.legal.sum(1, keepdims=True) * (steps > 0)[:, None]).astype(np.float32)
+    own = (x[:, None] for x in (*seen, np.ones(5, int), policy))
+    phi = np.outer(steps > 0, np.float32([1, 0]))
+    buffer.add(Segment(*own, phi, steps > 0, steps, np.full(5, terminated), z, 0, (1, 4)))
     batch, planner = Batch(buffer, np.array(rows), np.float32(weights or [1] * len(rows))), Planner(model, config)
     values = planner.estimate(seen.entities, seen.present, np.tile(z, (5, 1)), 5).psi
     return make_targets(batch, planner, np.random.default_rng(0), train_iter), values
@@ -185,7 +187,7 @@ def test_the_native_encoder_has_torchs_gradients():
     model, config = shaken()
     targets, _ = targets_for(model, config, [0, 1, 2, 3])
     native = NativeEncoder(model.encoder, model.columns)
-    assert native.usable
+    assert native.attached()
     assert_allclose(gradient(model, config, targets, native), gradient(model, config, targets), atol=1e-4, rtol=1e-3)
 
 

@@ -37,7 +37,7 @@ def test_the_unmodified_serial_pipeline_trains_a_zoo_config(policy):
     best, latest = (checkpoint.load(Path(main.exp_name, f"ckpt/ckpt_{name}.pth.tar")) for name in ("best", "latest"))
     assert (latest.config.policy.type, latest.config.seed, latest.state["last_iter"]) == (policy, 3, 16)
     assert not torch.equal(
-        best.state["model"]["prediction.value.weight"], latest.state["model"]["prediction.value.weight"]
+        best.state["model"]["prediction.query.weight"], latest.state["model"]["prediction.query.weight"]
     )
     assert len(eval_policy(main.exp_name, episodes=1)["tasks"]) == 3
     assert len(Agent.load(latest.path).act([[2, 2, 1, 0, 0, 1, 4, 4, 1]] * 2)) == 2
@@ -145,13 +145,13 @@ def test_a_nan_is_named_and_the_last_checkpoint_stays_good(fault, manager, messa
 
 
 def test_a_nan_loss_is_named_and_not_applied(monkeypatch):
-    from lzero_marl.policy import updater
+    from lzero_marl.policy import loss, updater
 
-    def spoiled(batch, planner, rng, iteration, make=updater.make_targets):
+    def spoiled(batch, planner, rng, iteration, make=loss.make_targets):
         targets = make(batch, planner, rng, iteration)
         return targets._replace(phi=targets.phi * torch.nan) if iteration == 20 else targets
 
-    monkeypatch.setattr(updater, "make_targets", spoiled)
+    monkeypatch.setattr(updater, "PLANNING", loss.PLANNING._replace(prepare=spoiled))
     with pytest.raises(UserError, match="reward_loss is nan at update 20"):
         train(tiny.config(["tiny:delay"], run__save_seconds=0), out="run")
     assert checkpoint.load(Path("run/ckpt/ckpt_latest.pth.tar")).state["last_iter"] == 16

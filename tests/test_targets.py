@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lzero_marl.targets import decayed, largest_magnitudes, successor_targets, value_prefix
+from lzero_marl.targets import decayed, fit_weights, largest_magnitudes, successor_targets, value_prefix
 
 
 @pytest.mark.parametrize(("terminated", "target"), [(False, 10), (True, 1)])
@@ -35,8 +35,15 @@ def test_against_a_naive_recursion_and_linear_in_w(td_lambda):
 
 def test_value_prefix_and_magnitudes():
     assert value_prefix(np.array([[[1, 0], [2, 5], [-4, 0]]])).tolist() == [[[1, 0], [3, 5], [-1, 5]]]
-    assert largest_magnitudes(np.array([[-2.0, 0], [-3, 1]]), 0.5) == (4, 4)
-    assert largest_magnitudes(np.array([[1.0], [1], [1]]), 0.5) == (1, 1.75)
+    assert largest_magnitudes(np.array([[-2.0, 0], [-3, 1], [0, 0]]), np.array([2, 1, 0]), 0.5) == (4, 4)
+    phi, steps = np.array([1.0, 1, 1, 1, 1, 0, 1.5, 0])[:, None], np.array([5, 4, 3, 2, 1, 0, 1, 0])
+    assert largest_magnitudes(phi, steps, 0.5) == (1.5, 1.9375)
+
+
+def test_fit_weights_recovers_what_the_data_shows_and_keeps_the_rest():
+    phi = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 0]
+    assert_allclose(fit_weights(phi, phi @ [2, -1, 0], np.full(3, 0.5), 1e-9), [2, -1, 0.5], atol=1e-6)
+    assert_allclose(fit_weights(np.ones((1, 1)), np.array([3.0]), np.ones(1), 1), [2])
 
 
 @pytest.mark.parametrize(

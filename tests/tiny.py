@@ -8,6 +8,7 @@ from lzero_marl.config_files import merged
 from lzero_marl.observation import Observation
 from lzero_marl.tasks import Family, Simulator, Task, Transition
 
+PLANNERS = ["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero"]
 SIZE = 4  # numbers in an observation
 
 
@@ -75,10 +76,28 @@ class Stay(Game):
 
 
 class Fruit(Game):
-    """Action 0 gives apples, 1 gives pears, and 2 gives 0.7 of each."""
+    """Action 0 gives apples, 1 gives pears, and 2 gives 0.7 of each, on the second step. Agents see what they hold."""
+
+    def start(self):
+        self.held = np.zeros((self.n, 2))
+
+    def look(self):
+        return np.hstack([np.tile([1, self.t], (self.n, 1)), self.held])
 
     def play(self, actions):
-        return np.array([[1, 0], [0, 1], [0.7, 0.7]])[actions].mean(0) * (self.t == 1), self.t == 1, False
+        self.held = np.array([[1, 0], [0, 1], [0.7, 0.7]])[actions] * (self.t == 1)
+        return self.held.mean(0), self.t == 1, False
+
+
+class Both(Game):
+    """The team is paid only if every agent answers its own cue."""
+
+    def look(self):
+        self.cues = self.rng.integers(3, size=self.n)
+        return np.eye(SIZE)[self.cues]
+
+    def play(self, actions):
+        return float((actions == self.cues).all()), self.t == 1, False
 
 
 class Masked(Game):
@@ -143,7 +162,9 @@ class Broken(Delay):
         return step
 
 
-GAMES = {game.__name__.lower(): game for game in (Delay, Cost, Recall, Stay, Fruit, Masked, Aim, Length, Drift, Broken)}
+GAMES = {
+    game.__name__.lower(): game for game in (Both, Delay, Cost, Recall, Stay, Fruit, Masked, Aim, Length, Drift, Broken)
+}
 
 
 class TinyTask(Task):
@@ -151,6 +172,7 @@ class TinyTask(Task):
     action_names = ("a", "b", "c")
     observation_size = entity_size = SIZE
     num_entities = 1
+    time_limit = 30
 
     def __init__(self, name, game, agents="2", scale="1"):
         self.name, self.game, self.num_agents, self.scale = name, game, int(agents), float(scale)

@@ -14,16 +14,18 @@ MIN_ERROR = 0.01  # of the value scale: a step that is predicted well is still d
 
 
 class Segment(NamedTuple):
-    """T steps of a team of N: a whole episode, or a piece of a long one."""
+    """R rows of a team of N: episodes, or a piece of a long one, each followed by its final observation."""
 
-    entities: np.ndarray  # [N, T + 1, E, F]
-    present: np.ndarray  # [N, T + 1, E]
-    legal: np.ndarray  # [N, T + 1, A]
-    actions: np.ndarray  # [N, T]
-    policy: np.ndarray  # [N, T, A]
-    phi: np.ndarray  # [T, D], the team's
+    entities: np.ndarray  # [R, N, E, F]
+    present: np.ndarray  # [R, N, E]
+    legal: np.ndarray  # [R, N, A]
+    actions: np.ndarray  # [R, N]
+    policy: np.ndarray  # [R, N, A]; zero where there is no target yet
+    phi: np.ndarray  # [R, D], the team's
+    rewarded: np.ndarray  # [R] whether the step paid anything
+    steps: np.ndarray  # [R] steps left; 0 at a final observation
+    terminated: np.ndarray  # [R] false before a time-out or a cut
     z: np.ndarray  # [D]
-    terminated: bool  # false after a time-out or a cut
     train_iter: int
     magnitudes: tuple[float, float]  # its largest reward and return
 
@@ -78,29 +80,22 @@ class GameBuffer:
         return self._steps
 
     def add(self, segment: Segment) -> None:
-        N, T = segment.actions.shape
-        if self.config.capacity < T + 1:
-            raise UserError(f"A segment of {T} steps does not fit a buffer of capacity {self.config.capacity}.")
-        team = {
-            "phi": np.concatenate([segment.phi, np.zeros_like(segment.phi[:1])]),
-            "steps": np.arange(T, -1, -1, dtype=np.int32),
-            "z": np.tile(segment.z, (T + 1, 1)),
-            "terminated": np.full(T + 1, segment.terminated),
-            "train_iter": np.full(T + 1, segment.train_iter),
-        }
-        rewards = np.concatenate([[0], segment.phi.any(1).cumsum()])
-        rewarded = rewards[np.minimum(np.arange(T + 1) + self.config.reward_window, T)] > rewards
+        R, N = segment.actions.shape
+        if self.config.capacity < R:
+            raise UserError(f"A segment of {R} rows does not fit a buffer of capacity {self.config.capacity}.")
+        team = {name: getattr(segment, name) for name in ("phi", "steps", "terminated")}
+        team |= {"z": np.tile(segment.z, (R, 1)), "train_iter": np.full(R, segment.train_iter, np.int32)}
+        rewards = np.concatenate([[0], segment.rewarded.cumsum()])
+        rewarded = rewards[np.arange(R) + np.minimum(segment.steps, self.config.reward_window)] > rewards[:-1]
         for n in range(N):
-            values = team | {name: getattr(segment, name)[n] for name in ("entities", "present", "legal")}
-            values["actions"] = np.append(segment.actions[n], 0)
-            values["policy"] = np.concatenate([segment.policy[n], np.zeros_like(segment.policy[n, :1])])
-            rows = (self._written + np.arange(T + 1)) % self.config.capacity
-            self._steps += T - int(np.count_nonzero(self._priority.weights[rows]))
-            self._write(rows, values)
+            own = {name: getattr(segment, name)[:, n] for name in ("entities", "present", "legal", "actions", "policy")}
+            rows = (self._written + np.arange(R)) % self.config.capacity
+            self._steps += int(np.count_nonzero(segment.steps) - np.count_nonzero(self._priority.weights[rows]))
+            self._write(rows, team | own | {"team": np.tile(np.array([n, N, R], np.int32), (R, 1))})
             # A new step counts as wholly mispredicted, and a final observation is never drawn.
-            self._priority.set(rows, team["steps"] > 0)
+            self._priority.set(rows, segment.steps > 0)
             self._rewarded.set(rows, rewarded)
-            self._written += T + 1
+            self._written += R
         self.magnitudes = max(self.magnitudes[0], segment.magnitudes[0]), max(self.magnitudes[1], segment.magnitudes[1])
 
     def draw(self, count: int) -> Batch:
@@ -116,7 +111,19 @@ class GameBuffer:
         columns = self._columns
         spans = (rows[:, None] + np.minimum(np.arange(steps + 1), columns["steps"][rows, None])) % self.config.capacity
         once = ("z", "steps", "terminated", "train_iter")
-        return Window(spans, **{name: data.take(rows if name in once else spans, 0) for name, data in columns.items()})
+        values = {name: columns[name].take(rows if name in once else spans, 0) for name in Window._fields[1:]}
+        return Window(spans, **values | {"actions": values["actions"].astype(np.int64)})
+
+    def teammates(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows [B, N] of the same team steps, which of them are real [B, N], and which teams are whole [B].
+
+        In the oldest segment the first agents may be overwritten already. Such a team is its one row, and not whole.
+        """
+        (agent, size, stride), capacity = self._columns["team"][rows].T.astype(np.int64), self.config.capacity
+        whole = (self._written - 1 - rows) % capacity + agent * stride < capacity
+        others = np.arange(size.max())
+        real = np.where(whole[:, None], others < size[:, None], others == agent[:, None])
+        return (rows[:, None] + (others - agent[:, None]) * stride[:, None]) % capacity, real, whole
 
     def set_errors(self, rows: np.ndarray, errors: np.ndarray) -> None:
         self._priority.set(rows, (errors + MIN_ERROR) ** self.config.priority_exponent)
@@ -124,10 +131,11 @@ class GameBuffer:
     def set_policy(self, rows: np.ndarray, policy: np.ndarray) -> None:
         self._columns["policy"][rows] = policy
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, rows: bool = True) -> dict[str, Any]:
+        """Without `rows`, only what training changes: that loads into a buffer filled with the same data."""
         used = min(self._written, self.config.capacity)
         return {
-            "columns": {name: data[:used] for name, data in self._columns.items()},
+            "columns": {name: data[:used] for name, data in self._columns.items() if rows or name == "policy"},
             "priority": self._priority.weights[:used],
             "rewarded": self._rewarded.weights[:used],
             "written": self._written,
@@ -136,7 +144,10 @@ class GameBuffer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.clear()
+        if set(state["columns"]) != {"policy"}:
+            self.clear()
+        elif (state["written"], tuple(state["magnitudes"])) != (self._written, self.magnitudes):
+            raise UserError("The data is not what this run started with. Restore it, or choose another --out.")
         rows = np.arange(len(state["priority"]))
         self._write(rows, {name: np.asarray(data) for name, data in state["columns"].items()})
         self._priority.set(rows, np.asarray(state["priority"]))

@@ -1,6 +1,9 @@
-"""Training and evaluation. Each checks its input before the slow imports, so that a mistake is reported at once."""
+"""What the commands do. Each checks its input before the slow imports, so that a mistake is reported at once."""
 
+from lzero_marl.data.folders import data_info
+from lzero_marl.entry.adapting import adapt
+from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.evaluation import eval_policy
 from lzero_marl.entry.training import train
 
-__all__ = ["eval_policy", "train"]
+__all__ = ["adapt", "collect", "data_info", "eval_policy", "train"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lzero_marl.config_files import merged
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, check_count
 from lzero_marl.fitting import reward_weights
 from lzero_marl.report.replay import check_replay_path, save_replay
 from lzero_marl.runs import find_checkpoint
@@ -31,8 +31,7 @@ def eval_policy(
     `tasks` defaults to the run's `env.tasks` and `env.eval_tasks`. With `reward`, returns are phi . w.
     `replay` names a GIF or MP4 for each task's first episodes. The same seed gives the same starting states.
     """
-    if isinstance(episodes, bool) or not hasattr(episodes, "__index__") or episodes < 1:
-        raise UserError(f"episodes must be a whole number of at least 1, not {episodes!r}.")
+    check_count("episodes", episodes)
     if replay is not None:
         check_replay_path(Path(replay))
     names = [tasks] if isinstance(tasks, str) else list(tasks or [])
@@ -40,10 +39,10 @@ def eval_policy(
         find_task(name)
     path = find_checkpoint(run)
 
-    from lzero_marl.agent import load_planner
+    from lzero_marl.agent import load_actor
 
     chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
-    planner, config = load_planner(path, merged(settings or {}, chosen))
+    planner, config = load_actor(path, merged(settings or {}, chosen))
     names = list(dict.fromkeys(names or config.env.tasks + config.env.eval_tasks))
     for name in names:
         reward_weights(planner.model.spec, find_task(name), reward)

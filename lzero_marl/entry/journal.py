@@ -15,13 +15,13 @@ from lzero_marl.report.metrics import MetricsFile
 
 class Journal:
     def __init__(self, folder: Path, config: Config, state: Mapping[str, Any] | None) -> None:
-        state = state or {"size": 0, "seconds": 0.0, "env_step": 0, "sums": {}, "updates": 0}
-        self._config, self._env_step = config, state["env_step"]
+        state = state or {"size": 0, "seconds": 0.0, "step": 0, "sums": {}, "updates": 0}
+        self._config, self._step = config, state["step"]  # TensorBoard's axis: team steps, or from data, updates
         self._sums: dict[str, float] = dict(state["sums"])
         self._updates = state["updates"]
         self._started = time.monotonic() - state["seconds"]
         self._file = MetricsFile(folder / "metrics.jsonl", state["size"])
-        self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=self._env_step + 1 if self._env_step else 0)
+        self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=self._step + 1 if self._step else 0)
         self._bar: tqdm | None = None
 
     @property
@@ -34,14 +34,15 @@ class Journal:
 
     def progress(self, env_step: int, train_iter: int, score: float | None) -> None:
         """Moves the bar by whichever budget is nearer its end."""
-        config, self._env_step = self._config, env_step
+        config, self._step = self._config, train_iter if self._config.from_data else env_step
         done = min(max(env_step / config.max_env_step, train_iter / (config.max_train_iter or float("inf"))), 1.0)
         if self._bar is None:
             layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}, {remaining} left]"
             pause = 0.2 if sys.stderr.isatty() else 15  # a log file gets a few lines a minute
             self._bar = tqdm(total=1000, initial=int(1000 * done), bar_format=layout, mininterval=pause, maxinterval=60)
+        steps = "" if config.from_data else f"{env_step:,} steps, "
         shown = "" if score is None else f", return {score:.3g}"
-        self._bar.set_description_str(f"{env_step:,} steps, {train_iter:,} updates{shown}", refresh=False)
+        self._bar.set_description_str(f"{steps}{train_iter:,} updates{shown}", refresh=False)
         self._bar.update(int(1000 * done) - self._bar.n)
 
     def update(self, logs: Mapping[str, float], env_step: int, train_iter: int) -> None:
@@ -57,7 +58,7 @@ class Journal:
             means = {name: total / self._updates for name, total in self._sums.items()}
             self._row("train", env_step, train_iter, means)
             for name, value in means.items():
-                self.writer.add_scalar(f"train/{name}", value, env_step)
+                self.writer.add_scalar(f"train/{name}", value, train_iter if self._config.from_data else env_step)
             self._sums, self._updates = {}, 0
 
     def evaluation(self, tasks: Mapping[str, Mapping[str, Any]], env_step: int, train_iter: int) -> None:
@@ -67,7 +68,7 @@ class Journal:
 
     def state_dict(self) -> dict[str, Any]:
         self.writer.flush()
-        where = {"size": self._file.size, "seconds": self.seconds, "env_step": self._env_step}
+        where = {"size": self._file.size, "seconds": self.seconds, "step": self._step}
         return where | {"sums": self._sums, "updates": self._updates}
 
     def close(self) -> None:

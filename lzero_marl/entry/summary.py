@@ -1,14 +1,12 @@
-"""What a finished run leaves: its curves, a replay and the closing table."""
+"""What a finished run leaves: a replay and the closing table."""
 
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from lzero_marl.agent import load_planner
+from lzero_marl.agent import load_actor
 from lzero_marl.config import Config
-from lzero_marl.report.curves import save_curves
-from lzero_marl.report.metrics import read_metrics
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runtime import BaseEnvManager
 from lzero_marl.worker.play import Played, Team, draw, optimum_share, planning_team, play, random_team, scores
@@ -16,10 +14,9 @@ from lzero_marl.worker.play import Played, Team, draw, optimum_share, planning_t
 REPLAY_EPISODES = 2
 
 
-def summarise(config: Config, folder: Path, env: BaseEnvManager) -> None:
-    """Plays the best checkpoint on test seeds, which neither training nor its evaluations saw."""
-    save_curves(folder / "curves.png", read_metrics(folder / "metrics.jsonl"), config.env.tasks)
-    planner, _ = load_planner(folder, {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads})
+def score_and_show(config: Config, checkpoint: Path, folder: Path, env: BaseEnvManager) -> list[dict[str, Any]]:
+    """Plays on test seeds, which neither training nor its evaluations saw. Returns the scores as rows of metrics."""
+    planner, _ = load_actor(checkpoint, {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads})
     episodes, spec = config.policy.eval.final_episodes, planner.model.spec
     done: dict[tuple[str, bool], list[Played]] = {}
 
@@ -35,7 +32,7 @@ def summarise(config: Config, folder: Path, env: BaseEnvManager) -> None:
     if frames := [frame for task in tasks for frame in draw(task, plain(task)[:REPLAY_EPISODES])]:
         save_replay(folder / "replay.gif", frames)
     if not episodes:
-        return
+        return []
     rows: list[list[Any]] = [
         [task, "trained" if task in config.env.tasks else "unseen"]
         + [scores(task, plain(task, random))["return_mean"] for random in (False, True)]
@@ -44,7 +41,7 @@ def summarise(config: Config, folder: Path, env: BaseEnvManager) -> None:
     print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
     print(tabulate(rows, ["task", "", "team", "random"], floatfmt=".3f"))
     rows = []
-    for new in config.env.eval_rewards if spec.features else []:
+    for new in config.env.eval_rewards if spec.takes_rewards else []:
         teams = [run(new.task, planning_team(planner, new.task, new.reward)), plain(new.task), plain(new.task, True)]
         shares = [optimum_share(new.task, played, new.reward) for played in teams]
         returns = [scores(new.task, played, new.reward)["return_mean"] for played in teams]
@@ -53,3 +50,7 @@ def summarise(config: Config, folder: Path, env: BaseEnvManager) -> None:
     if rows:
         print("\nThe same checkpoint under a new reward, with no further training:\n")
         print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
+    when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
+    return [
+        when | {"task": task} | {k: v for k, v in scores(task, plain(task)).items() if k != "returns"} for task in tasks
+    ]

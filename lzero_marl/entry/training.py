@@ -10,6 +10,8 @@ from lzero_marl import runs
 from lzero_marl.catalog import Source, load_config
 from lzero_marl.config import Config
 from lzero_marl.config_files import merged
+from lzero_marl.data.folders import load_episodes, require_parts
+from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import spec_for
 from lzero_marl.mcts.tree import check_size
@@ -24,6 +26,7 @@ def train(
     max_env_step: int | None = None,
     max_train_iter: int | None = None,
     init: str | os.PathLike[str] | None = None,
+    stages: str | Sequence[str] | None = None,
     note: str | None = None,
     tags: Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -40,8 +43,11 @@ def train(
         "run.note": note,
     }
     flags |= {"run.tags": tags, "run.init": None if init is None else os.fspath(init)}
+    flags["stages"] = (
+        [name.strip().replace("-", "_") for name in stages.split(",")] if isinstance(stages, str) else stages
+    )
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
-    spec = spec_for(chosen)
+    spec_for(chosen)
     _check_search_size(chosen)
     folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
     if saved := runs.saved_config(folder):
@@ -49,28 +55,46 @@ def train(
         tags = list(dict.fromkeys(saved.run.tags + chosen.run.tags))
         run = replace(chosen.run, init=saved.run.init, note=chosen.run.note or saved.run.note, tags=tags)
         chosen = replace(chosen, run=run)
+    if chosen.stages:
+        check_stages(chosen, folder)
+        with runs.claim(folder, chosen):
+            run_stages(chosen, folder, _train_one)
+    else:
+        fresh = chosen.run.init is not None and not (folder / "ckpt" / runs.LATEST).exists()
+        _train_one(chosen, folder, runs.find_checkpoint(chosen.run.init or "") if fresh else None)
+    return folder
+
+
+def _train_one(config: Config, folder: Path, source: Path | None) -> None:
+    """Resumes the run in `folder`, or starts it from the checkpoint `source`."""
     latest = folder / "ckpt" / runs.LATEST
-    if not latest.exists() and any(latest.parent.glob("[!.]*.pth.tar")):
+    if not latest.exists() and any(latest.parent.glob("*.pth.tar")):
         raise UserError(
             f"{latest} is missing, so the run cannot resume. Train into another --out with --init {folder}."
         )
-    source = runs.find_checkpoint(chosen.run.init) if chosen.run.init is not None and not latest.exists() else None
+    tasks = map(find_task, config.env.tasks if config.from_data else [])
+    data = {
+        task.name: load_episodes(require_parts(config.data, task), task, config.data.max_episodes) for task in tasks
+    }
 
     from lzero_marl import checkpoint
 
-    checkpoint.device_for(chosen.policy)
-    model = checkpoint.load(source).model(chosen.policy, spec) if source else None
-    with runs.claim(folder, chosen):
+    checkpoint.device_for(config.policy)
+    model = None
+    if source and not latest.exists():
+        start = checkpoint.load(source)
+        model = start.model(config.policy, spec_for(config, start.spec), config.seed)
+    with runs.claim(folder, config):
         resumed = checkpoint.load(latest) if latest.exists() else None
         if resumed:
-            runs.check_same_run(folder, resumed.config, chosen)
+            runs.check_same_run(folder, resumed.config, config)
             if "training" not in resumed.state:
                 raise UserError(f"{latest} holds no training state to resume. Train into another --out with --init.")
+            model = resumed.model(config.policy)
 
         from lzero_marl.entry.trainer import run_training
 
-        run_training(chosen, folder, model, resumed)
-    return folder
+        run_training(config, folder, model, resumed, data)
 
 
 def _check_search_size(config: Config) -> None:

@@ -12,6 +12,7 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.mcts import Fused, Network, Result, Root, Step, Tree, search
 from lzero_marl.mcts.network import INSTRUCTIONS, Layer
 from lzero_marl.model.export import array
+from lzero_marl.model.native import runs_natively
 from lzero_marl.model.team import TeamModel, chosen_vectors
 from lzero_marl.observation import Observation
 
@@ -75,7 +76,7 @@ class Planner:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
         options, memory = self.config.search, self.model.dynamics.memory_size
         # In units of the largest return, so that `min_q_range` means the same whatever the size of the rewards.
-        weights = w / (np.maximum(np.abs(w).max(1, keepdims=True), 1e-12) * self._scales[1])
+        weights = self.model.payment(w) / np.float32(self._scales[1])
         state = np.pad(estimate.latent, ((0, 0), (0, memory))) if memory else estimate.latent
         prefix_steps = self.config.learn.unroll_steps if memory else 0
         return search(
@@ -101,6 +102,10 @@ class Planner:
         """A decision for each agent that follows z [B, D] and is paid by w [B, D]."""
         estimate = self.estimate(seen.entities, seen.present, z, seen.legal.shape[1])
         return self.search(estimate, seen.legal, w, rng, temperature)
+
+    def values(self, seen: Observation, z: np.ndarray) -> np.ndarray:
+        """psi [B, D] of following z."""
+        return self.estimate(seen.entities, seen.present, z, seen.legal.shape[1]).psi
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self.model.device)
@@ -165,5 +170,4 @@ def _native_parts(model: TeamModel, config: PolicyConfig) -> tuple[bool, bool]:
 
     fused = all(hasattr(part, "layers") for part in (model.dynamics, model.prediction))
     fused = fused and agree(two_steps(native), two_steps(slow))
-    described = callable(getattr(type(model.encoder), "layers", None))
-    return fused and described and agree([native.estimate(*seen).latent], [start.latent]), fused
+    return fused and runs_natively(model.encoder, model.columns), fused

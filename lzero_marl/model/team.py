@@ -1,56 +1,22 @@
-"""The one model behind every policy. All agents share it."""
-
-from collections.abc import Callable
+"""The one model behind every planning policy: the backbone, dynamics and heads."""
 
 import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import PolicyConfig
-from lzero_marl.model.encoder import EntityEncoder
-from lzero_marl.model.heads import ActionEmbedding, Dynamics, Prediction
+from lzero_marl.model.backbone import Backbone
+from lzero_marl.model.heads import Dynamics, Prediction
 from lzero_marl.observation import Spec
 
-Encoder = Callable[[Tensor, Tensor], Tensor]
 
-
-class TeamModel(nn.Module):
-    """Encoder, dynamics and heads. A scalar model is the case of one feature, with z = [1]."""
-
-    magnitudes: Tensor  # the largest reward and return so far; 0 until there is one
-
+class TeamModel(Backbone):
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
-        super().__init__()
-        self.spec = spec
-        self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
-        self.encoder: nn.Module = EntityEncoder(self.columns, config.model)
-        self.actions = ActionEmbedding(spec, config.model)
+        super().__init__(spec, config)
         self.dynamics = Dynamics(spec.num_features, config.model, prefix=config.efficient)
         self.prediction = Prediction(spec.num_features, config.model)
-        self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
 
-    @property
-    def device(self) -> torch.device:
-        return self.magnitudes.device
-
-    def scales(self) -> tuple[float, float]:
-        """The units of the reward head and of the value head."""
-        reward, value = self.magnitudes.tolist()
-        return reward or 1.0, value or 1.0
-
-    @torch.no_grad()
-    def widen_scales(self, reward: float, value: float) -> None:
-        """Grows the units to these, and shrinks the heads to match, so that no prediction changes."""
-        for i, (head, new) in enumerate([(self.dynamics.reward, reward), (self.prediction.value, value)]):
-            old = float(self.magnitudes[i])
-            if new > old:
-                head.weight.mul_(old / new)
-                head.bias.mul_(old / new)
-                self.magnitudes[i] = new
-
-    def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:
-        """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
-        rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
-        return (self.encoder if encoder is None else encoder)(rows, present)
+    def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
+        return [self.dynamics.reward], [self.prediction.value]
 
     def unroll(self, latent: Tensor, table: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Plays `actions` [B, K] in the model: latents, logits and psi [B, K + 1, ...], and phi [B, K, D]."""

@@ -1,23 +1,19 @@
-"""The one loss of every policy."""
+"""The one loss of every planning policy."""
 
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from lzero_marl.config import PolicyConfig
-from lzero_marl.model.team import Encoder, TeamModel
-from lzero_marl.policy.reanalyse import Targets
+from lzero_marl.model import TeamModel
+from lzero_marl.model.backbone import Encoder
+from lzero_marl.policy.objectives import Loss, Objective
+from lzero_marl.policy.reanalyse import Targets, make_targets
 
 PARTS = ("policy_loss", "value_loss", "reward_loss", "consistency_loss", "behaviour_loss", "entropy")
 
 
-def unrolled_loss(
-    model: TeamModel, targets: Targets, config: PolicyConfig, encoder: Encoder | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The weighted total, the unweighted `PARTS`, and psi at the first step [B, D].
-
-    Each part is a mean over windows and steps, in which a step with no target counts as zero.
-    """
+def unrolled_loss(model: TeamModel, targets: Targets, config: PolicyConfig, encoder: Encoder | None = None) -> Loss:
+    """Each part is a mean over windows and steps, in which a step with no target counts as zero."""
     latent = model.encode(targets.entities, targets.present, targets.z, encoder)
     table = model.actions(targets.entities, targets.policy.shape[2])
     latents, logits, psi, phi = model.unroll(latent, table, targets.actions)
@@ -46,4 +42,7 @@ def unrolled_loss(
             -learn.entropy_weight,
         ]
     )
-    return parts @ shares, parts.detach(), psi[:, 0].detach()
+    return Loss(parts @ shares, parts.detach(), psi[:, 0].detach(), targets.psi[:, 0], targets.z)
+
+
+PLANNING = Objective(PARTS, make_targets, unrolled_loss)

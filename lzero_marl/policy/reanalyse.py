@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lzero_marl.buffer import Batch
 from lzero_marl.model import Planner
+from lzero_marl.policy.teams import tensor
 from lzero_marl.targets import successor_targets, value_prefix
 
 
@@ -55,7 +55,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         window.phi[:, :T], psi, window.steps, window.terminated, config.discount, learn.td_lambda, horizon
     )
     reward_scale, value_scale = planner.model.scales()
-    advantage = ((psi - expected)[:, : K + 1] * window.z[:, None]).sum(2) / value_scale
+    advantage = ((psi - expected)[:, : K + 1] * planner.model.payment(window.z)[:, None]).sum(2) / value_scale
     merit = np.exp(np.minimum(advantage / learn.behaviour_temperature, 3)) * played[:, : K + 1]
     behaviour = (
         np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]]
@@ -79,4 +79,4 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         (seen | window.terminated[:, None])[:, : K + 1].astype(np.float32),
         batch.weights,
     )
-    return Targets(*(torch.from_numpy(np.ascontiguousarray(array)).to(planner.model.device) for array in arrays))
+    return Targets(*(tensor(array, planner.model.device) for array in arrays))

@@ -1,7 +1,7 @@
 """One DI-engine policy, registered under each algorithm's name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -10,22 +10,25 @@ from easydict import EasyDict
 
 from lzero_marl.buffer import Batch, Segment
 from lzero_marl.checkpoint import FORMAT_VERSION, device_for, plain
-from lzero_marl.config import Config, PolicyType, parse
+from lzero_marl.config import Config, PolicyConfig, PolicyType, parse
 from lzero_marl.ding_config import from_ding
 from lzero_marl.errors import UserError
-from lzero_marl.fitting import extent, model_features, observe_teams, spec_for
-from lzero_marl.model import Planner, TeamModel
+from lzero_marl.experience import model_features, played_episode, seen_in, segment
+from lzero_marl.fitting import check_same_inputs, extent, observe_teams, spec_for
+from lzero_marl.model import Actor, Backbone, actor_for, model_for
+from lzero_marl.policy.loss import PLANNING
+from lzero_marl.policy.qlearning import Q_LEARNING
 from lzero_marl.policy.updater import LOGGED, Updater
 from lzero_marl.runtime import POLICY_REGISTRY, CommandModePolicy
 from lzero_marl.seeds import stream
-from lzero_marl.targets import decayed, largest_magnitudes
+from lzero_marl.targets import decayed
 from lzero_marl.tasks import find_task
 
 Observations = Mapping[int, Mapping[str, Any]]  # by environment
 
 
 def act(
-    planner: Planner,
+    planner: Actor,
     data: Observations,
     z: np.ndarray,
     w: np.ndarray,
@@ -58,14 +61,13 @@ class TeamPolicy(CommandModePolicy):
     and learns the team's reward; what teammates do is part of the learned dynamics.
 
     `sf_` names predict a vector of reward features in place of the reward. `efficientzero` names add the value
-    prefix, the consistency loss and the off-policy correction.
+    prefix, the consistency loss and the off-policy correction. `ma_q`, `sf_q` and `ma_bc` are model-free baselines on
+    the same encoder.
     """
 
-    def __init__(
-        self, cfg: EasyDict, model: TeamModel | None = None, enable_field: Sequence[str] | None = None
-    ) -> None:
+    def __init__(self, cfg: EasyDict, model: Backbone | None = None, enable_field: Sequence[str] | None = None) -> None:
         # DI-engine shows a policy only `cfg.policy`, and the model depends on the tasks: `bind` finishes the job.
-        if model is not None and not isinstance(model, TeamModel):
+        if model is not None and not isinstance(model, Backbone):
             raise UserError(f"model must be a lzero_marl.model.TeamModel, not {type(model).__name__}.")
         self._cfg, self._model = cfg, model
         self._on_policy, self._priority, self._policy = False, True, self
@@ -82,23 +84,24 @@ class TeamPolicy(CommandModePolicy):
             return
         if not isinstance(source, Config):
             source = parse(from_ding({"env": source, "policy": self._cfg, "seed": self._seed}))
-        self.settings, self.spec = source, spec_for(source)
+        self.settings, self.spec = source, spec_for(source, self._model.spec if self._model else None)
         policy = source.policy
         if self._model is None:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(source.seed)
-                self._model = TeamModel(self.spec, policy)
-        elif self._model.spec != self.spec:
-            raise UserError(f"The model was built for {self._model.spec}, but this config needs {self.spec}.")
+                self._model = model_for(self.spec, policy)
+        else:
+            check_same_inputs(self._model.spec, self.spec, "The given model")
+            self.spec = self._model.spec
         self._model.to(device_for(policy))
         self._device = str(self._model.device)
-        self._planner = Planner(self._model, policy, source.run.threads)
-        self.updater = Updater(self._model, policy, source.seed)
+        self._planner = actor_for(self._model, policy, source.run.threads)
+        self.updater = Updater(self._model, source)
         self._extent = extent([find_task(name) for name in source.env.tasks], self.spec.frames)
         self._rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
 
     @property
-    def planner(self) -> Planner:
+    def planner(self) -> Actor:
         """The planner, with the latest weights."""
         if self._planned_at != self.updater.iteration:
             self._planner.refresh()
@@ -115,13 +118,19 @@ class TeamPolicy(CommandModePolicy):
         return self.updater.update(data)
 
     def _monitor_vars_learn(self) -> list[str]:
-        return list(LOGGED)
+        """DI-engine's pipeline asks before the policy is bound."""
+        objective = PLANNING if PolicyConfig(self._cfg.type.removesuffix("_command")).plans else Q_LEARNING
+        return [*(self.updater.objective if self._bound else objective).parts, *LOGGED]
 
     def _state_dict_learn(self) -> dict[str, Any]:
+        spec = self.spec
+        if self.settings.stage == "pretrain":
+            learned = [[*w, 0.0] for w in self._planner.model.features.w.tolist()]
+            spec = replace(spec, task_vectors=learned, task_weights=dict(zip(spec.task_weights, learned, strict=True)))
         state = {
             "format_version": FORMAT_VERSION,
             "config": asdict(self.settings),
-            "spec": asdict(self.spec),
+            "spec": asdict(spec),
             "model": self._planner.model.state_dict(),
             "learner": self.updater.state_dict(),
             "acting_rng": self._rng.bit_generator.state,
@@ -155,18 +164,12 @@ class TeamPolicy(CommandModePolicy):
 
     def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
         task = find_task(transitions[0]["obs"]["task"])
-        N, T = task.num_agents, len(transitions)
-        states = [step["obs"]["agent_state"] for step in transitions] + [transitions[-1]["next_obs"]["agent_state"]]
-        seen = observe_teams([(task, np.stack(states, 1).reshape(N * (T + 1), self.spec.frames, -1))], self._extent)
-        entities, present, legal = (part.reshape(N, T + 1, *part.shape[1:]) for part in seen)
-        legal[:, T, 0] |= ~legal[:, T].any(1)  # a final observation may allow nothing, yet be searched for its value
-        policy = np.zeros((N, T, self._extent[1]), np.float32)
-        policy[..., : task.num_actions] = np.stack([step["policy"] for step in transitions], 1)
-        actions = np.stack([step["action"] for step in transitions], 1)
-        phi = model_features(self.spec, task, np.array([step["phi"] for step in transitions]))
-        ending = transitions[-1]["terminated"], self.updater.iteration
-        magnitudes = largest_magnitudes(phi, self.settings.policy.discount)
-        return [Segment(entities, present, legal, actions, policy, phi, z, *ending, magnitudes)]
+        episode, memories = played_episode(task, transitions)
+        seen = seen_in(task, episode, memories, self._extent)
+        phi = model_features(self._planner.model, task, episode, seen, residual=True)
+        piece = segment(episode, seen, phi, z, self.settings.policy.discount, self.updater.iteration)
+        piece.policy[:-1, :, : task.num_actions] = [step["policy"] for step in transitions]
+        return [piece]
 
     def _nothing(self, *_: Any) -> dict[str, Any]:
         return {}

@@ -6,18 +6,32 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
 
+import torch
+
 from lzero_marl.buffer import Batch
-from lzero_marl.config import PolicyConfig
+from lzero_marl.config import Config
 from lzero_marl.errors import UserError
-from lzero_marl.model import Planner, TeamModel
-from lzero_marl.model.native import NativeEncoder
-from lzero_marl.policy.loss import PARTS, unrolled_loss
+from lzero_marl.model import Backbone, actor_for
+from lzero_marl.model.native import native_encoder
+from lzero_marl.policy.loss import PLANNING
 from lzero_marl.policy.optimiser import FlatAdamW, flatten
-from lzero_marl.policy.reanalyse import Targets, make_targets
+from lzero_marl.policy.pretraining import PRETRAINING, feature_loss, labelled_steps
+from lzero_marl.policy.qlearning import Q_LEARNING
 from lzero_marl.seeds import stream
 from lzero_marl.targets import decayed
 
-LOGGED = ("total_loss", *PARTS, "grad_norm", "cur_lr", "value", "target_value", "value_error")
+LOGGED = ("total_loss", "grad_norm", "cur_lr", "value", "target_value", "value_error")
+
+
+def freeze(model: Backbone, config: Config) -> None:
+    """Pretraining learns the features alone, and fine-tuning what it is told to. Otherwise the features stay fixed."""
+    frozen = config.online.freeze if config.stage == "online" else ["features"]
+    for name, parameter in model.named_parameters():
+        part = name.partition(".")[0]
+        if part != "features" if config.stage == "pretrain" else part in frozen or name == "features.w":
+            parameter.requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise UserError("online.freeze leaves nothing to train.")
 
 
 class Updater:
@@ -27,38 +41,50 @@ class Updater:
     updates, and the result is the same with or without it.
     """
 
-    def __init__(self, model: TeamModel, config: PolicyConfig, seed: int) -> None:
-        self.model, self.config, self.iteration = model, config, 0
-        self.target = Planner(copy.deepcopy(model).requires_grad_(False), config)
+    def __init__(self, model: Backbone, settings: Config) -> None:
+        self.model, self.settings, self.config, self.iteration = model, settings, settings.policy, 0
+        config, self._pretraining = settings.policy, settings.stage == "pretrain"
+        self.objective = PRETRAINING if self._pretraining else PLANNING if config.plans else Q_LEARNING
+        freeze(model, settings)
+        self.target = actor_for(copy.deepcopy(model).requires_grad_(False), config)
         learned = [i for i, parameter in enumerate(model.parameters()) if parameter.requires_grad]
         online, target = list(model.parameters()), list(self.target.model.parameters())
         self._optimizer = FlatAdamW([online[i] for i in learned], config.learn.weight_decay)
         self._target_weights = flatten(target[i] for i in learned)
-        native = NativeEncoder(model.encoder, model.columns) if self.target.native_encoder else None
-        self._encoder = native if native and native.usable else None
-        self._rng = stream("targets", seed)
-        self._ahead: dict[Batch, Future[Targets]] = {}
+        encoder = (
+            (model.features.encoder, model.spec.entity_size) if self._pretraining else (model.encoder, model.columns)
+        )
+        self._encoder = native_encoder(*encoder) if config.search.fused else None
+        self._tunes_features = (
+            model.spec.learned and settings.stage == "online" and "features" not in settings.online.freeze
+        )
+        self._rng = stream("targets", settings.seed)
+        self._ahead: dict[Batch, Future[Any]] = {}
 
     def prefetch(self, batches: Sequence[Batch], executor: Executor) -> None:
         """Starts on the targets of this round's next updates. The executor must run them in order."""
         self._fit_scales(batches[0])
         for i, batch in enumerate(batches):
-            self._ahead[batch] = executor.submit(make_targets, batch, self.target, self._rng, self.iteration + i)
+            self._ahead[batch] = executor.submit(
+                self.objective.prepare, batch, self.target, self._rng, self.iteration + i
+            )
 
     def update(self, batch: Batch) -> dict[str, Any]:
-        """One step. Returns the `LOGGED` numbers, and each window's value error as `priority`."""
+        """One step. Returns the loss's parts, the `LOGGED` numbers, and each window's value error as `priority`."""
         if batch in self._ahead:
             targets = self._ahead.pop(batch).result()
         else:
             self._fit_scales(batch)
-            targets = make_targets(batch, self.target, self._rng, self.iteration)
+            targets = self.objective.prepare(batch, self.target, self._rng, self.iteration)
         learn = self.config.learn
         start = learn.learning_rate
         rate = decayed(learn.lr_schedule, start, start * learn.lr_final_ratio, self.iteration, learn.lr_decay_iters)
 
-        total, parts, psi = unrolled_loss(self.model, targets, self.config, self._encoder)
+        total, parts, *outputs = self.objective.loss(self.model, targets, self.config, self._encoder)
+        if self._tunes_features:
+            total = total + feature_loss(self.model, labelled_steps(batch, self.model.device), self.config).total
         norm = self._optimizer.backward(total, learn.max_grad_norm)
-        logs: dict[str, Any] = dict(zip(PARTS, parts.tolist(), strict=True))
+        logs: dict[str, Any] = dict(zip(self.objective.parts, parts.tolist(), strict=True))
         logs |= {"total_loss": total.item(), "grad_norm": norm, "cur_lr": rate}
         for name, number in logs.items():
             if not math.isfinite(number):
@@ -67,11 +93,13 @@ class Updater:
                     "good. Look for huge observations, or lower policy.learn.learning_rate."
                 )
         self._optimizer.step(rate)
+        if self._pretraining:
+            self.model.features.w.data.clamp_(self.config.features.w_low, self.config.features.w_high)
         self.iteration += 1
         if self.iteration % learn.update_per_collect == 0:
             self._move_target()
 
-        predicted, wanted, z = (x.cpu().numpy() for x in (psi, targets.psi[:, 0], targets.z))
+        predicted, wanted, z = (x.cpu().numpy() for x in outputs)
         scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
         return logs | {
             "value": float((predicted * z).sum(1).mean()) * scale,
@@ -105,4 +133,8 @@ class Updater:
     def _move_target(self) -> None:
         share = 1 - (1 - self.config.learn.target_rate) ** self.config.learn.update_per_collect
         self._target_weights.lerp_(self._optimizer.flat, share)
+        if self.model.spec.learned and not self.settings.from_data:
+            risen = min(self.iteration / self.settings.online.anneal_iters, 1.0)
+            for model in (self.model, self.target.model):
+                model.residual_weight.copy_(torch.clamp(model.residual_weight, min=risen))
         self.target.refresh()

@@ -10,16 +10,17 @@ from matplotlib.ticker import EngFormatter
 from lzero_marl.files import replacing
 
 
-def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[str]) -> None:
-    """Evaluation returns, the losses, and value against target, by team steps."""
+def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[str], offline: bool) -> None:
+    """Evaluation returns, the losses, and value against target."""
     figure = Figure(figsize=(14, 4), layout="constrained")
     returns, losses, values = figure.subplots(1, 3)
     evals, updates = ([row for row in rows if row["kind"] == kind] for kind in ("eval", "train"))
+    axis, label = ("train_iter", "updates") if offline else ("env_step", "team steps")
     for task in dict.fromkeys(row["task"] for row in evals):
-        points = [(row["env_step"], row["return_mean"]) for row in evals if row["task"] == task]
-        style, label = (".-", task) if task in trained else (".--", f"{task} (unseen)")
-        returns.plot(*zip(*points, strict=True), style, label=label)
-    steps = [row["env_step"] for row in updates]
+        points = [(row[axis], row["return_mean"]) for row in evals if row["task"] == task]
+        style, legend = (".-", task) if task in trained else (".--", f"{task} (unseen)")
+        returns.plot(*zip(*points, strict=True), style, label=legend)
+    steps = [row[axis] for row in updates]
     for name in updates[0] if updates else ():
         series = [row.get(name) for row in updates]
         if name.endswith("_loss") and any(series):
@@ -27,10 +28,10 @@ def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[st
         elif name in ("value", "target_value", "value_error"):
             values.plot(steps, series, label=name.replace("_", " "))
     for axes, title in [(returns, "Evaluation return"), (losses, "Losses"), (values, "Value against target")]:
-        axes.set(title=title, xlabel="team steps")
+        axes.set(title=title, xlabel=label)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         if axes.lines:
             axes.legend(fontsize=8)
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
+        figure.savefig(partial, format="png", dpi=100)

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from lzero_marl.files import replacing
+
 
 class MetricsFile:
     """Appends rows after the first `keep` bytes. What a killed run wrote past its last checkpoint is played again."""
@@ -19,6 +21,11 @@ class MetricsFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def write_metrics(path: Path, rows: list[dict[str, Any]]) -> None:
+    with replacing(path) as partial:
+        partial.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:

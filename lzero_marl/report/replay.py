@@ -27,10 +27,14 @@ def save_replay(path: Path, frames: Sequence[np.ndarray]) -> None:
         if path.suffix.lower() == ".gif":
             first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
             pace = 1000 // FRAMES_PER_SECOND
-            first.save(partial, save_all=True, append_images=rest, duration=pace, loop=0, optimize=False)
+            first.save(partial, "GIF", save_all=True, append_images=rest, duration=pace, loop=0, optimize=False)
         else:
             writer = imageio_ffmpeg.write_frames(
-                str(partial.absolute()), (width, height), fps=FRAMES_PER_SECOND, macro_block_size=2
+                str(partial.absolute()),
+                (width, height),
+                fps=FRAMES_PER_SECOND,
+                macro_block_size=2,
+                output_params=["-f", "mp4"],
             )
             writer.send(None)
             for image in images:

@@ -33,17 +33,22 @@ def value_prefix(phi_t: np.ndarray) -> np.ndarray:
     return phi_t.cumsum(1)
 
 
-def discounted_sums(phi_t: np.ndarray, discount: float) -> np.ndarray:
-    """The return from each step to the last. [T, D] -> [T, D]."""
-    sums = phi_t.astype(np.float64)
-    for t in range(len(sums) - 2, -1, -1):
-        sums[t] += discount * sums[t + 1]
-    return sums
+def largest_magnitudes(phi_t: np.ndarray, steps_t: np.ndarray, discount: float) -> tuple[float, float]:
+    """The largest reward and return in episodes laid end to end: the units that the heads learn in.
 
-
-def largest_magnitudes(phi_t: np.ndarray, discount: float) -> tuple[float, float]:
-    """The largest reward and the largest return of an episode [T, D]: the units that the heads learn in.
-
-    They come from observed rewards alone, since a scale taken from bootstrapped values would feed back on itself.
+    phi is [R, D], and `steps_t` [R] counts down to 0 in each episode. Only observed rewards count, since a scale taken
+    from bootstrapped values would feed back on itself.
     """
-    return float(np.abs(phi_t).sum(1).max()), float(np.abs(discounted_sums(phi_t, discount)).sum(1).max())
+    sums, span = phi_t.astype(np.float64), 1
+    while len(rows := np.flatnonzero(steps_t >= span)):  # each pass doubles how far the sums reach
+        sums[rows] += discount**span * sums[rows + span]
+        span *= 2
+    return float(np.abs(phi_t).sum(1).max()), float(np.abs(sums).sum(1).max())
+
+
+def fit_weights(phi: np.ndarray, reward: np.ndarray, prior: np.ndarray, ridge: float) -> np.ndarray:
+    """The w for which phi [T, D] . w best gives the reward [T], pulled to `prior` by `ridge` times phi's energy."""
+    phi = phi.astype(np.float64)
+    gram = phi.T @ phi
+    pull = (ridge * np.trace(gram) + 1e-30) * np.eye(len(prior))
+    return prior + np.linalg.solve(gram + pull, phi.T @ (reward - phi @ prior))

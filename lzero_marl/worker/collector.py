@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.buffer import Segment
+from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs import step_all
-from lzero_marl.fitting import observe
+from lzero_marl.experience import played_episode
+from lzero_marl.fitting import observe, training_pairs
 from lzero_marl.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
 from lzero_marl.seeds import episode_seed
 from lzero_marl.tasks import find_task
@@ -21,8 +23,8 @@ class Episode:
     number: int
     pair: int  # which (task, z)
     obs: Mapping[str, Any]
-    actions: list[np.ndarray] = field(default_factory=list)  # since the reset
-    transitions: list[dict[str, Any]] = field(default_factory=list)  # not yet in the buffer
+    history: list[dict[str, Any]] = field(default_factory=list)  # every transition since the reset
+    transitions: list[dict[str, Any]] = field(default_factory=list)  # those not yet in the buffer
 
 
 @SERIAL_COLLECTOR_REGISTRY.register("lzero_marl_team")
@@ -31,8 +33,8 @@ class TeamCollector(Worker, ISerialCollector):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        tasks, vectors = self._policy.settings.env.tasks, np.array(self._policy.spec.task_vectors, np.float32)
-        self._pairs = [(task, z) for z in vectors for task in tasks]
+        self._pairs = training_pairs(self._policy.spec, self._policy.settings.env.tasks)
+        self._kept: list[Episodes] = []
         self._pair_steps = [0] * len(self._pairs)
         self._episodes: dict[int, Episode] = {}
         self._envstep = self._started = 0
@@ -49,7 +51,8 @@ class TeamCollector(Worker, ISerialCollector):
         self, n_sample: int | None = None, train_iter: int = 0, policy_kwargs: Mapping[str, Any] | None = None
     ) -> list[Segment]:
         """Plays at least `n_sample` team steps, and returns the segments that they completed."""
-        config, segments = self._policy.settings.policy.collect, []
+        settings, segments = self._policy.settings, []
+        config = settings.policy.collect
         goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
         while self._envstep < goal:
             self._start_episodes()
@@ -68,6 +71,10 @@ class TeamCollector(Worker, ISerialCollector):
                     episode.transitions = []
                 if timestep.done:
                     del self._episodes[i]
+                    if settings.run.keep_episodes and episode.obs["task"] in (
+                        settings.env.judged_tasks or settings.env.tasks
+                    ):
+                        self._kept.append(played_episode(find_task(episode.obs["task"]), episode.history)[0])
             self._envstep += len(episodes)
         return segments
 
@@ -77,18 +84,19 @@ class TeamCollector(Worker, ISerialCollector):
             i: {
                 "number": episode.number,
                 "pair": episode.pair,
-                "actions": np.array(episode.actions),
+                "actions": np.array([step["action"] for step in episode.history]),
                 "policies": np.array([step["policy"] for step in episode.transitions]),
                 "checksum": _checksum(episode),
             }
             for i, episode in self._episodes.items()
         }
         counters = {"envstep": self._envstep, "started": self._started, "pair_steps": self._pair_steps}
-        return {"episodes": episodes, **counters}
+        return {"episodes": episodes, "kept": joined(self._kept) if self._kept else [], **counters}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> int:
         """Returns how many unfinished episodes did not play out the same again. New ones take their place."""
         self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
+        self._kept = [Episodes(*map(np.asarray, state["kept"]))] if state["kept"] else []
         self._episodes.clear()
         for i, saved in state["episodes"].items():
             if not self._replay(i, saved):
@@ -114,7 +122,7 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _record(self, episode: Episode, output: Mapping[str, Any], timestep: Any) -> None:
         episode.transitions.append(self._mode.process_transition(episode.obs, output, timestep))
-        episode.actions.append(output["action"])
+        episode.history.append(episode.transitions[-1])
         episode.obs = timestep.obs
 
     def _start_episodes(self) -> None:

@@ -19,6 +19,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         super().__init__(*args, **kwargs)
         self.last_iter: int | None = None
         self.score: float | None = None
+        self.skill: float | None = None  # what `env.stop_value` is compared with
         self.best_score: float | None = None
 
     def should_eval(self, train_iter: int) -> bool:
@@ -27,7 +28,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
 
     def reached_goal(self) -> bool:
         goal = self._policy.settings.env.stop_value
-        return goal is not None and self.score is not None and self.score >= goal
+        return goal is not None and self.skill is not None and self.skill >= goal
 
     def eval(
         self,
@@ -38,14 +39,17 @@ class TeamEvaluator(Worker, ISerialEvaluator):
     ) -> tuple[bool, dict[str, Any]]:
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
         config, planner, results = self._policy.settings, self._policy.planner, {}
-        episodes, frames = n_episode or config.env.n_evaluator_episode, self._policy.spec.frames
-        for task in dict.fromkeys(config.env.tasks + config.env.eval_tasks):
+        episodes, frames = n_episode or max(config.env.n_evaluator_episode, 1), self._policy.spec.frames
+        judged = list(dict.fromkeys(config.env.judged_tasks or config.env.tasks))
+        for task in dict.fromkeys(judged + config.env.eval_tasks):
             played = play(self._env, planning_team(planner, task), task, frames, episodes, "validation", config.seed)
             results[task] = scores(task, played)
             if self._tb_logger is not None:
                 self._tb_logger.add_scalar(f"eval/{task}/return_mean", results[task]["return_mean"], envstep)
-        returns = [value for task in dict.fromkeys(config.env.tasks) for value in results[task]["returns"]]
+        returns = [value for task in judged for value in results[task]["returns"]]
         self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
+        wins: list[Any] = [results[task].get("win_rate") for task in judged]
+        self.skill = float(np.mean(wins)) if config.env.stop_on == "win_rate" and None not in wins else self.score
         if self.best_score is None or self.score >= self.best_score:  # a tie goes to the one that trained longer
             self.best_score = self.score
             if save_ckpt_fn is not None:

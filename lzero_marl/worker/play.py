@@ -7,33 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lzero_marl.agent import choose_task_vector
+from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs import step_all
-from lzero_marl.fitting import feature_weights, observe_teams, reward_weights
-from lzero_marl.model import Planner
+from lzero_marl.experience import played_episode
+from lzero_marl.fitting import observe_teams, reward_weights
+from lzero_marl.model import Actor
 from lzero_marl.policy.team import Observations, act, random_actions
 from lzero_marl.runtime import BaseEnvManager
 from lzero_marl.seeds import Use, episode_seed, stream
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import feature_weights, find_task
 
 Team = Callable[[Observations, np.random.Generator], Mapping[int, np.ndarray]]
 
 
 class Played(NamedTuple):
     seed: int
-    actions: list[np.ndarray]
+    transitions: list[dict[str, Any]]
     phi: np.ndarray  # [D] summed over the episode
     info: dict[str, Any]  # the last step's
 
 
-def planning_team(planner: Planner, task: str, reward: Mapping[str, float] | None = None) -> Team:
-    w = reward_weights(planner.model.spec, find_task(task), reward)
-    z = choose_task_vector(planner, find_task(task), w)
+def planning_team(actor: Actor, task: str, reward: Mapping[str, float] | None = None) -> Team:
+    w = reward_weights(actor.model.spec, find_task(task), reward)
+    return following_team(actor, choose_task_vector(actor, find_task(task), w), w)
 
+
+def following_team(actor: Actor, z: np.ndarray, w: np.ndarray) -> Team:
     def team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
         rows = (len(data), 1)
-        output = act(
-            planner, data, np.tile(z, rows), np.tile(w, rows), rng, temperature=planner.config.eval.temperature
-        )
+        output = act(actor, data, np.tile(z, rows), np.tile(w, rows), rng, temperature=actor.config.eval.temperature)
         return {i: decision["action"] for i, decision in output.items()}
 
     return team
@@ -45,24 +47,34 @@ def random_team(data: Observations, rng: np.random.Generator) -> dict[int, np.nd
     return dict(zip(data, random_actions(legal, rng).reshape(len(data), -1), strict=True))
 
 
-def play(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, use: Use, seed: int) -> list[Played]:
-    """Episode i has the i-th seed, and every episode that starts is finished, so short ones are not favoured."""
-    rng = stream(use, seed)
+def play(
+    env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, use: Use, seed: int, first: int = 0
+) -> list[Played]:
+    """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured."""
+    rng = stream(use, seed, first)
     played: list[Played] = []
     live: dict[int, Played] = {}
     while live or len(played) < episodes:
         for i in [i for i in range(env.env_num) if i not in live][: episodes - len(played)]:
-            live[i] = Played(episode_seed(use, seed, len(played)), [], np.zeros(len(find_task(task).features)), {})
+            live[i] = Played(
+                episode_seed(use, seed, first + len(played)), [], np.zeros(len(find_task(task).features)), {}
+            )
             played.append(live[i])
             env.reset({i: {"task": task, "seed": live[i].seed, "frames": frames}})
         ready = env.ready_obs
         actions = team({i: ready[i] for i in live}, rng)
         for i, timestep in step_all(env, actions).items():
-            live[i].actions.append(actions[i])
+            kept = {"obs": ready[i], "next_obs": timestep.obs} if use == "recording" else {}
+            live[i].transitions.append({"action": actions[i], **kept, **timestep.info})
             live[i].phi[:] += timestep.info["phi"]
             if timestep.done:
                 live.pop(i).info.update(timestep.info)
     return played
+
+
+def record(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, seed: int, first: int) -> Episodes:
+    played = play(env, team, task, frames, episodes, "recording", seed, first)
+    return joined([played_episode(find_task(task), episode.transitions)[0] for episode in played])
 
 
 def scores(task: str, played: Sequence[Played], reward: Mapping[str, float] | None = None) -> dict[str, Any]:
@@ -93,8 +105,8 @@ def draw(task: str, played: Sequence[Played]) -> list[np.ndarray]:
             if (first := simulator.render()) is None:
                 return []
             frames.append(first)
-            for action in episode.actions:
-                transition = simulator.step(action)
+            for step in episode.transitions:
+                transition = simulator.step(step["action"])
                 frames.append(np.asarray(simulator.render()))
                 if transition.terminated or transition.truncated:
                     break

@@ -7,7 +7,13 @@ main_config, create_config = make_configs(
         "exp_name": "runs/lbf_mz",
         "max_env_step": 48_000,
         "env": {"tasks": ["Foraging-8x8-2p-2f-coop-v3"]},
-        "policy": {"type": "ma_muzero", "eval": {"eval_freq": 250}},
+        "policy": {
+            "type": "ma_muzero",
+            # Rewards are rare at first, so the few steps that lead to one are imitated hard.
+            "learn": {"batch_size": 64, "behaviour_weight": 2.0},
+            "other": {"replay_buffer": {"reward_fraction": 0.5, "importance_exponent": 0.0}},
+            "eval": {"eval_freq": 250},
+        },
     }
 )
 

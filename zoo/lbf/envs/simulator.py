@@ -4,10 +4,8 @@ import numpy as np
 from lbforaging.foraging import ForagingEnv
 
 from lzero_marl.tasks import Simulator, Transition
-from zoo.lbf.envs.render import draw_field
+from zoo.grid import draw_grid
 from zoo.lbf.envs.task import SIGHT, ForagingTask
-
-TIME_LIMIT = 50
 
 
 class QuickForagingEnv(ForagingEnv):
@@ -35,7 +33,7 @@ class ForagingSimulator(Simulator):
             field_size=task.size,
             max_num_food=task.foods,
             sight=SIGHT if task.partly_observed else max(task.size),
-            max_episode_steps=TIME_LIMIT,
+            max_episode_steps=task.time_limit,
             force_coop=task.coop,
         )
 
@@ -60,9 +58,13 @@ class ForagingSimulator(Simulator):
         )
 
     def render(self) -> np.ndarray:
-        players = [(*player.position, player.level) for player in self.env.players]
-        return draw_field(
-            self.env.field, players, f"{self.task.name.rpartition('Foraging-')[2]}   step {self.env.current_step}"
+        """Pieces show their levels, and the east half is tinted."""
+        field = self.env.field
+        east = 2 * np.indices(field.shape)[1] >= field.shape[1]
+        foods = [(row, column, str(field[row, column])) for row, column in np.argwhere(field)]
+        players = [(player.position[0], player.position[1], str(player.level)) for player in self.env.players]
+        return draw_grid(
+            east, foods, players, f"{self.task.world.removeprefix('Foraging-')}   step {self.env.current_step}"
         )
 
     def _food(self) -> np.ndarray:

@@ -29,6 +29,7 @@ class ForagingTask(Task):
     family = "lbf"
     action_names = ("stay", "north", "south", "west", "east", "load")
     entity_size = 14
+    time_limit = 50
 
     def __init__(self, name: str, size: tuple[int, int], players: int, foods: int, coop: bool, near: bool) -> None:
         self.name, self.size, self.foods, self.coop, self.partly_observed = name, size, foods, coop, near
@@ -67,6 +68,14 @@ class ForagingTask(Task):
         legal[:, 1:5] &= ~blocked
         legal[:, 5] = blocked.any(1)
         return Observation(rows, present, legal)
+
+    @property
+    def world(self) -> str:
+        sight, coop = "-2s" * self.partly_observed, "-coop" * self.coop
+        return f"Foraging{sight}-{self.size[0]}x{self.size[1]}-{self.num_agents}p-{self.foods}f{coop}-v3"
+
+    def is_over(self, observations: np.ndarray) -> np.ndarray:
+        return ~observations[:, 0, 2 : 3 * self.foods : 3].any(1) & (not self.partly_observed)
 
     def simulator(self) -> Simulator:
         from zoo.lbf.envs.simulator import ForagingSimulator

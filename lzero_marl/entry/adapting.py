@@ -1,0 +1,106 @@
+"""`adapt`: fits only w to a few episodes of a new task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lzero_marl import runs
+from lzero_marl.config import Config
+from lzero_marl.data import Episodes
+from lzero_marl.data.folders import load_episodes, named_parts
+from lzero_marl.errors import UserError, check_count
+from lzero_marl.fitting import check_fit, reward_weights
+from lzero_marl.report.metrics import write_metrics
+from lzero_marl.targets import fit_weights
+from lzero_marl.tasks import find_task
+
+if TYPE_CHECKING:
+    from lzero_marl.model import Actor
+
+
+def adapt(
+    run: str | os.PathLike[str],
+    task: str,
+    *,
+    out: str | os.PathLike[str],
+    data: str | os.PathLike[str] | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Writes a run folder whose checkpoint plays `task` under a fitted w, and returns it.
+
+    The episodes are those under `data` (at most `episodes` of them), or else `episodes` that the checkpoint plays.
+    """
+    if data is None and episodes is None:
+        raise UserError("Say what to adapt to: --data PATH, or --episodes N to play.")
+    if episodes is not None:
+        check_count("episodes", episodes)
+    folder, source, _ = Path(out).expanduser(), runs.find_checkpoint(run), find_task(task)
+    if runs.saved_config(folder):
+        raise UserError(f"{folder} already holds a run. Choose another --out.")
+    recorded = None if data is None else load_episodes(named_parts(data), find_task(task), episodes)
+    played = {} if episodes is None else {"adapt.episodes": episodes}
+    adapt_tasks(source, {task: recorded}, folder, {"seed": seed, **played, **(settings or {})})
+    return folder
+
+
+def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path, settings: Mapping[str, Any]) -> None:
+    """Fits each task's w, to its episodes or to new ones."""
+    from lzero_marl import checkpoint
+    from lzero_marl.agent import load_actor
+    from lzero_marl.experience import model_features, seen_in
+
+    actor, config = load_actor(source, settings)
+    spec, rows = actor.model.spec, []
+    fitted: dict[str, list[float]] = {}
+    if not spec.features:
+        raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
+    for name, recorded in tasks.items():
+        task = find_task(name)
+        check_fit(spec, task)
+        episodes = _explore(actor, name, config) if recorded is None else recorded
+        seen = seen_in(task, episodes, episodes.memories(spec.frames))
+        phi = model_features(actor.model, task, episodes, seen, residual=False)[episodes.steps > 0]
+        reward, count = episodes.reward[episodes.steps > 0], len(episodes.starts)
+        if reward.any():
+            w = fit_weights(phi, reward, reward_weights(spec, task, None), config.adapt.ridge)
+            fitted[name], explained = w.tolist(), float(1 - np.square(reward - phi @ w).sum() / np.square(reward).sum())
+            rows.append({"kind": "adapt", "task": name, "episodes": count, "w": fitted[name], "explained": explained})
+            print(f"{name}: w = {w.round(3)} explains {explained:.0%} of the reward in {count} episodes.")
+        elif "stages" in settings:
+            print(f"{name}: no reward in {count} episodes, so its w stays as it was.")
+        else:
+            raise UserError(f"There is no reward in these {count} episodes of {name} to fit w to. Use more episodes.")
+    config = replace(
+        config, env=replace(config.env, tasks=list(tasks), judged_tasks=[], eval_tasks=[], eval_rewards=[])
+    )
+    state = {name: value for name, value in checkpoint.load(source).state.items() if name not in ("training", "score")}
+    state |= {"config": asdict(config), "spec": asdict(replace(spec, task_weights=spec.task_weights | fitted))}
+    with runs.claim(folder, config):
+        runs.write_config(folder, config)
+        write_metrics(folder / "metrics.jsonl", rows)
+        for name in (runs.LATEST, runs.BEST):
+            checkpoint.save(folder / "ckpt" / name, state)
+
+
+def _explore(actor: "Actor", task: str, config: Config) -> Episodes:
+    """Episodes shared among the trained task vectors, so that every feature turns up."""
+    from lzero_marl.data.episodes import joined
+    from lzero_marl.entry.parts import compiled, environments
+    from lzero_marl.worker.play import following_team, record
+
+    vectors = np.unique(np.array(actor.model.spec.task_vectors, np.float32), axis=0)
+    shares = np.array_split(np.arange(config.adapt.episodes), len(vectors))
+    with environments(compiled(config), "eval") as env:
+        frames = actor.model.spec.frames
+        parts = [
+            record(env, following_team(actor, z, z), task, frames, len(share), config.seed, int(share[0]))
+            for z, share in zip(vectors, shares, strict=True)
+            if len(share)
+        ]
+    return joined(parts)

@@ -1,0 +1,186 @@
+"""`collect`: records a dataset, a part at a time, and goes on where it stopped."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from lzero_marl import runs
+from lzero_marl.catalog import Source, load_config, names_config
+from lzero_marl.config import Config, Quality, parse
+from lzero_marl.config_files import merged
+from lzero_marl.data import Episodes
+from lzero_marl.data.folders import data_info, parts_under, task_folder
+from lzero_marl.data.writing import write_part
+from lzero_marl.errors import UserError, check_count, suggest
+from lzero_marl.files import remove_partials
+from lzero_marl.fitting import check_fit
+from lzero_marl.seeds import stream
+from lzero_marl.tasks import Task, find_task
+
+PART_EPISODES = 250
+
+
+class Recorder(NamedTuple):
+    """Where a dataset's parts go, and what each says of its origin."""
+
+    folder: Path
+    task: Task
+    seed: int
+    provenance: dict[str, Any]
+
+    def write(self, total: int, make: Callable[[int, int], Episodes], **about: Any) -> None:
+        """Adds parts until there are `total` episodes. `make(first, count)` gives the next ones."""
+        parts = parts_under(self.folder)
+        done, index = data_info(self.folder)["episodes"] if parts else 0, len(parts)
+        while done < total:
+            count = min(PART_EPISODES, total - done)
+            write_part(self.folder / f"part_{index}.h5", self.task, make(done, count), self.provenance | about)
+            done, index = done + count, index + 1
+
+    def play(self, total: int, checkpoint: Path | None, settings: Mapping[str, Any], **about: Any) -> None:
+        from lzero_marl.agent import load_actor
+        from lzero_marl.entry.parts import compiled, environments
+        from lzero_marl.worker.play import planning_team, random_team, record
+
+        name = self.task.name
+        if checkpoint is None:
+            config, team, frames = parse(merged({"env": {"tasks": [name]}}, settings)), random_team, 1
+        else:
+            actor, config = load_actor(checkpoint, settings)
+            check_fit(actor.model.spec, self.task)
+            team, frames = planning_team(actor, name), actor.model.spec.frames  # type: ignore[assignment]
+        with environments(compiled(config), "eval") as env:
+            self.write(total, lambda first, count: record(env, team, name, frames, count, self.seed, first), **about)
+
+
+def collect(
+    source: Source,
+    task: str,
+    quality: str,
+    episodes: int,
+    *,
+    out: str | os.PathLike[str],
+    until: float | None = None,
+    max_env_step: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Records `episodes` of `task` under the dataset root `out`, and returns their folder.
+
+    `source` is "random", a run, or a config, which is first trained on the task until it scores `until`: a win rate
+    where the task has one, else a return.
+    """
+    quality, root, settings = quality.replace("_", "-"), Path(out).expanduser(), merged({}, settings or {})
+    if quality not in get_args(Quality):
+        raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
+    check_count("episodes", episodes)
+    check_count("seed", seed, 0)
+    if (source == "random") != (quality == "random"):
+        raise UserError("The quality 'random' goes with the source 'random', and with no other.")
+    config, checkpoint, origin = None, None, "random"
+    if source != "random" and names_config(source):
+        config = _teacher(source, find_task(task), quality, until, max_env_step, seed, settings)
+        origin = json.dumps([asdict(config.policy), config.env.tasks, config.env.stop_value], sort_keys=True)
+    elif until is not None or max_env_step is not None or quality not in ("random", "medium", "expert"):
+        raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
+    elif source != "random":
+        checkpoint = runs.find_checkpoint(source)  # type: ignore[arg-type]
+        origin = hashlib.sha256(checkpoint.read_bytes()).hexdigest() + json.dumps(
+            settings.get("policy"), sort_keys=True
+        )
+    kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
+    name = f"{kind}_seed{seed}_{hashlib.sha256(origin.encode()).hexdigest()[:8]}"
+    provenance = {"quality": quality, "policy": kind, "seed": seed, "name": name}
+    recorder = Recorder(task_folder(root, find_task(task)) / quality / name, find_task(task), seed, provenance)
+    # Apart from the data, since other tools take every entry of a dataset's folders for data.
+    work = root / ".collect" / recorder.task.folder / quality / name
+    with runs.locked(work):
+        remove_partials(recorder.folder)
+        if config is None:
+            recorder.play(episodes, checkpoint, settings)
+        else:
+            _teach_and_record(recorder, config, work, episodes)
+    info = data_info(recorder.folder)
+    print(f"{recorder.folder}: {info['episodes']} episodes, mean return {info['return_mean']:.3f}")
+    return recorder.folder
+
+
+def _teacher(
+    source: Source,
+    task: Task,
+    quality: str,
+    until: float | None,
+    steps: int | None,
+    seed: int,
+    settings: dict[str, Any],
+) -> Config:
+    """The config that trains the recorded policy: online, on the task's own reward, and judged on that task alone.
+
+    If the task is one of the config's, the others with the same reward train beside it. A team may never find a
+    reward on a hard task alone that it learns at once beside an easy one.
+    """
+    given = load_config(source, settings)
+    data, wanted = given.data, dict(zip(task.features, task.weights, strict=True))
+    goal = until if until is not None else data.expert_score if "expert" in quality else data.medium_score
+    alike = [name for name in given.env.tasks if find_task(name).reward_suffix == task.reward_suffix]
+    env: dict[str, Any] = {
+        "tasks": alike if task.name in alike else [task.name],
+        "judged_tasks": [task.name],
+        "eval_tasks": [],
+    }
+    env |= {"eval_rewards": [], "n_evaluator_episode": data.check_episodes}
+    changes = {
+        "seed": seed,
+        "stages": [],
+        "max_env_step": data.max_env_step if steps is None else steps,
+        "max_train_iter": None,
+        "env": env | {"stop_value": goal, "stop_on": "win_rate"},
+        "policy.eval": {"eval_freq": data.check_iters, "final_episodes": 0},
+        "policy.task_vectors": [wanted] if min(task.weights) >= 0 else None,
+        "run": {"keep_episodes": quality.endswith("replay"), "checkpoint_iters": None, "init": None},
+    }
+    return load_config(asdict(given), changes)
+
+
+def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: int) -> None:
+    from lzero_marl import checkpoint
+    from lzero_marl.entry.training import train
+
+    quality, goal = recorder.provenance["quality"], config.env.stop_value
+    assert goal is not None
+    steps = [(goal, episodes)]
+    if quality == "medium-expert":
+        steps.insert(0, (goal * config.data.medium_score / config.data.expert_score, episodes // 2))
+    for goal, total in steps:
+        if parts_under(recorder.folder) and data_info(recorder.folder)["episodes"] >= total:
+            continue
+        folder = train(asdict(config), out=work / "run", settings={"env.stop_value": goal})
+        latest = checkpoint.load(folder / "ckpt" / runs.LATEST).state
+        reached = latest["training"]["evaluator"]["skill"] >= goal
+        chosen = folder / "ckpt" / (runs.LATEST if reached else runs.BEST)
+        score = latest["training"]["evaluator"]["skill"] if reached else checkpoint.load(chosen).state["skill"]
+        if not reached:
+            print(f"The step cap came before a score of {goal:g}. The best policy scored {score:.3g}.", file=sys.stderr)
+        about = {"until": goal, "score": score, "env_step": latest["last_step"]}
+        if quality.endswith("replay"):
+            _write_replay(recorder, latest["training"]["collector"]["kept"], total, about)
+        else:
+            recorder.play(total, chosen, {"policy.cuda": config.policy.cuda}, **about)
+
+
+def _write_replay(recorder: Recorder, kept: list[Any], total: int, about: dict[str, Any]) -> None:
+    """An even sample of the episodes that training saw."""
+    if not kept:
+        raise UserError("Training finished no episode before it stopped, so there is no replay set. Raise --until.")
+    seen = Episodes(*map(np.asarray, kept))
+    order = stream("recording", recorder.seed).permutation(len(seen.starts))
+    if len(order) < total:
+        print(f"Training saw only {len(order)} episodes, so the set has no more.", file=sys.stderr)
+    recorder.write(min(total, len(order)), lambda first, count: seen.pick(order[first : first + count]), **about)

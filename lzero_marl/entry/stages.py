@@ -1,0 +1,126 @@
+"""A run of several stages. Each is an ordinary run folder inside it, and starts from the one before."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from lzero_marl import runs
+from lzero_marl.config import STAGES, Config, LearnConfig, Stage
+from lzero_marl.data.folders import find_parts, quality_of, require_parts
+from lzero_marl.entry.adapting import adapt_tasks
+from lzero_marl.entry.collecting import collect
+from lzero_marl.errors import UserError
+from lzero_marl.report.metrics import read_metrics, write_metrics
+from lzero_marl.tasks import find_task
+
+TrainOne = Callable[[Config, Path, Path | None], None]
+
+
+def stage_config(config: Config, stage: Stage) -> Config:
+    """The config of one stage. Its own keys take the place of those of the same name in `policy.learn`."""
+    own, policy, env = asdict(getattr(config, stage)), config.policy, config.env
+    learn = replace(policy.learn, **{spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own})
+    policy, budget = replace(policy, learn=learn), config.max_train_iter
+    if stage == "online":
+        tasks = config.online.tasks or env.tasks
+        env = replace(
+            env, tasks=tasks, judged_tasks=[], eval_tasks=[task for task in env.eval_tasks if task not in tasks]
+        )
+        collecting = replace(
+            policy.collect, warmup_episodes=0, epsilon_start=own["epsilon"], epsilon_end=own["epsilon"]
+        )
+        policy = replace(policy, collect=collecting, eval=replace(policy.eval, eval_freq=own["eval_freq"]))
+    else:
+        budget = min(own["max_train_iter"], budget or own["max_train_iter"])
+        env = replace(env, n_evaluator_episode=0) if stage == "pretrain" else env
+        if "zero_shot" in config.stages:  # which prints the table
+            policy = replace(policy, eval=replace(policy.eval, final_episodes=0))
+    return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy)
+
+
+def check_stages(config: Config, folder: Path) -> None:
+    """Finds what the stages will need, before the first one starts."""
+    stages = ordered(config)
+    first = next((stage for stage in stages if stage != "collect"), None)
+    if first in ("zero_shot", "adapt") and _source(config, folder, first) is None:
+        raise UserError(f"The {first} stage needs a checkpoint: give --init, or run an earlier stage first.")
+    if "pretrain" in stages and not config.policy.successor_features:
+        raise UserError(f"The pretrain stage learns successor features, which {config.policy.type} does not use.")
+    for name in config.online.tasks + config.adapt.tasks:
+        find_task(name)
+    if {"collect", "pretrain", "offline"} & set(stages):
+        for task in map(find_task, config.env.tasks):
+            (find_parts if "collect" in stages else require_parts)(config.data, task)
+
+
+def ordered(config: Config) -> list[Stage]:
+    return [stage for stage in STAGES if stage in config.stages]
+
+
+def run_stages(config: Config, folder: Path, train_one: TrainOne) -> None:
+    runs.write_config(folder, config)
+    for stage in ordered(config):
+        print(f"\n== {stage} ==", file=sys.stderr)
+        source, inside = _source(config, folder, stage), folder / stage
+        if stage == "collect":
+            _collect_missing(config)
+        elif stage == "zero_shot":
+            assert source is not None
+            _zero_shot(config, source, inside)
+        elif stage == "adapt":
+            assert source is not None
+            tasks = config.adapt.tasks or config.online.tasks or config.env.eval_tasks or config.env.tasks
+            if not (inside / "ckpt" / runs.BEST).exists():
+                settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)}
+                adapt_tasks(source, dict.fromkeys(tasks), inside, settings)
+        else:
+            train_one(stage_config(config, stage), inside, source)
+        _publish(folder)
+
+
+def _source(config: Config, folder: Path, stage: Stage) -> Path | None:
+    """What a stage starts from: the stage before it in this command, else --init, else an earlier stage's result."""
+    before = STAGES[: STAGES.index(stage)]
+    if config.run.init is not None and not any(name in config.stages for name in before if name in runs.WITH_WEIGHTS):
+        started = (folder / stage / "ckpt" / runs.LATEST).exists()
+        return None if started and stage != "adapt" else runs.find_checkpoint(config.run.init)
+    results = [folder / name / "ckpt" / runs.BEST for name in reversed(before)]
+    return next((path for path in results if path.exists()), None)
+
+
+def _collect_missing(config: Config) -> None:
+    data = config.data
+    for task in map(find_task, config.env.tasks):
+        quality = quality_of(data, task)
+        unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
+        if unfinished.exists() or not find_parts(data, task):
+            unfinished.parent.mkdir(parents=True, exist_ok=True)
+            unfinished.touch()
+            teacher = replace(config, policy=replace(config.policy, type=data.policy))
+            collect(
+                "random" if quality == "random" else asdict(teacher), task.name, quality, data.episodes, out=data.root
+            )
+            unfinished.unlink()
+
+
+def _zero_shot(config: Config, source: Path, folder: Path) -> None:
+    if not config.env.n_evaluator_episode:
+        return
+    from lzero_marl.entry.parts import compiled, environments
+    from lzero_marl.entry.summary import score_and_show
+
+    with environments(compiled(config), "eval") as env:
+        rows = score_and_show(config, source, folder, env)
+    write_metrics(folder / "metrics.jsonl", rows)
+
+
+def _publish(folder: Path) -> None:
+    """Gives the outer folder every stage's metrics, and links to the last checkpoints, curves and replay."""
+    files = {stage: folder / stage / "metrics.jsonl" for stage in STAGES}
+    rows = [row | {"stage": stage} for stage, file in files.items() if file.exists() for row in read_metrics(file)]
+    write_metrics(folder / "metrics.jsonl", rows)
+    for name in ("ckpt", "curves.png", "replay.gif", "tensorboard"):
+        if last := next((stage for stage in reversed(STAGES) if (folder / stage / name).exists()), None):
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).symlink_to(Path(last, name))

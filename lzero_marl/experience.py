@@ -1,0 +1,79 @@
+"""From played or recorded episodes to what the buffer holds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from lzero_marl.buffer import Segment
+from lzero_marl.data import Episodes
+from lzero_marl.errors import UserError
+from lzero_marl.fitting import observe, observe_teams, reward_weights
+from lzero_marl.model import Backbone
+from lzero_marl.observation import Observation
+from lzero_marl.targets import largest_magnitudes
+from lzero_marl.tasks import Task
+
+LABEL_STEPS = 512  # team steps that go through the feature model at once
+
+
+def played_episode(task: Task, transitions: Sequence[Mapping[str, Any]]) -> tuple[Episodes, np.ndarray]:
+    """Consecutive transitions as an episode, and the agents' memories [T + 1, N, frames, O]."""
+    T, last = len(transitions), transitions[-1]
+    memories = np.stack([step["obs"]["agent_state"] for step in transitions] + [last["next_obs"]["agent_state"]])
+    legal = observe(task, memories[:, :, :1].reshape(-1, 1, task.observation_size)).legal
+    actions = np.array([step["action"] for step in transitions] + [np.zeros(task.num_agents)], np.int32)
+    features = np.array([step["phi"] for step in transitions] + [np.zeros(len(task.features))])
+    rewards = (features @ task.weights).astype(np.float32), features.astype(np.float32)
+    ending = np.arange(T, -1, -1, dtype=np.int32), np.full(T + 1, last["terminated"])
+    return Episodes(memories[:, :, 0], legal.reshape(T + 1, task.num_agents, -1), actions, *rewards, *ending), memories
+
+
+def seen_in(task: Task, episodes: Episodes, memories: np.ndarray, shape: tuple[int, int] | None = None) -> Observation:
+    """Every agent's view [R, N, ...], with the recorded masks."""
+    R, N = memories.shape[:2]
+    seen = observe_teams([(task, memories.reshape(R * N, *memories.shape[2:]))], shape)
+    entities, present, legal = (part.reshape(R, N, *part.shape[1:]) for part in seen)
+    legal[..., : task.num_actions] = episodes.legal
+    legal[..., 0] |= ~legal.any(2)  # a final observation may allow nothing, yet be searched for its value
+    return Observation(entities, present, legal)
+
+
+@torch.no_grad()
+def learned_features(model: Backbone, episodes: Episodes, seen: Observation) -> np.ndarray:
+    """The team's phi [R, D], with zeros for the residual feature."""
+    phi, acted = np.zeros((len(episodes.steps), model.spec.num_features), np.float32), np.flatnonzero(episodes.steps)
+    for start in range(0, len(acted), LABEL_STEPS):
+        rows = acted[start : start + LABEL_STEPS]
+        pairs = (torch.from_numpy(np.stack([x[rows], x[rows + 1]], 2)).to(model.device) for x in seen[:2])
+        agents = torch.ones(len(rows), episodes.actions.shape[1], dtype=torch.bool, device=model.device)
+        mixed, _ = model.features(*(pair.flatten(0, 1) for pair in pairs), agents)
+        phi[rows, :-1] = (mixed * model.features.unit).cpu().numpy()
+    return phi
+
+
+def model_features(model: Backbone, task: Task, episodes: Episodes, seen: Observation, residual: bool) -> np.ndarray:
+    """phi [R, D] as the model predicts it."""
+    if model.spec.learned:
+        phi = learned_features(model, episodes, seen)
+        phi[:, -1] = residual * (episodes.reward - (phi * reward_weights(model.spec, task, None)).sum(1))
+        return phi
+    if not model.spec.features or task.features == ("reward",):
+        return episodes.reward[:, None]
+    if not episodes.features.size:
+        raise UserError(
+            f"The data of {task.name} has no 'features' ({', '.join(task.features)}). Learn some with the pretrain "
+            "stage, or use a scalar policy such as ma_muzero."
+        )
+    return episodes.features
+
+
+def segment(
+    episodes: Episodes, seen: Observation, phi: np.ndarray, z: np.ndarray, discount: float, train_iter: int = 0
+) -> Segment:
+    """With no policy targets yet."""
+    rewarded = (episodes.reward != 0) | episodes.features.any(1)
+    magnitudes = largest_magnitudes(phi, episodes.steps, discount)
+    policy, ending = np.zeros(seen.legal.shape, np.float32), (episodes.steps, episodes.terminated)
+    return Segment(*seen, episodes.actions, policy, phi, rewarded, *ending, z, train_iter, magnitudes)

@@ -1,0 +1,67 @@
+"""What the planner's model and the baselines' share: the encoder, the actions, the scales and learned features."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lzero_marl.config import PolicyConfig
+from lzero_marl.model.encoder import EntityEncoder
+from lzero_marl.model.features import FeatureModel
+from lzero_marl.model.heads import ActionEmbedding
+from lzero_marl.observation import Spec
+
+Encoder = Callable[[Tensor, Tensor], Tensor]
+
+
+class Backbone(nn.Module):
+    """All agents share it. A scalar model is the case of one feature, with z = [1]."""
+
+    magnitudes: Tensor  # the largest reward and return so far; 0 until there is one
+    residual_weight: Tensor  # with learned features, the weight of the last one, reward - phi . w
+
+    def __init__(self, spec: Spec, config: PolicyConfig) -> None:
+        super().__init__()
+        self.spec = spec
+        self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
+        self.encoder: nn.Module = EntityEncoder(self.columns, config.model)
+        self.actions = ActionEmbedding(spec, config.model)
+        self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
+        if spec.learned:
+            self.features = FeatureModel(spec, config)
+            self.register_buffer("residual_weight", torch.zeros(()))
+
+    @property
+    def device(self) -> torch.device:
+        return self.magnitudes.device
+
+    def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
+        """The layers whose outputs are in units of the reward scale, and of the value scale."""
+        raise NotImplementedError
+
+    def scales(self) -> tuple[float, float]:
+        reward, value = self.magnitudes.tolist()
+        return reward or 1.0, value or 1.0
+
+    @torch.no_grad()
+    def widen_scales(self, reward: float, value: float) -> None:
+        """Grows the units to these, and shrinks the heads to match, so that no prediction changes."""
+        for i, (heads, new) in enumerate(zip(self.scaled_heads(), (reward, value), strict=True)):
+            old = float(self.magnitudes[i])
+            if new > old:
+                for parameter in (parameter for head in heads for parameter in head.parameters()):
+                    parameter.mul_(old / new)
+                self.magnitudes[i] = new
+
+    def payment(self, w: np.ndarray) -> np.ndarray:
+        """w [B, D] scaled to a largest weight of 1, after the residual feature has been given its present weight."""
+        unit = np.maximum(np.abs(w).max(1, keepdims=True), 1e-12)
+        if self.spec.learned:
+            w = np.concatenate([w[:, :-1], np.full_like(unit, float(self.residual_weight))], 1)
+        return w / unit
+
+    def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:
+        """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
+        rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
+        return (self.encoder if encoder is None else encoder)(rows, present)
