@@ -1,0 +1,43 @@
+"""Writes config.md from the schema: `python docs/config_page.py`."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from lzero_marl.config import Config
+from lzero_marl.schema import leaves
+
+INTRODUCTION = """# Config keys
+
+A config states only what differs from these defaults, as nested or dotted keys. A misspelt key, a wrong type or an
+impossible value is an error. `python docs/config_page.py` writes this page from `lzero_marl/config.py`.
+
+```yaml
+env.tasks: [Foraging-8x8-2p-2f-coop-v3]
+policy:
+  type: ma_efficientzero
+  learn: {learning_rate: 3e-4}
+```
+"""
+
+
+def page() -> str:
+    def section(leaf: tuple) -> str:
+        return leaf[0].rpartition(".")[0]
+
+    keys, lines = list(leaves(Config())), [INTRODUCTION]
+    order = list(dict.fromkeys(map(section, keys)))
+    for title, group in groupby(sorted(keys, key=lambda leaf: order.index(section(leaf))), section):
+        lines += [f"## {title or 'Top level'}\n", "| key | default | meaning |", "|---|---|---|"]
+        for name, spec, default in group:
+            kind = get_args(spec.type)[0] if get_origin(spec.type) is list else spec.type
+            choices = get_args(kind) if get_origin(kind) is Literal else ()
+            listed = f" Choices: {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+            lines.append(f"| `{name}` | `{json.dumps(default)}` | {spec.metadata['doc']}{listed} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("config.md").write_text(page())
