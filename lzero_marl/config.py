@@ -214,7 +214,9 @@ class EnvConfig:
         list, "If given, only these of `tasks` are evaluated, and the rest just help training."
     )
     eval_rewards: list[NewReward] = key(
-        list, "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. Scalar policies skip them."
+        list,
+        "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. "
+        "One is skipped if the model has no named features, or its task is in neither list above.",
     )
     frames: int | None = key(
         None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64

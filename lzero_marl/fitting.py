@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lzero_marl.config import Config
+from lzero_marl.config import Config, NewReward
 from lzero_marl.errors import UserError
 from lzero_marl.observation import Observation, Spec
 from lzero_marl.tasks import Task, feature_weights, find_task
@@ -43,9 +43,15 @@ def spec_for(config: Config, source: Spec | None = None) -> Spec:
             )
     for name in env.tasks + env.eval_tasks:
         check_fit(spec, find_task(name))
-    for row in env.eval_rewards if spec.takes_rewards else []:
+    for row in new_rewards(config, spec):
         reward_weights(spec, find_task(row.task), row.reward)
     return spec
+
+
+def new_rewards(config: Config, spec: Spec) -> list[NewReward]:
+    """Those of `env.eval_rewards` that apply, so that choosing other tasks or a scalar policy needs no other change."""
+    played = {find_task(name).world for name in config.env.tasks + config.env.eval_tasks}
+    return [row for row in config.env.eval_rewards if find_task(row.task).world in played and spec.takes_rewards]
 
 
 def _with_learned_features(spec: Spec, config: Config, source: Spec | None) -> Spec:

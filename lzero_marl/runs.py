@@ -79,29 +79,27 @@ def saved_config(folder: Path) -> Config | None:
     return None
 
 
-def check_same_run(folder: Path, saved: Config, config: Config) -> None:
+def check_same_run(folder: Path, saved: Config, config: Config, outer: bool = False) -> None:
+    """A stage's keys, and what it starts from, matter only to that stage's folder, and not to the `outer` one."""
     if bool(saved.stages) != bool(config.stages):
         raise UserError(f"{folder} holds a run {'with' if saved.stages else 'without'} stages. Choose another --out.")
-    # A stage's own keys matter only to the folder of that stage.
-    idle = tuple(f"{stage}." for stage in WITH_WEIGHTS if stage != folder.name)
+    idle = tuple(f"{stage}." for stage in WITH_WEIGHTS if outer or stage != config.stage)
+    idle += ("run.init",) if outer or config.run.init is None else ()
     changes = [
         f"{name} is {old!r} there and {new!r} here"
         for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
-        if old != new
-        and name not in FREE_KEYS
-        and not name.startswith(idle)
-        and not (name == "run.init" and new is None)
+        if old != new and name not in FREE_KEYS and not name.startswith(idle)
     ]
     if changes:
         raise UserError(f"{folder} holds a different run: {'; '.join(changes)}. Choose another --out.")
 
 
 @contextmanager
-def claim(folder: Path, config: Config) -> Iterator[None]:
+def claim(folder: Path, config: Config, outer: bool = False) -> Iterator[None]:
     """Holds `folder`, which must be new or this run's."""
     with locked(folder):
         if saved := saved_config(folder):
-            check_same_run(folder, saved, config)
+            check_same_run(folder, saved, config, outer)
         yield
 
 

@@ -105,6 +105,7 @@ def test_files_as_people_have_them_load_the_same(part, arrays):
 def test_parts_layouts_and_spellings(part, arrays, folder, quality):
     for k in range(12):
         save(f"{folder}/part_{k}.h5", {name: values[k : k + 1] for name, values in arrays.items()})
+    Path(folder, "loop").symlink_to(".")
     Path(folder, "._part_0.h5").write_text("from a Mac")
     parts = require_parts(DataConfig(root="my data", quality=quality), find_task(TASK))
     assert_same(load_episodes(parts, find_task(TASK)), load(part))

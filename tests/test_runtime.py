@@ -1,6 +1,7 @@
 """DI-engine's own pipeline, its env managers, and what a run does when its environment goes wrong."""
 
 import multiprocessing
+import signal
 from pathlib import Path
 from typing import get_args
 
@@ -142,6 +143,17 @@ def test_a_nan_is_named_and_the_last_checkpoint_stays_good(fault, manager, messa
     with pytest.raises(UserError, match=message):
         train(tiny.config(["tiny:broken"], run__save_seconds=0, env__manager__type=manager), out="run")
     assert checkpoint.load(Path("run/ckpt/ckpt_latest.pth.tar")).state["last_iter"] > 0
+
+
+def test_ctrl_c_inside_an_environment_is_still_an_interrupt(monkeypatch):
+    train(tiny.config(["tiny:broken"], updates=1), out="run")
+    monkeypatch.setenv("TINY_FAULT", "interrupt")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            eval_policy("run")
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_nan_loss_is_named_and_not_applied(monkeypatch):

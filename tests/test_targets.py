@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lzero_marl.targets import decayed, fit_weights, largest_magnitudes, successor_targets, value_prefix
+from lzero_marl.targets import (
+    advantage_weights,
+    decayed,
+    fit_weights,
+    largest_magnitudes,
+    successor_targets,
+    value_prefix,
+)
 
 
 @pytest.mark.parametrize(("terminated", "target"), [(False, 10), (True, 1)])
@@ -38,6 +45,13 @@ def test_value_prefix_and_magnitudes():
     assert largest_magnitudes(np.array([[-2.0, 0], [-3, 1], [0, 0]]), np.array([2, 1, 0]), 0.5) == (4, 4)
     phi, steps = np.array([1.0, 1, 1, 1, 1, 0, 1.5, 0])[:, None], np.array([5, 4, 3, 2, 1, 0, 1, 0])
     assert largest_magnitudes(phi, steps, 0.5) == (1.5, 1.9375)
+
+
+def test_advantage_weights():
+    played, one = np.array([[True, True, False]]), np.ones(1, np.float32)
+    assert_allclose(advantage_weights(np.log([[1, 2, 9]]), played, one), [[1, 2, 0]])
+    for huge in (-1e6, 1e6):
+        assert_allclose(advantage_weights(np.full((1, 3), huge, np.float32), played, one), [[1.5, 1.5, 0]], rtol=1e-6)
 
 
 def test_fit_weights_recovers_what_the_data_shows_and_keeps_the_rest():

@@ -146,6 +146,17 @@ def test_stages_run_apart_or_stopped_give_the_same_weights(root):
     assert {row["stage"] for row in read_metrics(Path("whole/metrics.jsonl"))} == set(config["stages"])
 
 
+def test_a_later_stage_can_start_from_a_chosen_checkpoint_of_the_same_folder(root):
+    config = staged(root, [APPLES], ["pretrain"], updates=16, run__checkpoint_iters=8)
+    train(config, out="run")
+    train(config, out="run", stages="offline", init="run/pretrain@8")
+    assert "features" in changed("run/pretrain@16", "run") and "features" not in changed("run/pretrain@8", "run")
+    before = Path("run/config.yaml").read_bytes()
+    with pytest.raises(UserError, match="holds a different run"):
+        train(config, out="run", stages="offline", init="run/pretrain@16")
+    assert Path("run/config.yaml").read_bytes() == before
+
+
 def test_other_data_does_not_resume_a_run(root):
     shutil.copytree(root, "data")
     train(staged("data", [APPLES], ["offline"], updates=8), out="run")

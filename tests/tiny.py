@@ -1,6 +1,7 @@
 """Tiny environments, each of which exposes one fault. An id is `tiny:GAME` or `tiny:GAME:AGENTS:SCALE`."""
 
 import os
+import signal
 
 import numpy as np
 
@@ -155,6 +156,8 @@ class Broken(Delay):
         fault = os.environ.get("TINY_FAULT") if self.taken > int(os.environ.get("TINY_AFTER", 0)) else None
         if fault == "raise":
             raise ZeroDivisionError("the gears are jammed")
+        if fault == "interrupt":
+            signal.raise_signal(signal.SIGINT)
         if fault == "reward":
             return step._replace(phi=np.array([np.nan]))
         if fault == "observation":

@@ -19,8 +19,12 @@ def parts_under(path: Path) -> list[Path]:
     """The file itself, or a folder's `.h5` files in natural order. Hidden ones, such as macOS adds, are left out."""
     if path.is_file():
         return [path]
-    found = []
+    found, walked = [], set()
     for folder, inner, names in os.walk(path, followlinks=True):
+        if os.path.realpath(folder) in walked:  # through a link
+            inner.clear()
+            continue
+        walked.add(os.path.realpath(folder))
         inner[:] = [name for name in inner if not name.startswith(".")]
         found += [Path(folder, name) for name in names if name.lower().endswith(".h5") and not name.startswith(".")]
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(12), str(file)))

@@ -9,6 +9,7 @@ from easydict import EasyDict
 
 from lzero_marl.config import Config
 from lzero_marl.ding_config import to_ding
+from lzero_marl.entry.signals import interruptible
 from lzero_marl.envs import running
 from lzero_marl.runtime import BaseEnvManager, compile_config, create_env_manager, get_vec_env_setting, quiet
 
@@ -25,9 +26,10 @@ def environments(cfg: EasyDict, use: Literal["collect", "eval"]) -> Iterator[Bas
     makers = [partial(env_class, cfg=each) for each in (collecting if use == "collect" else evaluating)]
     manager = create_env_manager(cfg.env.manager, makers)
     try:
-        with quiet():
-            running(manager)
-        yield manager
+        with interruptible():
+            with quiet():
+                running(manager)
+            yield manager
     finally:
         _close(manager)
 

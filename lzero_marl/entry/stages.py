@@ -36,17 +36,21 @@ def stage_config(config: Config, stage: Stage) -> Config:
         env = replace(env, n_evaluator_episode=0) if stage == "pretrain" else env
         if "zero_shot" in config.stages:  # which prints the table
             policy = replace(policy, eval=replace(policy.eval, final_episodes=0))
-    return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy)
+    run = replace(config.run, init=_init(config, stage))
+    return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
 
 
 def check_stages(config: Config, folder: Path) -> None:
     """Finds what the stages will need, before the first one starts."""
     stages = ordered(config)
     first = next((stage for stage in stages if stage != "collect"), None)
-    if first in ("zero_shot", "adapt") and _source(config, folder, first) is None:
+    if first and _source(config, folder, first) is None and first in ("zero_shot", "adapt"):
         raise UserError(f"The {first} stage needs a checkpoint: give --init, or run an earlier stage first.")
     if "pretrain" in stages and not config.policy.successor_features:
         raise UserError(f"The pretrain stage learns successor features, which {config.policy.type} does not use.")
+    for stage in set(stages) & {"pretrain", "offline", "online"}:
+        if saved := runs.saved_config(folder / stage):
+            runs.check_same_run(folder / stage, saved, stage_config(config, stage))
     for name in config.online.tasks + config.adapt.tasks:
         find_task(name)
     if {"collect", "pretrain", "offline"} & set(stages):
@@ -71,21 +75,26 @@ def run_stages(config: Config, folder: Path, train_one: TrainOne) -> None:
         elif stage == "adapt":
             assert source is not None
             tasks = config.adapt.tasks or config.online.tasks or config.env.eval_tasks or config.env.tasks
-            if not (inside / "ckpt" / runs.BEST).exists():
-                settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)}
-                adapt_tasks(source, dict.fromkeys(tasks), inside, settings)
+            settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)}
+            adapt_tasks(source, dict.fromkeys(tasks), inside, settings)
         else:
             train_one(stage_config(config, stage), inside, source)
         _publish(folder)
 
 
+def _init(config: Config, stage: Stage) -> str | None:
+    """--init is for the stages of this command up to the first that leaves a checkpoint."""
+    earlier = set(STAGES[: STAGES.index(stage)]) & set(config.stages) & set(runs.WITH_WEIGHTS)
+    return None if earlier else config.run.init
+
+
 def _source(config: Config, folder: Path, stage: Stage) -> Path | None:
-    """What a stage starts from: the stage before it in this command, else --init, else an earlier stage's result."""
-    before = STAGES[: STAGES.index(stage)]
-    if config.run.init is not None and not any(name in config.stages for name in before if name in runs.WITH_WEIGHTS):
-        started = (folder / stage / "ckpt" / runs.LATEST).exists()
-        return None if started and stage != "adapt" else runs.find_checkpoint(config.run.init)
-    results = [folder / name / "ckpt" / runs.BEST for name in reversed(before)]
+    """What a stage starts from, unless it resumes: --init, or else the last earlier stage's result."""
+    if stage != "adapt" and (folder / stage / "ckpt" / runs.LATEST).exists():
+        return None
+    if (init := _init(config, stage)) is not None:
+        return runs.find_checkpoint(init)
+    results = [folder / name / "ckpt" / runs.BEST for name in reversed(STAGES[: STAGES.index(stage)])]
     return next((path for path in results if path.exists()), None)
 
 

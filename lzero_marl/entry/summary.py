@@ -7,6 +7,7 @@ from tabulate import tabulate
 
 from lzero_marl.agent import load_actor
 from lzero_marl.config import Config
+from lzero_marl.fitting import new_rewards
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runtime import BaseEnvManager
 from lzero_marl.worker.play import Played, Team, draw, optimum_share, planning_team, play, random_team, scores
@@ -41,7 +42,7 @@ def score_and_show(config: Config, checkpoint: Path, folder: Path, env: BaseEnvM
     print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
     print(tabulate(rows, ["task", "", "team", "random"], floatfmt=".3f"))
     rows = []
-    for new in config.env.eval_rewards if spec.takes_rewards else []:
+    for new in new_rewards(config, spec):
         teams = [run(new.task, planning_team(planner, new.task, new.reward)), plain(new.task), plain(new.task, True)]
         shares = [optimum_share(new.task, played, new.reward) for played in teams]
         returns = [scores(new.task, played, new.reward)["return_mean"] for played in teams]

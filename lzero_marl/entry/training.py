@@ -51,13 +51,14 @@ def train(
     _check_search_size(chosen)
     folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
     if saved := runs.saved_config(folder):
-        runs.check_same_run(folder, saved, chosen)
+        runs.check_same_run(folder, saved, chosen, outer=bool(chosen.stages))
         tags = list(dict.fromkeys(saved.run.tags + chosen.run.tags))
-        run = replace(chosen.run, init=saved.run.init, note=chosen.run.note or saved.run.note, tags=tags)
+        start = chosen.run.init if chosen.stages else saved.run.init
+        run = replace(chosen.run, init=start, note=chosen.run.note or saved.run.note, tags=tags)
         chosen = replace(chosen, run=run)
     if chosen.stages:
         check_stages(chosen, folder)
-        with runs.claim(folder, chosen):
+        with runs.claim(folder, chosen, outer=True):
             run_stages(chosen, folder, _train_one)
     else:
         fresh = chosen.run.init is not None and not (folder / "ckpt" / runs.LATEST).exists()

@@ -8,7 +8,7 @@ from torch import Tensor
 from lzero_marl.buffer import Batch
 from lzero_marl.model import Planner
 from lzero_marl.policy.teams import tensor
-from lzero_marl.targets import successor_targets, value_prefix
+from lzero_marl.targets import advantage_weights, successor_targets, value_prefix
 
 
 class Targets(NamedTuple):
@@ -56,11 +56,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     )
     reward_scale, value_scale = planner.model.scales()
     advantage = ((psi - expected)[:, : K + 1] * planner.model.payment(window.z)[:, None]).sum(2) / value_scale
-    merit = np.exp(np.minimum(advantage / learn.behaviour_temperature, 3)) * played[:, : K + 1]
-    behaviour = (
-        np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]]
-        * (merit / (merit * batch.weights[:, None]).mean())[..., None]
-    )
+    merit = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], batch.weights)
     phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
@@ -71,7 +67,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         # Past a termination any action leads to the absorbing state, which is worth nothing.
         np.where(played[:, :K], window.actions[:, :K], rng.integers(A, size=(B, K))),
         policy[:, : K + 1],
-        behaviour,
+        np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * merit[..., None],
         ~window.legal[:, : K + 1] * np.float32(-1e9),
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),

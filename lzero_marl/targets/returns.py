@@ -28,6 +28,15 @@ def successor_targets(
     return returns
 
 
+def advantage_weights(advantage_t: np.ndarray, played_t: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """exp(advantage) [B, T] where a step was played, with a mean of 1 under the windows' `weights` [B].
+
+    It is capped, so that no one step takes over a batch, and floored, so that a batch of bad steps does not vanish.
+    """
+    merit = np.exp(np.clip(advantage_t, -60, 3)) * played_t
+    return merit / (merit * weights[:, None]).mean()
+
+
 def value_prefix(phi_t: np.ndarray) -> np.ndarray:
     """EfficientZero's target: the undiscounted sum so far. [B, T, D] -> [B, T, D]."""
     return phi_t.cumsum(1)
