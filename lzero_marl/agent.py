@@ -1,20 +1,21 @@
 """Load a checkpoint and act, without DI-engine."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from lzero_marl import checkpoint
+from lzero_marl import checkpoint, user_code
 from lzero_marl.config import Config, parse
 from lzero_marl.config_files import merged
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import observe, reward_weights
 from lzero_marl.model import Actor, actor_for
 from lzero_marl.observation import remember
+from lzero_marl.own import described_task, open_tasks
 from lzero_marl.runs import find_checkpoint
 from lzero_marl.seeds import episode_seed, stream
 from lzero_marl.tasks import Task, find_task
@@ -25,7 +26,9 @@ SELECTION_EPISODES = 32
 def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Actor, Config]:
     """A run's model, on the CPU unless the settings ask for the GPU, and its config with the settings applied."""
     saved = checkpoint.load(find_checkpoint(run))
-    config = parse(merged(merged(asdict(saved.config), {"policy.cuda": False}), settings))
+    config = parse(
+        merged(merged(asdict(saved.config), {"policy.cuda": False}), user_code.admitted(merged({}, settings)))
+    )
     return actor_for(saved.model(config.policy), config.policy, config.run.threads), config
 
 
@@ -39,6 +42,7 @@ def choose_task_vector(planner: Actor, task: Task, w: np.ndarray) -> np.ndarray:
     for z in trained:
         if len(trained) == 1 or np.allclose(z / np.abs(z).max(), w / np.abs(w).max()):
             return z
+    task.check_engine()
     with closing(task.simulator()) as simulator:
         starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
     seen = observe(task, remember(None, np.concatenate(starts), spec.frames))
@@ -60,21 +64,32 @@ class Agent:
     def load(
         cls,
         run: str | os.PathLike[str],
-        task: str | None = None,
+        task: str | Callable[[], Any] | None = None,
         reward: Mapping[str, float] | None = None,
         *,
         simulations: int | None = None,
+        encoder: Callable[..., Any] | str | None = None,
+        entities: Callable[..., Any] | str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> "Agent":
         """Opens a run folder, `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint file, to play `task`.
 
         `reward` weighs the task's features anew, and `settings` changes config keys such as "policy.eval.temperature".
+        A run that was trained with your own `encoder` or `entities` must be given them again.
         """
-        chosen = {} if simulations is None else {"policy.search.num_simulations": simulations}
-        planner, config = load_actor(run, merged(settings or {}, chosen))
+        chosen = {
+            "policy.search.num_simulations": simulations,
+            "policy.model.encoder": encoder,
+            "env.entities": entities,
+        }
+        planner, config = load_actor(run, merged(settings or {}, {k: v for k, v in chosen.items() if v is not None}))
         if task is None and len(set(config.env.tasks)) > 1:
             raise UserError(f"Say which task to play, with task=. This run trained on {', '.join(config.env.tasks)}.")
-        return cls(planner, find_task(task or config.env.tasks[0]), reward)
+        name, layouts = user_code.admit(task) or config.env.tasks[0], planner.model.spec.layouts
+        if name in layouts and not callable(task):
+            return cls(planner, described_task(name, layouts[name], config.env), reward)
+        open_tasks([name], config.env)
+        return cls(planner, find_task(name), reward)
 
     def reset(self, seed: int | None = None) -> None:
         """Call at the start of each episode. A seed makes the actions that follow repeatable."""
@@ -83,37 +98,19 @@ class Agent:
             self._rng = stream("acting", seed)
 
     def act(self, observations: Any, masks: Any = None) -> Any:
-        """Actions for what the native environment returned: a tuple for the whole team, or a dict for a dict.
+        """Actions for what the native environment returned, as its `step` takes them.
 
         `masks`, laid out like the observations, say which actions are allowed, in place of what the observations imply.
         """
-        task, named = self._task, isinstance(observations, Mapping)
-        if named and not observations:
+        if isinstance(observations, Mapping) and not observations:
             return {}
-        flat = task.flatten(list(observations.values()) if named else observations)
-        if not named and len(flat) != task.num_agents:
-            raise UserError(
-                f"{task.name} has {task.num_agents} agents, but there are {len(flat)} observations. "
-                "To act for only some, pass a dict by agent."
-            )
-        agents = list(observations if named else range(len(flat)))
-        frames = self._planner.model.spec.frames
+        task, frames = self._task, self._planner.model.spec.frames
+        agents, flat = task.read(observations, masks)
         memories = [remember(self._memories.get(agent), row, frames) for agent, row in zip(agents, flat, strict=True)]
         seen = observe(task, np.stack(memories))
-        if masks is not None:
-            seen = seen._replace(legal=self._legal(masks, agents))
+        if masks is not None and (legal := task.read_masks(masks, agents)) is not None:
+            seen = seen._replace(legal=legal)
         self._memories.update(zip(agents, memories, strict=True))
         z, w = (np.tile(vector, (len(flat), 1)) for vector in (self._z, self._w))
         actions = self._planner.plan(seen, z, w, self._rng, self._planner.config.eval.temperature).action.tolist()
-        return dict(zip(agents, actions, strict=True)) if named else tuple(actions)
-
-    def _legal(self, masks: Any, agents: list[Any]) -> np.ndarray:
-        try:
-            legal = np.array([masks[agent] for agent in agents], bool)
-        except (LookupError, TypeError, ValueError):
-            legal = np.empty(0, bool)
-        if legal.shape != (len(agents), self._task.num_actions):
-            raise UserError(f"masks must have {self._task.num_actions} flags for each of the agents {agents}.")
-        if not legal.any(1).all():
-            raise UserError(f"The mask of agent {agents[legal.any(1).argmin()]!r} allows no action.")
-        return legal
+        return task.answer(observations, agents, actions)

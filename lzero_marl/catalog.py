@@ -3,18 +3,28 @@
 import os
 import runpy
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from lzero_marl import user_code
 from lzero_marl.config import Config, parse
 from lzero_marl.config_files import merged, read_yaml
 from lzero_marl.ding_config import from_ding
 from lzero_marl.errors import UserError, suggest
-from lzero_marl.tasks import load_entry
+from lzero_marl.own import open_tasks
+from lzero_marl.tasks import family_task, find_task, load_entry
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]]
+Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | Callable[[], Any]
+# For an environment that we know nothing of: it may be slow, with long episodes, and its observation is one wide row.
+OWN_ENVIRONMENT = {
+    "exp_name": "runs/own",
+    "env": {"collector_env_num": 8, "evaluator_env_num": 8, "n_evaluator_episode": 16},
+    "policy.model.width": 96,
+    "policy.collect": {"warmup_episodes": 4, "segment_steps": 50},
+    "policy.eval": {"eval_freq": 500, "final_episodes": 32},
+}
 
 
 def zoo_configs() -> dict[str, Path]:
@@ -29,10 +39,21 @@ def names_config(source: Source) -> bool:
     """Whether this is a config, where a run could stand too."""
     if not isinstance(source, str | os.PathLike):
         return True
-    return Path(source).suffix.lower() in (".py", ".yaml", ".yml") or os.fspath(source) in zoo_configs()
+    return (
+        Path(source).suffix.lower() in (".py", ".yaml", ".yml")
+        or os.fspath(source) in zoo_configs()
+        or _names_env(source)
+    )
+
+
+def _names_env(source: Source) -> bool:
+    return callable(source) or (isinstance(source, str) and user_code.is_name(source) and not Path(source).exists())
 
 
 def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
+    """A checked config. The user chose it, so the code that it names may be imported."""
+    if _names_env(source):
+        return _own_config(source, settings or {})
     if isinstance(source, tuple | list) and len(source) == 2:
         values = from_ding(*source)
     elif isinstance(source, Mapping):
@@ -40,8 +61,21 @@ def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Co
     elif isinstance(source, str | os.PathLike):
         values = _read(Path(source).expanduser())
     else:
-        raise UserError(f"A config is a zoo name, a file, a dict or (main_config, create_config), not {source!r}.")
-    return parse(merged(values, settings or {}))
+        raise UserError(
+            "A config is a zoo name, a file, a dict, (main_config, create_config) or a function that makes an "
+            f"environment, not {source!r}."
+        )
+    return parse(user_code.admitted(merged(values, settings or {})))
+
+
+def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
+    if isinstance(make, str) and family_task(make):
+        raise UserError(f"{make} is a task, not a config. Name a config, and add env.tasks=[{make}].")
+    values = merged(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT), settings)
+    env = parse(user_code.admitted(values)).env
+    open_tasks(env.tasks, env)
+    kind = "ma_sampled_efficientzero" if find_task(env.tasks[0]).action_parts > 1 else "ma_efficientzero"
+    return parse(user_code.admitted(merged({"policy": {"type": kind}}, values)))
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -7,7 +7,16 @@ from typing import Any, Literal, get_args
 from lzero_marl.errors import UserError
 from lzero_marl.schema import build, key
 
-PolicyType = Literal["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero", "ma_q", "sf_q", "ma_bc"]
+PolicyType = Literal[
+    "ma_muzero",
+    "ma_efficientzero",
+    "ma_sampled_efficientzero",
+    "sf_muzero",
+    "sf_efficientzero",
+    "ma_q",
+    "sf_q",
+    "ma_bc",
+]
 Stage = Literal["collect", "pretrain", "offline", "zero_shot", "adapt", "online"]
 Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay", "medium-expert"]
 Part = Literal["features", "encoder", "actions", "dynamics", "prediction", "mixer"]
@@ -45,11 +54,15 @@ class SearchConfig(SearchOptions):
         above=0,
     )
     num_simulations: int = key(8, "Simulations per decision; 0 plays the bare policy.", low=0)
+    sampled_actions: int = key(
+        8, "ma_sampled_efficientzero: actions drawn from the prior for a search.", low=1, high=4096
+    )
     fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
 
 
 @dataclass(frozen=True)
 class ModelConfig:
+    encoder: str | None = key(None, "Your own encoder: a function, `module:function` or `file.py:function`.")
     width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
     layers: int = key(1, "Attention layers in the encoder.", low=0, high=64)
     heads: int = key(3, "Attention heads; must divide `width`.", low=1)
@@ -184,6 +197,10 @@ class PolicyConfig:
         return self.type.startswith("sf_")
 
     @property
+    def sampled(self) -> bool:
+        return "sampled" in self.type
+
+    @property
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
 
@@ -208,7 +225,7 @@ class NewReward:
 
 @dataclass(frozen=True)
 class EnvConfig:
-    tasks: list[str] = key(list, "Ids of the tasks trained on.")
+    tasks: list[str] = key(list, "Ids of the tasks trained on, or functions that make your own environment.")
     eval_tasks: list[str] = key(list, "Ids of further tasks that are only evaluated.")
     judged_tasks: list[str] = key(
         list, "If given, only these of `tasks` are evaluated, and the rest just help training."
@@ -221,6 +238,17 @@ class EnvConfig:
     frames: int | None = key(
         None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64
     )
+    entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
+    rewards: Literal["sum", "shared", "own"] = key(
+        "sum",
+        "Your own environment: every agent learns the sum of the rewards; or a reward that all are handed in common, "
+        "which counts once; or each learns its own, as rivals must.",
+    )
+    image_pixels: int = key(256, "Your own environment: a larger image is shrunk to this many pixels.", low=1)
+    action_bins: int = key(
+        11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
+    )
+    time_limit: int = key(10_000, "Your own environment: an episode that gets this long is timed out.", low=1)
     collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
     n_evaluator_episode: int = key(

@@ -7,6 +7,7 @@ from typing import Any
 
 from easydict import EasyDict
 
+from lzero_marl import user_code
 from lzero_marl.config import Config, parse
 from lzero_marl.config_files import merged
 from lzero_marl.errors import UserError
@@ -31,7 +32,7 @@ _THEIRS = {
 def make_configs(values: Mapping[str, Any]) -> tuple[EasyDict, EasyDict]:
     """DI-engine's `main_config` and `create_config`, with every default filled in, from what differs."""
     try:
-        return to_ding(parse(merged({}, values)))
+        return to_ding(parse(user_code.admitted(merged({}, values))))
     except UserError:
         if sys._getframe(1).f_globals.get("__name__") == "__main__" and sys.excepthook is sys.__excepthook__:
             sys.excepthook = _report_briefly  # a config file run as a script reports like the command line

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral
 
 
@@ -14,6 +15,13 @@ def suggest(word: object, known: Iterable[str]) -> str:
     names = sorted(known)
     close = get_close_matches(str(word), names, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def require_extra(extra: str, user: str, *modules: str) -> None:
+    """Refuses, with the command that installs them, if optional packages are missing. It imports none."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise UserError(f"{user} needs {module}. In the lzero-marl checkout, run: pip install '.[{extra}]'")
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

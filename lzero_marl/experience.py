@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from lzero_marl.buffer import Segment
+from lzero_marl.config import Config
 from lzero_marl.data import Episodes
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import observe, observe_teams, reward_weights
@@ -23,7 +24,10 @@ def played_episode(task: Task, transitions: Sequence[Mapping[str, Any]]) -> tupl
     T, last = len(transitions), transitions[-1]
     memories = np.stack([step["obs"]["agent_state"] for step in transitions] + [last["next_obs"]["agent_state"]])
     legal = observe(task, memories[:, :, :1].reshape(-1, 1, task.observation_size)).legal
-    actions = np.array([step["action"] for step in transitions] + [np.zeros(task.num_agents)], np.int32)
+    actions = np.array(
+        [step["action"] for step in transitions] + [np.zeros(task.num_agents, int)],
+        np.int64 if task.action_parts > 1 else np.int32,
+    )
     features = np.array([step["phi"] for step in transitions] + [np.zeros(len(task.features))])
     rewards = (features @ task.weights).astype(np.float32), features.astype(np.float32)
     ending = np.arange(T, -1, -1, dtype=np.int32), np.full(T + 1, last["terminated"])
@@ -70,10 +74,26 @@ def model_features(model: Backbone, task: Task, episodes: Episodes, seen: Observ
 
 
 def segment(
-    episodes: Episodes, seen: Observation, phi: np.ndarray, z: np.ndarray, discount: float, train_iter: int = 0
+    task: Task,
+    episodes: Episodes,
+    seen: Observation,
+    phi: np.ndarray,
+    z: np.ndarray,
+    config: Config,
+    train_iter: int = 0,
 ) -> Segment:
-    """With no policy targets yet."""
-    rewarded = (episodes.reward != 0) | episodes.features.any(1)
-    magnitudes = largest_magnitudes(phi, episodes.steps, discount)
+    """With no policy targets yet. phi is the team's [R, D], or each agent's own [R, N, D]."""
+    R, N = episodes.actions.shape
+    each = phi.reshape(R, -1, phi.shape[-1])
+    rewarded = (episodes.reward != 0) | episodes.features.any(1) | (each.any((1, 2)) & (phi.ndim == 3))
+    sizes = [largest_magnitudes(own, episodes.steps, config.policy.discount) for own in each.swapaxes(0, 1)]
+    magnitudes = max(size[0] for size in sizes), max(size[1] for size in sizes)
+    active = None
+    if config.policy.plans and config.stage != "pretrain" and phi.ndim == 2:
+        active = task.alive(episodes.obs.reshape(R * N, -1)).reshape(R, N)
+        # An agent that is out of play looks through a teammate's eyes, so that its value is the team's remaining phi.
+        rows, agents = np.nonzero(~active)
+        for column in (seen.entities, seen.present, seen.legal):
+            column[rows, agents] = column[rows, active.argmax(1)[rows]]
     policy, ending = np.zeros(seen.legal.shape, np.float32), (episodes.steps, episodes.terminated)
-    return Segment(*seen, episodes.actions, policy, phi, rewarded, *ending, z, train_iter, magnitudes)
+    return Segment(*seen, episodes.actions, policy, phi, rewarded, *ending, z, train_iter, magnitudes, active)

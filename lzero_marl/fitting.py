@@ -1,5 +1,6 @@
 """How tasks and rewards map onto a model's inputs."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,13 +9,16 @@ import numpy as np
 from lzero_marl.config import Config, NewReward
 from lzero_marl.errors import UserError
 from lzero_marl.observation import Observation, Spec
+from lzero_marl.own import OwnTask, open_tasks
 from lzero_marl.tasks import Task, feature_weights, find_task
 
 
 def spec_for(config: Config, source: Spec | None = None) -> Spec:
     """The spec of a run's model, which may start from another's. Checks every task and reward that the config names."""
     env, policy = config.env, config.policy
+    open_tasks(env.tasks + env.eval_tasks, env)
     tasks = [find_task(name) for name in env.tasks]
+    _check_support(config, tasks)
     first, frames = tasks[0], env.frames or (4 if any(task.partly_observed for task in tasks) else 1)
     spec = Spec(
         family=first.family,
@@ -24,6 +28,8 @@ def spec_for(config: Config, source: Spec | None = None) -> Spec:
         frames=frames,
         features=list(first.features) if policy.successor_features else [],
         task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
+        action_parts=first.action_parts,
+        layouts={task.name: json.dumps(task.layout) for task in tasks if isinstance(task, OwnTask)},
     )
     if config.stage == "pretrain":
         spec = _with_learned_features(spec, config, source)
@@ -48,8 +54,29 @@ def spec_for(config: Config, source: Spec | None = None) -> Spec:
     return spec
 
 
+def with_tasks(config: Config, names: Sequence[str]) -> Config:
+    """A saved config for playing only these tasks, so that it needs neither the engines nor the code of the rest."""
+    open_tasks(names, config.env)
+    return replace(config, env=replace(config.env, tasks=list(names), eval_tasks=[], judged_tasks=[]))
+
+
+def _check_support(config: Config, tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        if task.action_parts > 1 and not config.policy.sampled:
+            raise UserError(
+                f"The actions of {task.name} are continuous or have several parts, which {config.policy.type} does "
+                "not support. Set policy.type=ma_sampled_efficientzero."
+            )
+        if isinstance(task, OwnTask) and config.stages:
+            raise UserError(f"The transfer stages are not supported on your own environment, {task.name}.")
+        if not isinstance(task, OwnTask) and (config.env.entities or config.env.rewards != "sum"):
+            raise UserError(f"env.entities and env.rewards are for your own environment, and {task.name} has its own.")
+
+
 def new_rewards(config: Config, spec: Spec) -> list[NewReward]:
     """Those of `env.eval_rewards` that apply, so that choosing other tasks or a scalar policy needs no other change."""
+    if not config.env.eval_rewards:
+        return []
     played = {find_task(name).world for name in config.env.tasks + config.env.eval_tasks}
     return [row for row in config.env.eval_rewards if find_task(row.task).world in played and spec.takes_rewards]
 
@@ -97,8 +124,9 @@ def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
 
 
 def check_fit(spec: Spec, task: Task) -> None:
-    inputs = (task.family, task.entity_size + (spec.frames > 1), len(task.action_names))
-    if inputs != (spec.family, spec.entity_size, spec.plain_actions) or (task.aimed_actions and not spec.aimed_actions):
+    inputs = (task.family, task.entity_size + (spec.frames > 1), len(task.action_names), task.action_parts)
+    wanted = (spec.family, spec.entity_size, spec.plain_actions, spec.action_parts)
+    if inputs != wanted or (task.aimed_actions and not spec.aimed_actions):
         raise UserError(
             f"A model for these {spec.family} tasks cannot play {task.name}: its entities or actions differ."
         )

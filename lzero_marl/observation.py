@@ -9,8 +9,8 @@ import numpy as np
 class Observation(NamedTuple):
     """What each of B agents sees."""
 
-    entities: np.ndarray  # [B, E, F] float32; row 0 is the agent itself, and absent rows are zero
-    present: np.ndarray  # [B, E] bool
+    entities: np.ndarray  # [B, E, F] float32; row 0 is the agent itself
+    present: np.ndarray  # [B, E] bool, the rows that the encoder reads
     legal: np.ndarray  # [B, A] bool
 
 
@@ -27,6 +27,8 @@ class Spec:
     task_vectors: list[list[float]]  # the trained z, [Z, D]
     learned: bool = False  # whether the features are learned; the last is then the residual, reward - phi . w
     task_weights: dict[str, list[float]] = field(default_factory=dict)  # w by task, where it was learned or adapted
+    action_parts: int = 1
+    layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
 
     @property
     def takes_rewards(self) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
@@ -11,16 +11,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lzero_marl import user_code
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.observation import Observation
 
 
 class Transition(NamedTuple):
-    observations: Any  # one native observation per agent
+    """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi.
+
+    At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
+    report; and "dropped", if the engine failed and the episode should not count.
+    """
+
+    observations: Any  # [N, O]
     phi: np.ndarray  # [D] the team's reward features
     terminated: bool
     truncated: bool
-    info: dict[str, Any]  # at the end: "won", and "available" [D], the most of each feature on offer, if known
+    info: dict[str, Any]
 
 
 class Simulator(ABC):
@@ -28,7 +35,10 @@ class Simulator(ABC):
 
     @abstractmethod
     def reset(self, seed: int) -> Any:
-        """One native observation per agent."""
+        """The observations [N, O]."""
+
+    def announce(self, actions: np.ndarray) -> None:  # noqa: B027
+        """Told to all simulators of a process before any `step`, so that an engine can step them as one batch."""
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Transition: ...
@@ -36,6 +46,10 @@ class Simulator(ABC):
     def render(self) -> np.ndarray | None:
         """An RGB frame, drawn without a display."""
         return None
+
+    def save_replay(self, path: Path) -> None:
+        """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
         pass
@@ -52,11 +66,16 @@ class Task(ABC):
     entity_size: int
     action_names: tuple[str, ...]  # the plain actions
     aimed_actions: int = 0  # further actions; the j-th is aimed at entity row 1 + j
+    action_parts: int = 1  # see lzero_marl.actions
     features: tuple[str, ...] = ("reward",)
     weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
     partly_observed: bool = False
     time_limit: int = 0  # steps until a time-out, if known
     reward_suffix = ""  # of an id such as `ID@west=1`
+    evaluated_as = ""  # the id that is evaluated in its place, as bots stand in for self-play
+    forkable = True  # whether it runs under the `subprocess` manager
+    frames_per_second = 4  # of a replay
+    replay_suffix = ""  # of the engine's own replay files, if it has any
 
     @property
     def world(self) -> str:
@@ -72,6 +91,13 @@ class Task(ABC):
         """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""
         return np.zeros(len(observations), bool)
 
+    def alive(self, observations: np.ndarray) -> np.ndarray:
+        """Whether each of [B, O] observations is that of an agent in play."""
+        return np.ones(len(observations), bool)
+
+    def check_engine(self) -> None:  # noqa: B027
+        """Refuses, with the command that fixes it, if `simulator` cannot work here. Data and `Agent` need no engine."""
+
     @property
     def num_actions(self) -> int:
         return len(self.action_names) + self.aimed_actions
@@ -83,8 +109,36 @@ class Task(ABC):
     @abstractmethod
     def simulator(self) -> Simulator: ...
 
+    def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
+        """The agents in what the native environment returned, and their observations [n, O]."""
+        if isinstance(observations, Mapping):
+            return list(observations), self.flatten(list(observations.values()))
+        flat = self.flatten(observations)
+        if len(flat) != self.num_agents:
+            raise UserError(
+                f"{self.name} has {self.num_agents} agents, but there are {len(flat)} observations. "
+                "To act for only some, pass a dict by agent."
+            )
+        return list(range(len(flat))), flat
+
+    def read_masks(self, masks: Any, agents: Sequence[Hashable]) -> np.ndarray | None:
+        """[n, A] to use in place of what the observations imply; None if `read` has taken them in."""
+        try:
+            legal = np.array([masks[agent] for agent in agents], bool)
+        except (LookupError, TypeError, ValueError):
+            legal = np.empty(0, bool)
+        if legal.shape != (len(agents), self.num_actions):
+            raise UserError(f"masks must have {self.num_actions} flags for each of the agents {agents}.")
+        if not legal.any(1).all():
+            raise UserError(f"The mask of agent {agents[legal.any(1).argmin()]!r} allows no action.")
+        return legal
+
+    def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> Any:
+        """What the native environment's `step` takes."""
+        return dict(zip(agents, actions, strict=True)) if isinstance(observations, Mapping) else tuple(actions)
+
     def flatten(self, observations: Any) -> np.ndarray:
-        """Some agents' native observations, as checked [n, O] float32."""
+        """Some agents' observations, as checked [n, O] float32."""
         try:
             flat = np.array(observations, np.float32)
         except (TypeError, ValueError) as error:
@@ -105,6 +159,7 @@ class Family(NamedTuple):
 
 
 _registered: list[Family] = []
+own_tasks: dict[str, Task] = {}  # the user's own environments that this process has opened
 
 
 def register(family: Family) -> None:
@@ -138,16 +193,36 @@ def families() -> list[Family]:
 
 
 @cache
+def family_task(name: str) -> Task | None:
+    if "@" in name and not user_code.is_name(name):
+        return _with_reward(name)
+    return next((task for family in families() if (task := family.find(name)) is not None), None)
+
+
 def find_task(name: str) -> Task:
     """The task of an id. `ID@west=1@east=-1` is that task paying those weights on its features."""
-    if "@" in name:
-        return _with_reward(name)
-    for family in families():
-        if (task := family.find(name)) is not None:
-            return task
+    if task := own_tasks.get(name) or family_task(name):
+        return task
+    if user_code.is_name(name):
+        raise UserError(
+            f"{name} is your own environment, and a checkpoint never imports code. Give it again: "
+            "--task MODULE:FUNCTION on the command line, or tasks=[make_env] in Python."
+        )
     if not _installed():
         raise UserError(f"Unknown task '{name}': no tasks are installed. Run `pip install -e .` in the checkout.")
     raise UserError(f"Unknown task '{name}'. Task ids look like: {', '.join(f.example for f in families())}.")
+
+
+def check_engines(names: Sequence[str], manager: str) -> None:
+    for task in map(find_task, names):
+        task.check_engine()
+        if manager == "subprocess" and not task.forkable:
+            raise UserError(f"{task.name} does not survive a fork, so env.manager.type must be base.")
+
+
+def evaluated(names: Sequence[str]) -> list[str]:
+    """The ids to evaluate for these, each once."""
+    return list(dict.fromkeys(find_task(name).evaluated_as or name for name in names))
 
 
 def feature_weights(task: Task, reward: Mapping[str, float]) -> np.ndarray:

@@ -21,13 +21,14 @@ class Segment(NamedTuple):
     legal: np.ndarray  # [R, N, A]
     actions: np.ndarray  # [R, N]
     policy: np.ndarray  # [R, N, A]; zero where there is no target yet
-    phi: np.ndarray  # [R, D], the team's
+    phi: np.ndarray  # [R, D], the team's; or each agent's, [R, N, D]
     rewarded: np.ndarray  # [R] whether the step paid anything
     steps: np.ndarray  # [R] steps left; 0 at a final observation
     terminated: np.ndarray  # [R] false before a time-out or a cut
     z: np.ndarray  # [D]
     train_iter: int
     magnitudes: tuple[float, float]  # its largest reward and return
+    active: np.ndarray | None = None  # [R, N] false where an agent is out of play; such a row is never drawn
 
 
 class Window(NamedTuple):
@@ -40,6 +41,7 @@ class Window(NamedTuple):
     actions: np.ndarray  # [B, T + 1]
     policy: np.ndarray  # [B, T + 1, A]
     phi: np.ndarray  # [B, T + 1, D]
+    active: np.ndarray  # [B, T + 1]
     z: np.ndarray  # [B, D]
     steps: np.ndarray  # [B] steps left in the segment
     terminated: np.ndarray  # [B]
@@ -83,18 +85,21 @@ class GameBuffer:
         R, N = segment.actions.shape
         if self.config.capacity < R:
             raise UserError(f"A segment of {R} rows does not fit a buffer of capacity {self.config.capacity}.")
-        team = {name: getattr(segment, name) for name in ("phi", "steps", "terminated")}
+        team = {name: getattr(segment, name) for name in ("steps", "terminated")}
         team |= {"z": np.tile(segment.z, (R, 1)), "train_iter": np.full(R, segment.train_iter, np.int32)}
         rewards = np.concatenate([[0], segment.rewarded.cumsum()])
         rewarded = rewards[np.arange(R) + np.minimum(segment.steps, self.config.reward_window)] > rewards[:-1]
         for n in range(N):
             own = {name: getattr(segment, name)[:, n] for name in ("entities", "present", "legal", "actions", "policy")}
             rows = (self._written + np.arange(R)) % self.config.capacity
-            self._steps += int(np.count_nonzero(segment.steps) - np.count_nonzero(self._priority.weights[rows]))
+            active = np.ones(R, bool) if segment.active is None else segment.active[:, n]
+            own |= {"phi": segment.phi[:, n] if segment.phi.ndim == 3 else segment.phi, "active": active}
+            drawable = active & (segment.steps > 0)
+            self._steps += int(np.count_nonzero(drawable) - np.count_nonzero(self._priority.weights[rows]))
             self._write(rows, team | own | {"team": np.tile(np.array([n, N, R], np.int32), (R, 1))})
             # A new step counts as wholly mispredicted, and a final observation is never drawn.
-            self._priority.set(rows, segment.steps > 0)
-            self._rewarded.set(rows, rewarded)
+            self._priority.set(rows, drawable)
+            self._rewarded.set(rows, rewarded & active)
             self._written += R
         self.magnitudes = max(self.magnitudes[0], segment.magnitudes[0]), max(self.magnitudes[1], segment.magnitudes[1])
 

@@ -13,7 +13,7 @@ from lzero_marl.config import Config
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import load_episodes, named_parts
 from lzero_marl.errors import UserError, check_count
-from lzero_marl.fitting import check_fit, reward_weights
+from lzero_marl.fitting import check_fit, reward_weights, with_tasks
 from lzero_marl.report.metrics import write_metrics
 from lzero_marl.targets import fit_weights
 from lzero_marl.tasks import find_task
@@ -96,7 +96,7 @@ def _explore(actor: "Actor", task: str, config: Config) -> Episodes:
 
     vectors = np.unique(np.array(actor.model.spec.task_vectors, np.float32), axis=0)
     shares = np.array_split(np.arange(config.adapt.episodes), len(vectors))
-    with environments(compiled(config), "eval") as env:
+    with environments(compiled(with_tasks(config, [task])), "eval") as env:
         frames = actor.model.spec.frames
         parts = [
             record(env, following_team(actor, z, z), task, frames, len(share), config.seed, int(share[0]))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from lzero_marl import runs
+from lzero_marl import runs, user_code
 from lzero_marl.catalog import Source, load_config, names_config
 from lzero_marl.config import Config, Quality, parse
 from lzero_marl.config_files import merged
@@ -20,9 +20,9 @@ from lzero_marl.data.folders import data_info, parts_under, task_folder
 from lzero_marl.data.writing import write_part
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.files import remove_partials
-from lzero_marl.fitting import check_fit
+from lzero_marl.fitting import check_fit, with_tasks
 from lzero_marl.seeds import stream
-from lzero_marl.tasks import Task, find_task
+from lzero_marl.tasks import Task, family_task, find_task
 
 PART_EPISODES = 250
 
@@ -55,6 +55,7 @@ class Recorder(NamedTuple):
         else:
             actor, config = load_actor(checkpoint, settings)
             check_fit(actor.model.spec, self.task)
+            config = with_tasks(config, [name])
             team, frames = planning_team(actor, name), actor.model.spec.frames  # type: ignore[assignment]
         with environments(compiled(config), "eval") as env:
             self.write(total, lambda first, count: record(env, team, name, frames, count, self.seed, first), **about)
@@ -81,6 +82,10 @@ def collect(
     if quality not in get_args(Quality):
         raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
     check_count("episodes", episodes)
+    if user_code.is_name(task) and family_task(task) is None:
+        raise UserError(
+            f"Datasets hold native observations, so recording your own environment, {task}, is not supported."
+        )
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")

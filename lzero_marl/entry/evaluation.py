@@ -1,24 +1,26 @@
 """`eval_policy`: the scores of a checkpoint."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lzero_marl import user_code
 from lzero_marl.config_files import merged
 from lzero_marl.errors import UserError, check_count
-from lzero_marl.fitting import reward_weights
+from lzero_marl.fitting import reward_weights, with_tasks
 from lzero_marl.report.replay import check_replay_path, save_replay
 from lzero_marl.runs import find_checkpoint
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import evaluated, find_task
 
-REPLAY_EPISODES = 3
+REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
+TaskName = str | Callable[[], Any]
 
 
 def eval_policy(
     run: str | os.PathLike[str],
     *,
-    tasks: str | Sequence[str] | None = None,
+    tasks: TaskName | Sequence[TaskName] | None = None,
     episodes: int = 100,
     seed: int = 0,
     simulations: int | None = None,
@@ -32,20 +34,29 @@ def eval_policy(
     `replay` names a GIF or MP4 for each task's first episodes. The same seed gives the same starting states.
     """
     check_count("episodes", episodes)
-    if replay is not None:
-        check_replay_path(Path(replay))
-    names = [tasks] if isinstance(tasks, str) else list(tasks or [])
+    target = None if replay is None else Path(replay).expanduser()
+    native = target is not None and target.suffix.lower() == NATIVE_REPLAY
+    if target is not None and not native:
+        check_replay_path(target)
+    names = user_code.admit([tasks] if isinstance(tasks, str) or callable(tasks) else list(tasks or []))
     for name in names:
-        find_task(name)
+        if not user_code.is_given(name):
+            find_task(name)
     path = find_checkpoint(run)
 
     from lzero_marl.agent import load_actor
 
-    chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
+    chosen: dict[str, Any] = {"seed": seed} | (
+        {} if simulations is None else {"policy.search.num_simulations": simulations}
+    )
+    chosen |= {"env.evaluator_env_num": 1, "env.manager.type": "base"} if native else {}
     planner, config = load_actor(path, merged(settings or {}, chosen))
-    names = list(dict.fromkeys(names or config.env.tasks + config.env.eval_tasks))
+    config = with_tasks(config, names or config.env.tasks + config.env.eval_tasks)
+    names = list(dict.fromkeys(names)) or evaluated(config.env.tasks)
     for name in names:
         reward_weights(planner.model.spec, find_task(name), reward)
+    if native and (len(names) > 1 or find_task(names[0]).replay_suffix != NATIVE_REPLAY):
+        raise UserError("A .SC2Replay records one StarCraft II task. Name it with --task sc2:MAP.")
 
     from lzero_marl.entry.parts import compiled, environments
     from lzero_marl.worker.play import draw, planning_team, play, scores
@@ -56,9 +67,11 @@ def eval_policy(
             name: play(env, planning_team(planner, name, reward), name, frames, episodes, "test", config.seed)
             for name in names
         }
-    if replay is not None:
+        if native:
+            env.simulator[0].save_replay(target)
+    if target is not None and not native:
         images = [frame for name in names for frame in draw(name, played[name][:REPLAY_EPISODES])]
         if not images:
             raise UserError(f"{', '.join(names)} cannot be drawn, so there is no replay.")
-        save_replay(Path(replay).expanduser(), images)
+        save_replay(target, images, find_task(names[0]).frames_per_second)
     return {"tasks": {name: scores(name, played[name], reward) for name in names}}

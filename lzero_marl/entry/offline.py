@@ -31,4 +31,4 @@ def fill(buffer: GameBuffer, datasets: dict[str, Episodes], model: Backbone, con
                 phi, z = piece.reward[:, None], np.array([known == name for known in spec.task_weights], np.float32)
             else:
                 phi, z = model_features(model, task, piece, seen, residual=False), reward_weights(spec, task, None)
-            buffer.add(segment(piece, seen, phi, z, config.policy.discount))
+            buffer.add(segment(task, piece, seen, phi, z, config))

@@ -12,6 +12,7 @@ from lzero_marl.ding_config import to_ding
 from lzero_marl.entry.signals import interruptible
 from lzero_marl.envs import running
 from lzero_marl.runtime import BaseEnvManager, compile_config, create_env_manager, get_vec_env_setting, quiet
+from lzero_marl.tasks import check_engines
 
 
 def compiled(config: Config) -> EasyDict:
@@ -22,6 +23,7 @@ def compiled(config: Config) -> EasyDict:
 @contextmanager
 def environments(cfg: EasyDict, use: Literal["collect", "eval"]) -> Iterator[BaseEnvManager]:
     """A launched env manager, which leaves no process behind."""
+    check_engines(cfg.env.tasks, cfg.env.manager.type)
     env_class, collecting, evaluating = get_vec_env_setting(cfg.env)
     makers = [partial(env_class, cfg=each) for each in (collecting if use == "collect" else evaluating)]
     manager = create_env_manager(cfg.env.manager, makers)

@@ -10,6 +10,7 @@ from lzero_marl.config import Config
 from lzero_marl.fitting import new_rewards
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runtime import BaseEnvManager
+from lzero_marl.tasks import evaluated, find_task
 from lzero_marl.worker.play import Played, Team, draw, optimum_share, planning_team, play, random_team, scores
 
 REPLAY_EPISODES = 2
@@ -29,18 +30,23 @@ def score_and_show(config: Config, checkpoint: Path, folder: Path, env: BaseEnvM
             done[task, random] = run(task, random_team if random else planning_team(planner, task))
         return done[task, random]
 
-    tasks = list(dict.fromkeys(config.env.tasks + config.env.eval_tasks))
+    tasks = evaluated(config.env.tasks + config.env.eval_tasks)
     if frames := [frame for task in tasks for frame in draw(task, plain(task)[:REPLAY_EPISODES])]:
-        save_replay(folder / "replay.gif", frames)
+        save_replay(folder / "replay.gif", frames, find_task(tasks[0]).frames_per_second)
     if not episodes:
         return []
     rows: list[list[Any]] = [
-        [task, "trained" if task in config.env.tasks else "unseen"]
-        + [scores(task, plain(task, random))["return_mean"] for random in (False, True)]
+        [task, "trained" if task in evaluated(config.env.tasks) else "unseen"]
+        + [
+            scores(task, plain(task, random)).get(name)
+            for name in ("return_mean", "win_rate")
+            for random in (False, True)
+        ]
         for task in tasks
     ]
+    header = ["task", "", "team", "random"] + ["team's wins", "random's wins"] * any(row[4] is not None for row in rows)
     print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
-    print(tabulate(rows, ["task", "", "team", "random"], floatfmt=".3f"))
+    print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
     rows = []
     for new in new_rewards(config, spec):
         teams = [run(new.task, planning_team(planner, new.task, new.reward)), plain(new.task), plain(new.task, True)]

@@ -32,6 +32,7 @@ from lzero_marl.runtime import (
     create_serial_evaluator,
     quiet,
 )
+from lzero_marl.tasks import evaluated
 from lzero_marl.worker.hooks import learner_state
 
 
@@ -46,7 +47,8 @@ def run_training(
         with deferred_stop() as signals:
             trainer.run(signals)
             trainer.journal.close()
-        save_curves(folder / "curves.png", read_metrics(folder / "metrics.jsonl"), config.env.tasks, config.from_data)
+        rows = read_metrics(folder / "metrics.jsonl")
+        save_curves(folder / "curves.png", rows, evaluated(config.env.tasks), config.from_data)
         if trainer.eval_env is not None:
             score_and_show(config, folder / "ckpt" / runs.BEST, folder, trainer.eval_env)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lzero_marl import runs
+from lzero_marl import runs, user_code
 from lzero_marl.catalog import Source, load_config
 from lzero_marl.config import Config
 from lzero_marl.config_files import merged
@@ -15,7 +15,7 @@ from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import spec_for
 from lzero_marl.mcts.tree import check_size
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import check_engines, find_task
 
 
 def train(
@@ -33,8 +33,9 @@ def train(
 ) -> Path:
     """Trains, or resumes the same run in `out`, and returns the run folder.
 
-    `config` is a zoo name, a Python or YAML file, a dict, or `(main_config, create_config)`. `settings` changes keys,
-    as in `{"policy.search.num_simulations": 16}`. Ctrl-C saves and raises KeyboardInterrupt.
+    `config` is a zoo name, a Python or YAML file, a dict, `(main_config, create_config)`, or a function that makes a
+    PettingZoo `ParallelEnv`. `settings` changes keys, as in `{"policy.search.num_simulations": 16}`. Ctrl-C saves and
+    raises KeyboardInterrupt.
     """
     flags: dict[str, Any] = {
         "seed": seed,
@@ -49,6 +50,10 @@ def train(
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
     spec_for(chosen)
     _check_search_size(chosen)
+    if chosen.env.n_evaluator_episode or not chosen.stages:
+        check_engines(chosen.env.tasks + chosen.env.eval_tasks, chosen.env.manager.type)
+    if chosen.policy.model.encoder:
+        user_code.resolve(chosen.policy.model.encoder, "policy.model.encoder")
     folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
     if saved := runs.saved_config(folder):
         runs.check_same_run(folder, saved, chosen, outer=bool(chosen.stages))
@@ -104,4 +109,6 @@ def _check_search_size(config: Config) -> None:
     acting = max(env.collector_env_num, env.evaluator_env_num) * max(task.num_agents for task in tasks)
     searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
     roots = max(acting, learn.batch_size * searched)
-    check_size(roots, config.policy.search.num_simulations, max(task.num_actions for task in tasks))
+    search = config.policy.search
+    actions = search.sampled_actions if config.policy.sampled else max(task.num_actions for task in tasks)
+    check_size(roots, search.num_simulations, actions)

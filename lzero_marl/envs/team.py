@@ -55,8 +55,12 @@ class TeamEnv(BaseEnv):
         self._memory: np.ndarray | None = None
         return self._observation(self._simulators[self._name].reset(seed))
 
+    @property
+    def simulator(self) -> Simulator:
+        return self._simulators[self._name]
+
     def step(self, action: np.ndarray) -> BaseEnvTimestep:
-        observations, phi, terminated, truncated, extra = self._simulators[self._name].step(action)
+        observations, phi, terminated, truncated, extra = self.simulator.step(action)
         phi = np.array(phi, np.float64)
         reward = float(phi @ self._task.weights)
         self._return += reward
@@ -80,6 +84,9 @@ class TeamEnv(BaseEnv):
 
 def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict[int, BaseEnvTimestep]:
     """Steps the manager. Rewards are checked here, since DI-engine buries what an environment raises."""
+    if envs := vars(manager).get("_envs"):  # in this process
+        for i, action in actions.items():
+            envs[i].simulator.announce(action)
     timesteps = manager.step(actions)
     for timestep in timesteps.values():
         if not abs(timestep.reward[0]) < 1e30:

@@ -6,13 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lzero_marl.config import PolicyConfig
+from lzero_marl import user_code
+from lzero_marl.config import ModelConfig, PolicyConfig
+from lzero_marl.errors import UserError
 from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
 from lzero_marl.observation import Spec
 
 Encoder = Callable[[Tensor, Tensor], Tensor]
+
+
+def _encoder(columns: int, config: ModelConfig) -> nn.Module:
+    if config.encoder is None:
+        return EntityEncoder(columns, config)
+    encoder = user_code.resolve(config.encoder, "policy.model.encoder")(columns, config.latent_size)
+    if not isinstance(encoder, nn.Module):
+        raise UserError(f"policy.model.encoder must make a torch module, not a {type(encoder).__name__}.")
+    return encoder
 
 
 class Backbone(nn.Module):
@@ -23,9 +34,9 @@ class Backbone(nn.Module):
 
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec, self._latent_size = spec, config.model.latent_size
         self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
-        self.encoder: nn.Module = EntityEncoder(self.columns, config.model)
+        self.encoder: nn.Module = _encoder(self.columns, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
         if spec.learned:
@@ -64,4 +75,9 @@ class Backbone(nn.Module):
     def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:
         """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
         rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
-        return (self.encoder if encoder is None else encoder)(rows, present)
+        latent = (self.encoder if encoder is None else encoder)(rows, present)
+        if latent.shape != (len(rows), self._latent_size):
+            raise UserError(
+                f"The encoder must return the shape {(len(rows), self._latent_size)}, not {tuple(latent.shape)}."
+            )
+        return latent

@@ -22,7 +22,7 @@ class ActionEmbedding(nn.Module):
 
     def __init__(self, spec: Spec, config: ModelConfig) -> None:
         super().__init__()
-        self.plain = nn.Parameter(torch.randn(spec.plain_actions, config.action_size))
+        self.plain = nn.Parameter(torch.randn(spec.plain_actions, config.action_size) / spec.action_parts**0.5)
         if spec.aimed_actions:
             self.aimed = nn.Sequential(
                 nn.Linear(spec.entity_size, config.hidden_size),

@@ -11,6 +11,7 @@ import torch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.mcts import Fused, Network, Result, Root, Step, Tree, search
 from lzero_marl.mcts.network import INSTRUCTIONS, Layer
+from lzero_marl.model import sampling
 from lzero_marl.model.export import array
 from lzero_marl.model.native import runs_natively
 from lzero_marl.model.team import TeamModel, chosen_vectors
@@ -74,6 +75,17 @@ class Planner:
         temperature: float | None = None,
     ) -> Result:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
+        options, parts = self.config.search, self.model.spec.action_parts
+        temperature = options.temperature if temperature is None else temperature
+        if not self.config.sampled:
+            return self._search(estimate, legal, w, rng, temperature)
+        drawn = sampling.draw(estimate.logits, legal, parts, options.sampled_actions, rng, greedy=temperature == 0)
+        subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
+        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, temperature), drawn, parts)
+
+    def _search(
+        self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, temperature: float
+    ) -> Result:
         options, memory = self.config.search, self.model.dynamics.memory_size
         # In units of the largest return, so that `min_q_range` means the same whatever the size of the rewards.
         weights = self.model.payment(w) / np.float32(self._scales[1])
@@ -86,7 +98,7 @@ class Planner:
             else partial(self._expand, self._tensor(estimate.actions)),
             num_simulations=options.num_simulations,
             rng=rng,
-            options=options if temperature is None else replace(options, temperature=temperature),
+            options=replace(options, temperature=temperature),
             tree=self._tree,
             threads=self.threads,
         )
@@ -158,11 +170,13 @@ def _native_parts(model: TeamModel, config: PolicyConfig) -> tuple[bool, bool]:
     slow.native_encoder = slow.fused = False
     B, A = 4, spec.plain_actions + spec.aimed_actions
     z, legal = np.ones((B, spec.num_features), np.float32), np.ones((B, A), bool)
-    seen = rng.normal(size=(B, 3, spec.entity_size)).astype(np.float32), np.tri(B, 3, dtype=bool), z, A
-    start = slow.estimate(*seen)
+    table = array(model.actions(torch.from_numpy(rng.normal(size=(B, 2, spec.entity_size)).astype(np.float32)), A))
+    shapes = config.model.latent_size, A, spec.num_features  # not from the encoder: the user's may need its own rows
+    latent, logits, psi = (rng.normal(size=(B, size)).astype(np.float32) for size in shapes)
+    start = Estimate(latent, logits, psi, table)
 
     def two_steps(planner: Planner) -> list[np.ndarray]:
-        tree = planner.search(start, legal, z, rng, temperature=0).tree
+        tree = planner._search(start, legal, z, rng, temperature=0).tree
         return [tree["prior"], tree["phi"] / model.scales()[0], tree["psi"] / model.scales()[1]]
 
     def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:

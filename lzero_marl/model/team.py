@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from lzero_marl.actions import marks
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.heads import Dynamics, Prediction
@@ -22,7 +23,7 @@ class TeamModel(Backbone):
         """Plays `actions` [B, K] in the model: latents, logits and psi [B, K + 1, ...], and phi [B, K, D]."""
         latents, phis = [latent], []
         memory = latent.new_zeros(len(latent), self.dynamics.memory_size)
-        for action in chosen_vectors(table, actions).unbind(1):
+        for action in chosen_vectors(table, actions, self.spec.action_parts).unbind(1):
             latent, memory, phi = self.dynamics(latents[-1], memory, action)
             latents.append(latent)
             phis.append(phi)
@@ -31,6 +32,9 @@ class TeamModel(Backbone):
         return stacked, logits, psi, torch.stack(phis, 1)
 
 
-def chosen_vectors(table: Tensor, actions: Tensor) -> Tensor:
-    """[A, size] or [B, A, size], [B, K] -> [B, K, size]. A product, whose gradient is reproducible on any device."""
-    return nn.functional.one_hot(actions, table.shape[-2]).to(table.dtype) @ table
+def chosen_vectors(table: Tensor, actions: Tensor, parts: int = 1) -> Tensor:
+    """[A, size] or [B, A, size], [B, K] -> [B, K, size], summed over an action's parts.
+
+    It is a product, whose gradient is reproducible on any device.
+    """
+    return torch.from_numpy(marks(actions.cpu().numpy(), table.shape[-2], parts)).to(table) @ table

@@ -20,10 +20,11 @@ def unrolled_loss(model: TeamModel, targets: Targets, config: PolicyConfig, enco
     weights = targets.weights[:, None, None] / targets.known.numel()
     known = targets.known[..., None] * weights
     # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
-    log_prior = functional.log_softmax(logits + targets.illegal, 2)
+    P = model.spec.action_parts  # each has a softmax of its own
+    log_prior = functional.log_softmax((logits + targets.illegal).unflatten(2, (P, -1)), 3).flatten(2) / P
     policy = -(log_prior * (targets.policy * weights)).sum()
     behaviour = -(log_prior * (targets.behaviour * weights)).sum()
-    entropy = -(log_prior * log_prior.exp() * (targets.policy.sum(2, keepdim=True) * weights)).sum()
+    entropy = -(log_prior * (P * log_prior).exp() * (targets.policy.sum(2, keepdim=True) * weights / P)).sum()
     value = ((psi - targets.psi).square() * known).sum()
     reward = ((phi - targets.phi).square() * known[:, 1:]).sum()
     consistency = torch.zeros_like(value)

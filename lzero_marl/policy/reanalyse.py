@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from lzero_marl.actions import marks
 from lzero_marl.buffer import Batch
 from lzero_marl.model import Planner
 from lzero_marl.policy.teams import tensor
@@ -21,7 +22,9 @@ class Targets(NamedTuple):
     illegal: Tensor  # [B, K + 1, A] added to the logits: 0 where legal, else hugely negative
     psi: Tensor  # [B, K + 1, D], in units of the value scale
     phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
-    latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation
+    latents: (
+        Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation, and out of play
+    )
     known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
 
@@ -36,7 +39,8 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     estimate = planner.estimate(window.entities.reshape(-1, E, F), window.present.reshape(-1, E), z, A)
     psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
     step = np.arange(T + 1)
-    played, seen = step < window.steps[:, None], step <= window.steps[:, None]
+    played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
+    parts = planner.model.spec.action_parts
 
     retargeted = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
     searched = retargeted | (seen & (step > 0)) if learn.bootstrap == "search" else retargeted
@@ -46,7 +50,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         policy[retargeted] = result.policy[retargeted[searched]]
         batch.buffer.set_policy(window.rows[retargeted], policy[retargeted])
         if learn.bootstrap == "search":
-            psi[searched] = (result.policy[..., None] * result.action_psi).sum(1)
+            psi[searched] = (result.policy[..., None] * result.action_psi).sum(1) / parts
 
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
@@ -64,14 +68,14 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         window.entities[:, 0],
         window.present[:, 0],
         window.z,
-        # Past a termination any action leads to the absorbing state, which is worth nothing.
-        np.where(played[:, :K], window.actions[:, :K], rng.integers(A, size=(B, K))),
-        policy[:, : K + 1],
-        np.eye(A, dtype=np.float32)[window.actions[:, : K + 1]] * merit[..., None],
+        # Past a termination any action leads to the absorbing state; out of play, no action changes anything.
+        np.where(played[:, :K], window.actions[:, :K], rng.integers((A // parts) ** parts, size=(B, K))),
+        (policy * window.active[..., None])[:, : K + 1],
+        marks(window.actions[:, : K + 1], A, parts) * merit[..., None],
         ~window.legal[:, : K + 1] * np.float32(-1e9),
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),
-        latents * (seen[:, 1 : K + 1] / lengths)[..., None],
+        latents * ((seen & window.active)[:, 1 : K + 1] / lengths)[..., None],
         (seen | window.terminated[:, None])[:, : K + 1].astype(np.float32),
         batch.weights,
     )

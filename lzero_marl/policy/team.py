@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from easydict import EasyDict
 
+from lzero_marl.actions import random_actions
 from lzero_marl.buffer import Batch, Segment
 from lzero_marl.checkpoint import FORMAT_VERSION, device_for, plain
 from lzero_marl.config import Config, PolicyConfig, PolicyType, parse
@@ -44,7 +45,7 @@ def act(
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
-        actions = np.where(explores, random_actions(seen.legal, rng), actions)
+        actions = np.where(explores, random_actions(seen.legal, rng, teams[0][0].action_parts), actions)
     output, start = {}, 0
     for env_id, (task, _) in zip(data, teams, strict=True):
         team = slice(start, start := start + task.num_agents)
@@ -52,17 +53,13 @@ def act(
     return output
 
 
-def random_actions(legal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return np.where(legal, rng.random(legal.shape), -1).argmax(1)
-
-
 class TeamPolicy(CommandModePolicy):
     """MuZero for a team. Unlike the single-agent algorithm, every agent is a root of its own, with shared weights,
     and learns the team's reward; what teammates do is part of the learned dynamics.
 
     `sf_` names predict a vector of reward features in place of the reward. `efficientzero` names add the value
-    prefix, the consistency loss and the off-policy correction. `ma_q`, `sf_q` and `ma_bc` are model-free baselines on
-    the same encoder.
+    prefix, the consistency loss and the off-policy correction, and `sampled` searches a drawn subset of the actions.
+    `ma_q`, `sf_q` and `ma_bc` are model-free baselines on the same encoder.
     """
 
     def __init__(self, cfg: EasyDict, model: Backbone | None = None, enable_field: Sequence[str] | None = None) -> None:
@@ -159,7 +156,7 @@ class TeamPolicy(CommandModePolicy):
         return act(self.planner, data, z, w, rng, temperature=self.settings.policy.eval.temperature)
 
     def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
-        ending = {"phi": timestep.info["phi"], "terminated": timestep.info["terminated"]}
+        ending = {name: timestep.info[name] for name in ("phi", "own_phi", "terminated") if name in timestep.info}
         return {"obs": obs, "next_obs": timestep.obs, **policy_output, **ending}
 
     def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
@@ -167,7 +164,10 @@ class TeamPolicy(CommandModePolicy):
         episode, memories = played_episode(task, transitions)
         seen = seen_in(task, episode, memories, self._extent)
         phi = model_features(self._planner.model, task, episode, seen, residual=True)
-        piece = segment(episode, seen, phi, z, self.settings.policy.discount, self.updater.iteration)
+        if "own_phi" in transitions[0] and not self.spec.learned:
+            phi = np.array([step["own_phi"] for step in transitions] + [0 * transitions[0]["own_phi"]], np.float32)
+            phi = phi if self.spec.features else phi @ np.array(task.weights, np.float32)[:, None]
+        piece = segment(task, episode, seen, phi, z, self.settings, self.updater.iteration)
         piece.policy[:-1, :, : task.num_actions] = [step["policy"] for step in transitions]
         return [piece]
 

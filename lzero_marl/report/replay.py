@@ -10,15 +10,13 @@ from PIL import Image, ImageOps
 from lzero_marl.errors import UserError
 from lzero_marl.files import replacing
 
-FRAMES_PER_SECOND = 4
-
 
 def check_replay_path(path: Path) -> None:
     if path.suffix.lower() not in (".gif", ".mp4") or path.is_dir():
         raise UserError(f"A replay must be a .gif or .mp4 file, not {path}.")
 
 
-def save_replay(path: Path, frames: Sequence[np.ndarray]) -> None:
+def save_replay(path: Path, frames: Sequence[np.ndarray], per_second: int = 4) -> None:
     """Frames of different sizes, from different maps, are fitted to the largest."""
     check_replay_path(path)
     height, width = (-(-max(frame.shape[axis] for frame in frames) // 2) * 2 for axis in (0, 1))  # H.264 needs even
@@ -26,13 +24,13 @@ def save_replay(path: Path, frames: Sequence[np.ndarray]) -> None:
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
             first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
-            pace = 1000 // FRAMES_PER_SECOND
+            pace = 1000 // per_second
             first.save(partial, "GIF", save_all=True, append_images=rest, duration=pace, loop=0, optimize=False)
         else:
             writer = imageio_ffmpeg.write_frames(
                 str(partial.absolute()),
                 (width, height),
-                fps=FRAMES_PER_SECOND,
+                fps=per_second,
                 macro_block_size=2,
                 output_params=["-f", "mp4"],
             )

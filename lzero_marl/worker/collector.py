@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.actions import all_legal
 from lzero_marl.buffer import Segment
 from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs import step_all
@@ -63,6 +64,9 @@ class TeamCollector(Worker, ISerialCollector):
                 eps=np.array([1.0 if e.number < config.warmup_episodes else epsilon for e in episodes.values()]),
             )
             for i, timestep in step_all(self._env, {i: output[i]["action"] for i in episodes}).items():
+                if timestep.info.get("dropped"):
+                    del self._episodes[i]
+                    continue
                 episode = episodes[i]
                 self._record(episode, output[i], timestep)
                 self._pair_steps[episode.pair] += 1
@@ -108,8 +112,8 @@ class TeamCollector(Worker, ISerialCollector):
         actions, policies = np.asarray(saved["actions"]), np.asarray(saved["policies"])
         delivered = len(actions) - len(policies)
         for t, action in enumerate(actions):
-            legal = observe(find_task(episode.obs["task"]), episode.obs["agent_state"]).legal
-            if not legal[np.arange(len(action)), action].all():
+            task = find_task(episode.obs["task"])
+            if not all_legal(action, observe(task, episode.obs["agent_state"]).legal, task.action_parts):
                 return False
             timestep = self._env.step({i: action})[i]
             if timestep.done:

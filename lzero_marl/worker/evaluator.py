@@ -7,6 +7,7 @@ import numpy as np
 
 from lzero_marl.runs import BEST
 from lzero_marl.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
+from lzero_marl.tasks import evaluated
 from lzero_marl.worker.base import Worker
 from lzero_marl.worker.play import planning_team, play, scores
 
@@ -40,12 +41,13 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
         config, planner, results = self._policy.settings, self._policy.planner, {}
         episodes, frames = n_episode or max(config.env.n_evaluator_episode, 1), self._policy.spec.frames
-        judged = list(dict.fromkeys(config.env.judged_tasks or config.env.tasks))
-        for task in dict.fromkeys(judged + config.env.eval_tasks):
+        judged = evaluated(config.env.judged_tasks or config.env.tasks)
+        for task in evaluated(judged + config.env.eval_tasks):
             played = play(self._env, planning_team(planner, task), task, frames, episodes, "validation", config.seed)
             results[task] = scores(task, played)
-            if self._tb_logger is not None:
-                self._tb_logger.add_scalar(f"eval/{task}/return_mean", results[task]["return_mean"], envstep)
+            for name, value in results[task].items():
+                if self._tb_logger is not None and name != "returns":
+                    self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
         returns = [value for task in judged for value in results[task]["returns"]]
         self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
         wins: list[Any] = [results[task].get("win_rate") for task in judged]

@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lzero_marl.actions import all_legal, random_actions
 from lzero_marl.agent import choose_task_vector
 from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs import step_all
+from lzero_marl.errors import UserError
 from lzero_marl.experience import played_episode
 from lzero_marl.fitting import observe_teams, reward_weights
 from lzero_marl.model import Actor
-from lzero_marl.policy.team import Observations, act, random_actions
+from lzero_marl.policy.team import Observations, act
 from lzero_marl.runtime import BaseEnvManager
 from lzero_marl.seeds import Use, episode_seed, stream
 from lzero_marl.tasks import feature_weights, find_task
 
+MAX_FAILURES, MAX_FRAMES = 10, 500  # of an engine in one evaluation; of an episode in a replay
 Team = Callable[[Observations, np.random.Generator], Mapping[int, np.ndarray]]
 
 
@@ -43,15 +46,16 @@ def following_team(actor: Actor, z: np.ndarray, w: np.ndarray) -> Team:
 
 def random_team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
     """Uniform over each agent's legal actions."""
-    legal = observe_teams([(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]).legal
-    return dict(zip(data, random_actions(legal, rng).reshape(len(data), -1), strict=True))
+    teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
+    actions = random_actions(observe_teams(teams).legal, rng, teams[0][0].action_parts)
+    return dict(zip(data, actions.reshape(len(data), -1), strict=True))
 
 
 def play(
     env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, use: Use, seed: int, first: int = 0
 ) -> list[Played]:
     """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured."""
-    rng = stream(use, seed, first)
+    rng, failures = stream(use, seed, first), 0
     played: list[Played] = []
     live: dict[int, Played] = {}
     while live or len(played) < episodes:
@@ -64,6 +68,13 @@ def play(
         ready = env.ready_obs
         actions = team({i: ready[i] for i in live}, rng)
         for i, timestep in step_all(env, actions).items():
+            if timestep.info.get("dropped"):  # the engine failed, so the episode starts again
+                if (failures := failures + 1) > MAX_FAILURES:
+                    raise UserError(f"The engine of {task} has failed {failures} times in one evaluation.")
+                live[i].transitions.clear()
+                live[i].phi[:] = 0
+                env.reset({i: {"task": task, "seed": live[i].seed, "frames": frames}})
+                continue
             kept = {"obs": ready[i], "next_obs": timestep.obs} if use == "recording" else {}
             live[i].transitions.append({"action": actions[i], **kept, **timestep.info})
             live[i].phi[:] += timestep.info["phi"]
@@ -78,13 +89,14 @@ def record(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: in
 
 
 def scores(task: str, played: Sequence[Played], reward: Mapping[str, float] | None = None) -> dict[str, Any]:
-    """`returns`, `return_mean` and, where the task has one, `win_rate`."""
+    """`returns`, `return_mean` and, where the task has them, `win_rate` and the means of its own statistics."""
     w = np.array(find_task(task).weights) if reward is None else feature_weights(find_task(task), reward)
     returns = [float(episode.phi @ w) for episode in played]
     result = {"returns": returns, "return_mean": float(np.mean(returns))}
     if all("won" in episode.info for episode in played):
         result["win_rate"] = float(np.mean([episode.info["won"] for episode in played]))
-    return result
+    stats = [episode.info.get("stats", {}) for episode in played]
+    return result | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
 
 
 def optimum_share(task: str, played: Sequence[Played], reward: Mapping[str, float]) -> float | None:
@@ -98,15 +110,18 @@ def optimum_share(task: str, played: Sequence[Played], reward: Mapping[str, floa
 
 def draw(task: str, played: Sequence[Played]) -> list[np.ndarray]:
     """The frames of these episodes, played again from their seeds and actions; none if the task cannot be drawn."""
-    frames = []
-    with closing(find_task(task).simulator()) as simulator:
+    frames, rules = [], find_task(task)
+    with closing(rules.simulator()) as simulator:
         for episode in played:
-            simulator.reset(episode.seed)
+            observations = simulator.reset(episode.seed)
             if (first := simulator.render()) is None:
                 return []
             frames.append(first)
-            for step in episode.transitions:
+            for step in episode.transitions[:MAX_FRAMES]:
+                if not all_legal(step["action"], rules.observe(rules.flatten(observations)).legal, rules.action_parts):
+                    break  # the environment does not repeat itself
                 transition = simulator.step(step["action"])
+                observations = transition.observations
                 frames.append(np.asarray(simulator.render()))
                 if transition.terminated or transition.truncated:
                     break

@@ -1,0 +1,9 @@
+"""MuZero on simple_spread with three agents."""
+
+from lzero_marl import make_configs, train_script
+from zoo.pettingzoo.config.shared import SHARED
+
+main_config, create_config = make_configs(SHARED | {"exp_name": "runs/spread_mz", "policy.type": "ma_muzero"})
+
+if __name__ == "__main__":
+    train_script(__file__)

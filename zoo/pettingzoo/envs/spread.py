@@ -1,0 +1,98 @@
+"""mpe2's simple_spread, for any team size."""
+
+import re
+
+import numpy as np
+
+from lzero_marl.errors import UserError, require_extra
+from lzero_marl.observation import Observation
+from lzero_marl.tasks import Family, Simulator, Task, Transition
+from zoo.discs import OURS, THEIRS, Disc, draw_discs
+
+
+class SpreadTask(Task):
+    """A native observation is the agent's velocity and place, the offsets of the landmarks and of the others, and
+    messages, which are always zero.
+
+    An entity row is: is self, is ally, is landmark; the offset and distance from the agent; for an ally, the distance
+    to its nearest landmark, and for a landmark, that of its nearest ally and whether the agent is nearer; and for the
+    agent, its velocity and place. The reward features are `distance` and `collisions`, both summed over the team.
+    """
+
+    family = "spread"
+    action_names = ("stay", "left", "right", "down", "up")
+    features, weights = ("distance", "collisions"), (1.0, 1.0)
+    entity_size = 12
+    time_limit = 25
+    frames_per_second = 10
+
+    def __init__(self, name: str, agents: int) -> None:
+        self.name, self.num_agents, self.num_entities, self.observation_size = name, agents, 2 * agents, 6 * agents
+        self._kinds = np.eye(3, dtype=np.float32)[[0, 2, 1]].repeat([1, agents, agents - 1], 0)
+
+    @property
+    def world(self) -> str:
+        return f"spread-{self.num_agents}"
+
+    def observe(self, observations: np.ndarray) -> Observation:
+        B, N = len(observations), self.num_agents
+        offsets = observations[:, 4 : 4 * N + 2].reshape(B, -1, 2)
+        rows = np.zeros((B, 2 * N, self.entity_size), np.float32)
+        rows[..., :3] = self._kinds
+        rows[:, 1:, 3:5] = offsets
+        rows[:, 1:, 5] = np.hypot(offsets[..., 0], offsets[..., 1])
+        if N > 1:
+            gaps = np.linalg.norm(offsets[:, :N, None] - offsets[:, None, N:], axis=3)  # [B, landmarks, allies]
+            rows[:, 1:, 6] = np.concatenate([gaps.min(2), gaps.min(1)], 1)
+            rows[:, 1 : N + 1, 7] = rows[:, 1 : N + 1, 5] < rows[:, 1 : N + 1, 6]
+        rows[:, 0, 8:] = observations[:, :4]
+        return Observation(rows, np.ones((B, 2 * N), bool), np.ones((B, 5), bool))
+
+    def check_engine(self) -> None:
+        require_extra("pettingzoo", self.name, "mpe2")
+
+    def simulator(self) -> Simulator:
+        return SpreadSimulator(self)
+
+
+class SpreadSimulator(Simulator):
+    def __init__(self, task: SpreadTask) -> None:
+        task.check_engine()
+        from mpe2 import simple_spread_v4
+        from pettingzoo.utils import aec_to_parallel
+
+        self.task = task
+        self.raw = simple_spread_v4.raw_env(N=task.num_agents, max_cycles=task.time_limit)
+        self.env = aec_to_parallel(self.raw)
+
+    def reset(self, seed: int) -> np.ndarray:
+        return np.array(list(self.env.reset(seed=seed)[0].values()))
+
+    def step(self, actions: np.ndarray) -> Transition:
+        observations, rewards, *_ = self.env.step(dict(zip(self.env.agents, actions.tolist(), strict=True)))
+        rows, N = np.array(list(observations.values())), self.task.num_agents
+        total, offsets = sum(rewards.values()), rows[:, 4 : 4 + 2 * N].reshape(N, N, 2)
+        distance = -N / 2 * np.hypot(offsets[..., 0], offsets[..., 1]).min(0).sum()  # half of each agent's reward
+        collisions = round(total - distance)  # each costs two agents a half
+        return Transition(rows, np.array([total - collisions, collisions]), False, not self.env.agents, {})
+
+    def render(self) -> np.ndarray:
+        world = self.raw.world
+        discs = [Disc(agent.state.p_pos[0], agent.state.p_pos[1], agent.size, OURS) for agent in world.agents]
+        discs += [Disc(mark.state.p_pos[0], mark.state.p_pos[1], mark.size, THEIRS) for mark in world.landmarks]
+        return draw_discs((-1.5, -1.5, 3), discs, f"{self.task.world}   step {self.raw.steps}")
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def find(name: str) -> SpreadTask | None:
+    if not re.match(r"(simple_)?spread(-|$|_v\d)", name):
+        return None
+    match = re.fullmatch(r"(?:simple_)?spread(?:_v4)?(?:-(\d{1,3}))?", name)
+    if match is None or int(match[1] or 3) < 1:
+        raise UserError(f"Unknown task '{name}'. simple_spread with 1 to 999 agents looks like spread-3.")
+    return SpreadTask(name, int(match[1] or 3))
+
+
+FAMILY = Family(find, "spread-3")

@@ -1,0 +1,11 @@
+"""What the battle configs have in common."""
+
+from typing import Any
+
+SHARED: dict[str, Any] = {
+    "max_env_step": 96_000,
+    "env.tasks": ["smax:3m"],
+    "env.frames": 1,
+    "env.n_evaluator_episode": 64,
+    "policy.eval.eval_freq": 500,
+}

@@ -1,0 +1,9 @@
+"""MuZero on SMAX 3m."""
+
+from lzero_marl import make_configs, train_script
+from zoo.smac.config.shared import SHARED
+
+main_config, create_config = make_configs(SHARED | {"exp_name": "runs/smac_mz", "policy.type": "ma_muzero"})
+
+if __name__ == "__main__":
+    train_script(__file__)

@@ -1,0 +1,119 @@
+"""StarCraft II, through the `smac` and `smacv2` packages."""
+
+import os
+import sys
+import tempfile
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.errors import UserError
+from lzero_marl.files import replacing
+from lzero_marl.tasks import Simulator, Transition
+from zoo.smac.envs.maps import RACES
+from zoo.smac.envs.task import StarCraftTask
+
+GAME_HELP = "https://github.com/oxwhirl/smac#installing-starcraft-ii"
+
+
+def check_installation(task: StarCraftTask) -> None:
+    package = "smacv2" if task.battle.race else "smac"
+    install = f"pip install git+https://github.com/oxwhirl/{package}.git"
+    spare = "" if "medivac" in task.battle.units else f"(smax:{task.battle.map} needs no game.) "
+    if (found := find_spec(package)) is None:
+        raise UserError(f"{task.name} needs the {package} package, which is not on PyPI. {spare}Run: {install}")
+    if not any(Path(folder, "env", "starcraft2").is_dir() for folder in found.submodule_search_locations or ()):
+        raise UserError(
+            f"The installed {package} is not StarCraft's: the one on PyPI is a hyper-parameter optimiser. Run: "
+            f"pip uninstall {package} && {install}"
+        )
+    usual = "/Applications/StarCraft II" if sys.platform == "darwin" else "~/StarCraftII"
+    game = Path(os.environ.get("SC2PATH", usual)).expanduser()
+    if not (game / "Versions").is_dir():
+        raise UserError(
+            f"StarCraft II is not at {game}. {spare}Install it as {GAME_HELP} says, "
+            "then run: export SC2PATH=/its/folder"
+        )
+    wanted = game / "Maps" / "SMAC_Maps" / f"{'32x32_flat' if task.battle.race else task.battle.map}.SC2Map"
+    if not wanted.is_file():
+        raise UserError(
+            f"{task.name} needs the map {wanted}. Run: cp {wanted.name} '{wanted.parent}', with the file from the "
+            f"SMAC_Maps of {package}, or for other team sizes, of https://github.com/LAMDA-RL/ODIS."
+        )
+
+
+def make_game(task: StarCraftTask, seed: int) -> Any:
+    battle, shared = task.battle, {"seed": seed, "continuing_episode": True}  # which flags a time-out
+    if not battle.race:
+        _register(task)
+        return import_module("smac.env").StarCraft2Env(map_name=battle.map, **shared)
+    chances, never_alone = RACES[battle.race]
+    teams = {"dist_type": "weighted_teams", "unit_types": list(chances), "weights": list(chances.values())}
+    capabilities = {
+        "n_units": battle.allies,
+        "n_enemies": battle.enemies,
+        "team_gen": teams | {"exception_unit_types": never_alone, "observe": True},
+        "start_positions": {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32},
+    }
+    view = {"conic_fov": False, "obs_own_pos": True, "use_unit_ranges": True, "min_attack_range": 2}
+    wrapper = import_module("smacv2.env").StarCraftCapabilityEnvWrapper
+    return wrapper(capability_config=capabilities, map_name=f"10gen_{battle.race}", **view, **shared)
+
+
+def _register(task: StarCraftTask) -> None:
+    """Tells SMAC of a map that it does not list, such as 4m."""
+    maps, battle = import_module("smac.env.starcraft2.maps.smac_maps"), task.battle
+    if battle.map not in maps.map_param_registry:
+        race, kind = (
+            ("P", "stalkers_and_zealots" if task.type_bits else "stalkers") if task.shields else ("T", "marines")
+        )
+        sizes = {"n_agents": battle.allies, "n_enemies": battle.enemies, "unit_type_bits": task.type_bits}
+        maps.map_param_registry[battle.map] = sizes | {
+            "limit": task.time_limit,
+            "a_race": race,
+            "b_race": race,
+            "map_type": kind,
+        }
+        setattr(maps, battle.map, type(battle.map, (maps.SMACMap,), {"filename": battle.map}))
+
+
+class StarCraftSimulator(Simulator):
+    """The game takes a seed only at its launch, so that of the first episode seeds them all."""
+
+    def __init__(self, task: StarCraftTask) -> None:
+        task.check_engine()
+        self.task, self._fresh = task, False
+        self.game: Any = None
+
+    def reset(self, seed: int) -> np.ndarray:
+        if self.game is None:
+            self.game = make_game(self.task, seed)
+            sizes = self.game.get_obs_size(), self.game.get_total_actions()
+            if sizes != (wanted := (self.task.observation_size, self.task.num_actions)):
+                raise UserError(f"The game's {self.task.name} has (observation, actions) of {sizes}, not {wanted}.")
+        if not self._fresh:  # a second reset in one episode would launch a second game
+            self.game.reset()
+        self._fresh, self._last = True, np.array(self.game.get_obs(), np.float32)
+        return self._last
+
+    def step(self, actions: np.ndarray) -> Transition:
+        reward, done, info = self.game.step(actions.tolist())
+        self._fresh = False
+        if done and not info:  # the game crashed, and has been started again
+            return Transition(self._last, np.zeros(1), False, True, {"dropped": True})
+        self._last, timed_out = np.array(self.game.get_obs(), np.float32), bool(info.get("episode_limit"))
+        ending = {"won": bool(info.get("battle_won"))} if done else {}
+        return Transition(self._last, np.array([reward]), done and not timed_out, timed_out, ending)
+
+    def save_replay(self, path: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder, replacing(path) as partial:
+            getattr(self.game, "env", self.game).replay_dir = folder
+            self.game.save_replay()
+            partial.write_bytes(next(Path(folder).glob("*.SC2Replay")).read_bytes())
+
+    def close(self) -> None:
+        if self.game is not None:
+            self.game.close()
