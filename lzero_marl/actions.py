@@ -20,17 +20,22 @@ def join(choices: np.ndarray, columns: int) -> np.ndarray:
 
 def marks(actions: np.ndarray, columns: int, parts: int) -> np.ndarray:
     """[...] -> [..., A] float32, with a 1 at each part's choice."""
-    chosen = split(actions, columns, parts)[..., None] == np.arange(columns // parts)
-    return chosen.reshape(*actions.shape, columns).astype(np.float32)
+    return choice_marks(split(actions, columns, parts), columns)
 
 
-def best_actions(scores: np.ndarray, parts: int) -> np.ndarray:
-    """[..., A] -> [...], the highest score in each part."""
-    return join(scores.reshape(*scores.shape[:-1], parts, -1).argmax(-1), scores.shape[-1])
+def choice_marks(choices: np.ndarray, columns: int) -> np.ndarray:
+    """[..., P] -> [..., A]."""
+    chosen = choices[..., None] == np.arange(columns // choices.shape[-1])
+    return chosen.reshape(*choices.shape[:-1], columns).astype(np.float32)
+
+
+def best_choices(scores: np.ndarray, parts: int) -> np.ndarray:
+    """[..., A] -> [..., P], the highest score in each part."""
+    return scores.reshape(*scores.shape[:-1], parts, -1).argmax(-1)
 
 
 def random_actions(legal: np.ndarray, rng: np.random.Generator, parts: int = 1) -> np.ndarray:
-    return best_actions(np.where(legal, rng.random(legal.shape), -1), parts)
+    return join(best_choices(np.where(legal, rng.random(legal.shape), -1), parts), legal.shape[-1])
 
 
 def all_legal(actions: np.ndarray, legal: np.ndarray, parts: int) -> bool:

@@ -46,12 +46,12 @@ def choose_task_vector(planner: Actor, task: Task, w: np.ndarray) -> np.ndarray:
     with closing(task.simulator()) as simulator:
         starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
     seen = observe(task, remember(None, np.concatenate(starts), spec.frames))
-    psi = [planner.values(seen, np.tile(z, (len(seen.legal), 1))).mean(0) for z in trained]
+    psi = [planner.values(seen, np.tile(z, (len(seen.legal), 1)), list(map(len, starts))).mean(0) for z in trained]
     return trained[np.argmax(np.array(psi) @ w)]
 
 
 class Agent:
-    """A trained team, or any part of one. Each member plans from its own observation alone."""
+    """A trained team, or any part of one. Unless its search is coordinated, each member plans from its own view."""
 
     def __init__(self, planner: Actor, task: Task, reward: Mapping[str, float] | None = None) -> None:
         self._planner, self._task = planner, task

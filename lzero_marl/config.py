@@ -19,7 +19,7 @@ PolicyType = Literal[
 ]
 Stage = Literal["collect", "pretrain", "offline", "zero_shot", "adapt", "online"]
 Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay", "medium-expert"]
-Part = Literal["features", "encoder", "actions", "dynamics", "prediction", "mixer"]
+Part = Literal["features", "encoder", "actions", "joint", "dynamics", "prediction", "mixer"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
@@ -54,10 +54,21 @@ class SearchConfig(SearchOptions):
         above=0,
     )
     num_simulations: int = key(8, "Simulations per decision; 0 plays the bare policy.", low=0)
-    sampled_actions: int = key(
-        8, "ma_sampled_efficientzero: actions drawn from the prior for a search.", low=1, high=4096
+    sampled_actions: int | None = key(
+        None,
+        "Sampled and coordinated search: actions drawn from the prior. null is one a simulation, up to "
+        "`max_considered`.",
+        low=1,
+        high=4096,
+    )
+    coordinated: bool = key(
+        False, "For teams that can communicate: one tree searches joint actions, from all the agents' observations."
     )
     fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
+
+    @property
+    def drawn_actions(self) -> int:
+        return self.sampled_actions or max(min(self.num_simulations, self.max_considered), 1)
 
 
 @dataclass(frozen=True)
@@ -198,7 +209,7 @@ class PolicyConfig:
 
     @property
     def sampled(self) -> bool:
-        return "sampled" in self.type
+        return "sampled" in self.type or self.search.coordinated
 
     @property
     def efficient(self) -> bool:
@@ -372,6 +383,10 @@ def parse(values: Mapping[str, Any]) -> Config:
             f"policy.other.replay_buffer.capacity ({config.policy.other.replay_buffer.capacity}) must be above "
             f"policy.collect.segment_steps ({config.policy.collect.segment_steps})."
         )
+    if config.policy.search.coordinated and not config.policy.plans:
+        raise UserError(f"policy.search.coordinated needs a planning policy, not {config.policy.type}.")
+    if config.policy.search.coordinated and "features" not in config.online.freeze:
+        raise UserError("With policy.search.coordinated, online.freeze must include features.")
     if config.policy.features.w_low >= config.policy.features.w_high:
         raise UserError("policy.features.w_low must be below policy.features.w_high.")
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:

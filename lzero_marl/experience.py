@@ -12,9 +12,9 @@ from lzero_marl.data import Episodes
 from lzero_marl.errors import UserError
 from lzero_marl.fitting import observe, observe_teams, reward_weights
 from lzero_marl.model import Backbone
-from lzero_marl.observation import Observation
+from lzero_marl.observation import Observation, as_teams
 from lzero_marl.targets import largest_magnitudes
-from lzero_marl.tasks import Task
+from lzero_marl.tasks import Task, find_task
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
 
@@ -81,19 +81,34 @@ def segment(
     z: np.ndarray,
     config: Config,
     train_iter: int = 0,
+    policies: np.ndarray | None = None,
 ) -> Segment:
-    """With no policy targets yet. phi is the team's [R, D], or each agent's own [R, N, D]."""
+    """phi is the team's [R, D], or each agent's own [R, N, D]. `policies` [R - 1, N, A] are the targets, if any."""
     R, N = episodes.actions.shape
     each = phi.reshape(R, -1, phi.shape[-1])
     rewarded = (episodes.reward != 0) | episodes.features.any(1) | (each.any((1, 2)) & (phi.ndim == 3))
     sizes = [largest_magnitudes(own, episodes.steps, config.policy.discount) for own in each.swapaxes(0, 1)]
     magnitudes = max(size[0] for size in sizes), max(size[1] for size in sizes)
-    active = None
-    if config.policy.plans and config.stage != "pretrain" and phi.ndim == 2:
+    policy, plans = np.zeros(seen.legal.shape, np.float32), config.policy.plans and config.stage != "pretrain"
+    if policies is not None:
+        policy[:-1, :, : task.num_actions] = policies
+    rest, active = (rewarded, episodes.steps, episodes.terminated, z, train_iter, magnitudes), None
+    if plans and config.policy.search.coordinated:
+        size = max(find_task(name).num_agents for name in config.env.tasks)
+        return Segment._make([*_as_one(task, seen, episodes.actions, policy, size), each.mean(1), *rest, None])
+    if plans and phi.ndim == 2:
         active = task.alive(episodes.obs.reshape(R * N, -1)).reshape(R, N)
         # An agent that is out of play looks through a teammate's eyes, so that its value is the team's remaining phi.
         rows, agents = np.nonzero(~active)
         for column in (seen.entities, seen.present, seen.legal):
             column[rows, agents] = column[rows, active.argmax(1)[rows]]
-    policy, ending = np.zeros(seen.legal.shape, np.float32), (episodes.steps, episodes.terminated)
-    return Segment(*seen, episodes.actions, policy, phi, rewarded, *ending, z, train_iter, magnitudes, active)
+    return Segment._make([*seen, episodes.actions, policy, phi, *rest, active])
+
+
+def _as_one(task: Task, seen: Observation, actions: np.ndarray, policy: np.ndarray, size: int) -> list[np.ndarray]:
+    """The columns [R, N, ...] of a team, as those [R, 1, ...] of a single root with `size` places."""
+    R, N = actions.shape
+    flat = Observation(*(part.reshape(R * N, *part.shape[2:]) for part in seen))
+    actions = np.pad(actions, ((0, 0), (0, size - N)))
+    policy = np.pad(policy.reshape(R, -1), ((0, 0), (0, (size - N) * policy.shape[2])))
+    return [column[:, None] for column in (*as_teams(flat, [N] * R, task.action_parts, size), actions, policy)]

@@ -1,5 +1,6 @@
 """What a model takes in. No weight depends on the size of the team or the map."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,3 +47,15 @@ def remember(memory: np.ndarray | None, observations: np.ndarray, frames: int) -
     if memory is None or frames == 1:
         return newest.repeat(frames, -2)
     return np.concatenate([newest, memory[..., :-1, :]], -2)
+
+
+def as_teams(seen: Observation, sizes: Sequence[int], parts: int, size: int = 0) -> Observation:
+    """Consecutive agents as teams of these sizes: entities [B, N, E, F], present [B, N, E] and legal [B, N * A].
+
+    N is the largest of them and `size`. A place that no agent fills sees nothing, and has one choice in each part.
+    """
+    real = np.arange(max(size, *sizes)) < np.array(sizes)[:, None]
+    entities, present, legal = (np.zeros((*real.shape, *part.shape[1:]), part.dtype) for part in seen)
+    legal[..., :: legal.shape[2] // parts] = True
+    entities[real], present[real], legal[real] = seen
+    return Observation(entities, present, legal.reshape(len(real), -1))

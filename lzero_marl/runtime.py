@@ -44,6 +44,7 @@ with quiet():
         create_serial_evaluator,
     )
     from ding.worker.learner.learner_hook import LearnerHook, register_learner_hook
+    from tensorboardX import SummaryWriter  # it imports whichever cloud clients are installed, and they warn too
 
 __all__ = [
     "BUFFER_REGISTRY",
@@ -61,6 +62,7 @@ __all__ = [
     "ISerialCollector",
     "ISerialEvaluator",
     "LearnerHook",
+    "SummaryWriter",
     "compile_config",
     "create_buffer",
     "create_env_manager",

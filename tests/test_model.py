@@ -12,6 +12,7 @@ from lzero_marl.config import BufferConfig, PolicyConfig
 from lzero_marl.model import Planner, TeamModel
 from lzero_marl.model.heads import Dynamics
 from lzero_marl.model.native import NativeEncoder
+from lzero_marl.model.team import chosen_vectors
 from lzero_marl.observation import Observation, Spec
 from lzero_marl.policy.loss import unrolled_loss
 from lzero_marl.policy.optimiser import FlatAdamW
@@ -71,7 +72,8 @@ def test_the_search_walks_the_model_that_training_unrolls(policy):
     nodes = [parent[parent[last]], parent[last], last]
     entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
     actions = torch.tensor([tree["action"][0, nodes].tolist()])
-    _, logits, _, phi = model.unroll(model.encode(entities, present, z), model.actions(entities, 5), actions)
+    latent, table = model.root(entities, present, z, 5)
+    _, logits, _, phi = model.unroll(latent, chosen_vectors(table, actions), table)
     walked = tree["phi"][0, nodes]
     assert_allclose(walked.cumsum(0) if config.efficient else walked, 0.5 * phi[0].detach(), atol=1e-5)
     assert_allclose(tree["prior"][0, nodes], logits[0, 1:].softmax(1).detach(), atol=1e-5)

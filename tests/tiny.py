@@ -9,7 +9,7 @@ from lzero_marl.config_files import merged
 from lzero_marl.observation import Observation
 from lzero_marl.tasks import Family, Simulator, Task, Transition
 
-PLANNERS = ["ma_muzero", "ma_efficientzero", "sf_muzero", "sf_efficientzero"]
+PLANNERS = ["ma_muzero", "ma_efficientzero", "ma_sampled_efficientzero", "sf_muzero", "sf_efficientzero"]
 SIZE = 4  # numbers in an observation
 
 
@@ -165,9 +165,25 @@ class Broken(Delay):
         return step
 
 
-GAMES = {
-    game.__name__.lower(): game for game in (Both, Delay, Cost, Recall, Stay, Fruit, Masked, Aim, Length, Drift, Broken)
-}
+class Climbing(Game):
+    """Claus and Boutilier's matrix game, for the first two agents. The best is 11, and the safe actions pay 5 to 7."""
+
+    payoff = ((11, -30, 0), (-30, 7, 6), (0, 0, 5))
+
+    def look(self):
+        return np.eye(SIZE)[: self.n]
+
+    def play(self, actions):
+        return self.payoff[actions[0]][actions[1]], True, False
+
+
+class Penalty(Climbing):
+    """Their other game. The best is 10, in two ways, and the safe actions pay 2."""
+
+    payoff = ((10, 0, -100), (0, 2, 0), (-100, 0, 10))
+
+
+GAMES = {game.__name__.lower(): game for game in list(globals().values()) if Game in getattr(game, "__mro__", ())}
 
 
 class TinyTask(Task):

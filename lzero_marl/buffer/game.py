@@ -14,7 +14,10 @@ MIN_ERROR = 0.01  # of the value scale: a step that is predicted well is still d
 
 
 class Segment(NamedTuple):
-    """R rows of a team of N: episodes, or a piece of a long one, each followed by its final observation."""
+    """R rows of a team of N: episodes, or a piece of a long one, each followed by its final observation.
+
+    For coordinated search N is 1, and that one holds the whole team's observations and actions.
+    """
 
     entities: np.ndarray  # [R, N, E, F]
     present: np.ndarray  # [R, N, E]
@@ -82,7 +85,7 @@ class GameBuffer:
         return self._steps
 
     def add(self, segment: Segment) -> None:
-        R, N = segment.actions.shape
+        R, N = segment.actions.shape[:2]
         if self.config.capacity < R:
             raise UserError(f"A segment of {R} rows does not fit a buffer of capacity {self.config.capacity}.")
         team = {name: getattr(segment, name) for name in ("steps", "terminated")}

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from lzero_marl.config import Config
 from lzero_marl.report.metrics import MetricsFile
+from lzero_marl.runtime import SummaryWriter
 
 
 class Journal:

@@ -110,5 +110,5 @@ def _check_search_size(config: Config) -> None:
     searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
     roots = max(acting, learn.batch_size * searched)
     search = config.policy.search
-    actions = search.sampled_actions if config.policy.sampled else max(task.num_actions for task in tasks)
+    actions = search.drawn_actions if config.policy.sampled else max(task.num_actions for task in tasks)
     check_size(roots, search.num_simulations, actions)

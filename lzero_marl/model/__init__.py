@@ -2,6 +2,7 @@
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
+from lzero_marl.model.joint import JointPlanner
 from lzero_marl.model.planner import Planner
 from lzero_marl.model.team import TeamModel
 from lzero_marl.model.values import Reflex, ValueModel
@@ -20,4 +21,4 @@ def actor_for(model: Backbone, config: PolicyConfig, threads: int = 1) -> Actor:
     if isinstance(model, ValueModel):
         return Reflex(model, config)
     assert isinstance(model, TeamModel)
-    return Planner(model, config, threads)
+    return (JointPlanner if config.search.coordinated else Planner)(model, config, threads)

@@ -39,6 +39,29 @@ class ActionEmbedding(nn.Module):
         return torch.cat([self.plain.expand(len(entities), -1, -1), self.aimed(entities[:, 1 : 1 + aimed])], 1)
 
 
+class JointRoot(nn.Module):
+    """A team as one planner: a latent for all, and a vector for each agent's every action, which sum to a joint one."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.member = nn.Linear(config.latent_size, config.hidden_size)
+        self.team = nn.Linear(config.hidden_size, config.latent_size)
+        self.norm = nn.LayerNorm(config.latent_size)
+        self.actor = nn.Linear(config.latent_size, 2 * config.action_size)
+        self.action = nn.Linear(config.action_size, 2 * config.action_size, bias=False)
+        self.vector = nn.Linear(2 * config.action_size, config.action_size)
+        self.vector_norm = nn.LayerNorm(config.action_size)
+
+    def forward(self, latents: Tensor, table: Tensor, agents: Tensor) -> tuple[Tensor, Tensor]:
+        """[M, latent] and [A, size] or [M, A, size], of the M real `agents` [B, N] -> [B, latent], [B, N * A, size]."""
+        members = latents + self.team(torch.relu(self.member(latents)))
+        vectors = self.vector_norm(self.vector(torch.relu(self.actor(latents)[:, None] + self.action(table))))
+        members, vectors = (
+            x.new_zeros(*agents.shape, *x.shape[1:]).index_put((agents,), x) for x in (members, vectors)
+        )
+        return self.norm(members.sum(1) / agents.sum(1, keepdim=True)), vectors.flatten(1, 2)
+
+
 class Dynamics(nn.Module):
     """One step of the latent, and its phi. With a memory it predicts the value prefix, the sum of phi so far."""
 

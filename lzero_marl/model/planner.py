@@ -1,6 +1,7 @@
 """Runs a model without gradients: in native code where it can, and through torch where it cannot."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from lzero_marl.actions import join
 from lzero_marl.config import PolicyConfig
 from lzero_marl.mcts import Fused, Network, Result, Root, Step, Tree, search
 from lzero_marl.mcts.network import INSTRUCTIONS, Layer
@@ -25,14 +27,18 @@ class Estimate(NamedTuple):
     logits: np.ndarray  # [B, A]
     psi: np.ndarray  # [B, D], in the reward's own units
     actions: np.ndarray  # [A, size] or [B, A, size]
+    parts: int = 1  # choices in an action
 
     def rows(self, index: np.ndarray) -> "Estimate":
         actions = self.actions[index] if self.actions.ndim == 3 else self.actions
-        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions)
+        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions, self.parts)
 
 
 class Planner:
-    """Independent search: every agent's observation is one root. Call `refresh` after the weights change."""
+    """Independent search: every agent's observation is one root. Call `refresh` after the weights change.
+
+    `sizes` says which consecutive agents are a team, which only `JointPlanner` needs to know.
+    """
 
     def __init__(self, model: TeamModel, config: PolicyConfig, threads: int = 1, *, check: bool = True) -> None:
         self.model, self.config, self.threads = model, config, threads
@@ -61,10 +67,13 @@ class Planner:
             latent, logits, psi = self._network("root", num_actions).run(
                 rows, ["latent", "logits", "value"], present, array(table)
             )
-            return Estimate(latent, logits, psi, array(table))
+            return Estimate(latent, logits, psi, array(table), model.spec.action_parts)
         encoded = model.encode(self._tensor(entities), self._tensor(present), self._tensor(z))
-        logits, psi = (array(out[:, 0]) for out in model.prediction(encoded[:, None], table))
-        return Estimate(array(encoded), logits, psi * self._scales[1], array(table))
+        return self._predicted(encoded, table, model.spec.action_parts)
+
+    def _predicted(self, latent: torch.Tensor, table: torch.Tensor, parts: int) -> Estimate:
+        logits, psi = (array(out[:, 0]) for out in self.model.prediction(latent[:, None], table))
+        return Estimate(array(latent), logits, psi * self._scales[1], array(table), parts)
 
     def search(
         self,
@@ -75,11 +84,11 @@ class Planner:
         temperature: float | None = None,
     ) -> Result:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
-        options, parts = self.config.search, self.model.spec.action_parts
+        options, parts = self.config.search, estimate.parts
         temperature = options.temperature if temperature is None else temperature
         if not self.config.sampled:
             return self._search(estimate, legal, w, rng, temperature)
-        drawn = sampling.draw(estimate.logits, legal, parts, options.sampled_actions, rng, greedy=temperature == 0)
+        drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=temperature == 0)
         subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
         return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, temperature), drawn, parts)
 
@@ -110,12 +119,14 @@ class Planner:
         w: np.ndarray,
         rng: np.random.Generator,
         temperature: float | None = None,
+        sizes: Sequence[int] | None = None,
     ) -> Result:
         """A decision for each agent that follows z [B, D] and is paid by w [B, D]."""
         estimate = self.estimate(seen.entities, seen.present, z, seen.legal.shape[1])
-        return self.search(estimate, seen.legal, w, rng, temperature)
+        result = self.search(estimate, seen.legal, w, rng, temperature)
+        return replace(result, action=join(result.action, seen.legal.shape[1])) if self.config.sampled else result
 
-    def values(self, seen: Observation, z: np.ndarray) -> np.ndarray:
+    def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
         """psi [B, D] of following z."""
         return self.estimate(seen.entities, seen.present, z, seen.legal.shape[1]).psi
 

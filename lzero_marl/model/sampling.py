@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lzero_marl.actions import best_actions, marks
+from lzero_marl.actions import best_choices, choice_marks, marks
 from lzero_marl.mcts import Result
 
 
 class Draw(NamedTuple):
-    actions: np.ndarray  # [B, K]
+    choices: np.ndarray  # [B, K, P]
     marks: np.ndarray  # [B, K, A]
     logits: np.ndarray  # [B, K]; -inf for an illegal action, or a repeat
     prior: np.ndarray  # [B, A], summing to 1 in each part
@@ -24,20 +24,21 @@ def draw(logits: np.ndarray, legal: np.ndarray, parts: int, count: int, rng: np.
     prior = (prior / prior.sum(2, keepdims=True)).reshape(B, A)
     if parts == 1:  # without replacement, so a drawn action keeps its logit
         actions = np.argsort(-logits - (0 if greedy else rng.gumbel(size=(B, A))), 1, kind="stable")[:, :count]
-        return Draw(actions, marks(actions, A, 1), np.take_along_axis(logits, actions, 1), prior)
+        return Draw(actions[..., None], marks(actions, A, 1), np.take_along_axis(logits, actions, 1), prior)
     noise = rng.gumbel(size=(B, count, A))
     noise[:, 0] *= not greedy
-    actions = best_actions(logits[:, None] + noise, parts)
-    chosen, same = marks(actions, A, parts), actions[:, :, None] == actions[:, None]
+    choices = best_choices(logits[:, None] + noise, parts)
+    chosen = choice_marks(choices, A)
+    same = chosen @ chosen.swapaxes(1, 2) == parts
     # With replacement: the prior has had its say in the drawing, so an action weighs what its count does.
     weights = (chosen * np.where(legal, logits, 0)[:, None]).sum(2) if greedy else np.log(same.sum(2))
-    return Draw(actions, chosen, np.where(same.argmax(2) == np.arange(count), weights, -np.inf), prior)
+    return Draw(choices, chosen, np.where(same.argmax(2) == np.arange(count), weights, -np.inf), prior)
 
 
 def spread(result: Result, drawn: Draw, parts: int) -> Result:
     """A result over the drawn actions as one over all columns. With several parts, the policy is each part's marginal.
 
-    With one part, the drawn actions share out their prior mass and the rest keep theirs.
+    With one part, the drawn actions share out their prior mass and the rest keep theirs. `action` is choices [B, P].
     """
     chosen = drawn.marks * np.isfinite(drawn.logits)[..., None]
 
@@ -52,7 +53,7 @@ def spread(result: Result, drawn: Draw, parts: int) -> Result:
         policy = np.where(tried, policy * (drawn.prior * tried).sum(1, keepdims=True), drawn.prior)
     return replace(
         result,
-        action=drawn.actions[np.arange(len(chosen)), result.action],
+        action=drawn.choices[np.arange(len(chosen)), result.action],
         policy=policy,
         prior=drawn.prior,
         visits=summed(result.visits).astype(np.int32),

@@ -1,5 +1,6 @@
 """The model-free baselines' model: action values on the planner's encoder. Axes: B team steps, N agents (padded)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -123,7 +124,7 @@ class Reflex:
         latent, table = model.encode(entities, present, z, self._encoder), model.actions(entities, num_actions)
         return model.prediction(latent, table), latent, table
 
-    def values(self, seen: Observation, z: np.ndarray) -> np.ndarray:
+    def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
         """psi [B, D] of following z."""
         psi = self._psi(seen, z)
         return psi[np.arange(len(z)), np.where(seen.legal, np.einsum("bad,bd->ba", psi, z), -np.inf).argmax(1)]
@@ -135,6 +136,7 @@ class Reflex:
         w: np.ndarray,
         rng: np.random.Generator,
         temperature: float | None = None,
+        sizes: Sequence[int] | None = None,
     ) -> Choice:
         """Draws from the softmax of Q over `policy.q.temperature`, scaled again by `temperature`."""
         scores = np.einsum("bad,bd->ba", self._psi(seen, z), self.model.payment(w)) * self.model.logit_scale

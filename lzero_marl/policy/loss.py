@@ -14,13 +14,12 @@ PARTS = ("policy_loss", "value_loss", "reward_loss", "consistency_loss", "behavi
 
 def unrolled_loss(model: TeamModel, targets: Targets, config: PolicyConfig, encoder: Encoder | None = None) -> Loss:
     """Each part is a mean over windows and steps, in which a step with no target counts as zero."""
-    latent = model.encode(targets.entities, targets.present, targets.z, encoder)
-    table = model.actions(targets.entities, targets.policy.shape[2])
-    latents, logits, psi, phi = model.unroll(latent, table, targets.actions)
+    latent, table = model.root(targets.entities, targets.present, targets.z, targets.policy.shape[2], encoder)
+    latents, logits, psi, phi = model.unroll(latent, targets.actions @ table, table)
     weights = targets.weights[:, None, None] / targets.known.numel()
     known = targets.known[..., None] * weights
     # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
-    P = model.spec.action_parts  # each has a softmax of its own
+    P = model.parts(targets.entities.shape)  # each has a softmax of its own
     log_prior = functional.log_softmax((logits + targets.illegal).unflatten(2, (P, -1)), 3).flatten(2) / P
     policy = -(log_prior * (targets.policy * weights)).sum()
     behaviour = -(log_prior * (targets.behaviour * weights)).sum()

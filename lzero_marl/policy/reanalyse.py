@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lzero_marl.actions import marks
+from lzero_marl.actions import choice_marks, marks
 from lzero_marl.buffer import Batch
 from lzero_marl.model import Planner
 from lzero_marl.policy.teams import tensor
@@ -16,15 +16,13 @@ class Targets(NamedTuple):
     entities: Tensor  # [B, E, F] the first observation
     present: Tensor  # [B, E]
     z: Tensor  # [B, D]
-    actions: Tensor  # [B, K]
+    actions: Tensor  # [B, K, A], with a 1 at each choice
     policy: Tensor  # [B, K + 1, A]; zero past the end
     behaviour: Tensor  # [B, K + 1, A] the action played, weighted by its advantage
     illegal: Tensor  # [B, K + 1, A] added to the logits: 0 where legal, else hugely negative
     psi: Tensor  # [B, K + 1, D], in units of the value scale
     phi: Tensor  # [B, K, D], in units of the reward scale; for EfficientZero, the value prefix
-    latents: (
-        Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the final observation, and out of play
-    )
+    latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the end, and out of play
     known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
 
@@ -34,13 +32,14 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     config, learn = planner.config, planner.config.learn
     K, T = learn.unroll_steps, learn.td_steps
     window = batch.buffer.window(batch.rows, T)
-    B, _, E, F = window.entities.shape
-    A, z = window.legal.shape[2], window.z.repeat(T + 1, 0)
-    estimate = planner.estimate(window.entities.reshape(-1, E, F), window.present.reshape(-1, E), z, A)
+    (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
+    entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
+    estimate = planner.estimate(entities, present, z, A)
     psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
     step = np.arange(T + 1)
     played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
-    parts = planner.model.spec.action_parts
+    parts, taken = estimate.parts, window.actions.reshape(B, T + 1, -1)[:, : K + 1]  # of each agent of a root
+    taken = marks(taken, A // taken.shape[2], planner.model.spec.action_parts).reshape(B, K + 1, A)
 
     retargeted = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
     searched = retargeted | (seen & (step > 0)) if learn.bootstrap == "search" else retargeted
@@ -69,9 +68,9 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         window.present[:, 0],
         window.z,
         # Past a termination any action leads to the absorbing state; out of play, no action changes anything.
-        np.where(played[:, :K], window.actions[:, :K], rng.integers((A // parts) ** parts, size=(B, K))),
+        np.where(played[:, :K, None], taken[:, :K], choice_marks(rng.integers(A // parts, size=(B, K, parts)), A)),
         (policy * window.active[..., None])[:, : K + 1],
-        marks(window.actions[:, : K + 1], A, parts) * merit[..., None],
+        taken * merit[..., None],
         ~window.legal[:, : K + 1] * np.float32(-1e9),
         psi[:, : K + 1] / np.float32(value_scale),
         phi / np.float32(reward_scale),

@@ -41,7 +41,7 @@ def act(
     """Each environment's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per environment."""
     teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
     seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
-    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, temperature)
+    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, temperature, sizes)
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
@@ -167,9 +167,8 @@ class TeamPolicy(CommandModePolicy):
         if "own_phi" in transitions[0] and not self.spec.learned:
             phi = np.array([step["own_phi"] for step in transitions] + [0 * transitions[0]["own_phi"]], np.float32)
             phi = phi if self.spec.features else phi @ np.array(task.weights, np.float32)[:, None]
-        piece = segment(task, episode, seen, phi, z, self.settings, self.updater.iteration)
-        piece.policy[:-1, :, : task.num_actions] = [step["policy"] for step in transitions]
-        return [piece]
+        policies = np.array([step["policy"] for step in transitions])
+        return [segment(task, episode, seen, phi, z, self.settings, self.updater.iteration, policies)]
 
     def _nothing(self, *_: Any) -> dict[str, Any]:
         return {}

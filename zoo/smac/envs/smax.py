@@ -1,11 +1,12 @@
 """jaxmarl's SMAX against its scripted enemy. All the simulators of a process step in one batched call."""
 
-import contextlib
 import io
 import os
+import sys
 import warnings
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -15,7 +16,11 @@ from zoo.smac.envs.maps import RACES, UNITS, Battle
 from zoo.smac.envs.task import SmaxTask
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")  # on a GPU, JAX would take most of the memory from torch
-with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+# Importing jaxmarl prints, after setting both streams back to the process's own.
+with (
+    patch.multiple("sys", stdout=io.StringIO(), __stdout__=io.StringIO(), stderr=sys.stderr),
+    warnings.catch_warnings(action="ignore"),
+):
     import jax
     import jax.numpy as jnp
     from jax.flatten_util import ravel_pytree
