@@ -12,7 +12,7 @@ run: $(VENV)/.run
 	$(BIN)/python zoo/lbf/config/lbf_sf_mz_config.py $(ARGS)
 
 test: lint
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

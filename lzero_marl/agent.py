@@ -112,5 +112,5 @@ class Agent:
             seen = seen._replace(legal=legal)
         self._memories.update(zip(agents, memories, strict=True))
         z, w = (np.tile(vector, (len(flat), 1)) for vector in (self._z, self._w))
-        actions = self._planner.plan(seen, z, w, self._rng, self._planner.config.eval.temperature).action.tolist()
+        actions = self._planner.plan(seen, z, w, self._rng, evaluating=True).action.tolist()
         return task.answer(observations, agents, actions)

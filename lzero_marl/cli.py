@@ -44,6 +44,17 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
 
+    diagnose = commands.add_parser("diagnose", help="hold a checkpoint's model against the real environment")
+    diagnose.add_argument("run", metavar="RUN")
+    diagnose.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
+    diagnose.add_argument("--task", metavar="ID", help="default: the run's first")
+    diagnose.add_argument("--episodes", type=int, metavar="N", help="default: 32")
+    diagnose.add_argument("--positions", type=int, metavar="N", help="where actions are ranked (default: 24)")
+    diagnose.add_argument("--rollouts", type=int, metavar="N", help="for each action there (default: 8)")
+    diagnose.add_argument("--seed", type=int, metavar="N")
+    diagnose.add_argument("--simulations", type=int, metavar="N")
+    diagnose.add_argument("--json", action="store_true", help="print only JSON")
+
     collect = commands.add_parser("collect", help="record a dataset, or finish recording it")
     collect.add_argument("source", metavar="RUN|CONFIG|random", help="a config is trained on the task first")
     collect.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
@@ -109,7 +120,8 @@ def _run(argv: Sequence[str] | None) -> None:
         return _list()
 
     from lzero_marl.config_files import parse_settings
-    from lzero_marl.entry import adapt, collect, data_info, eval_policy, train
+    from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, train
+    from lzero_marl.entry.diagnosing import diagnosis_text
 
     if command == "data":
         info = data_info(arguments["path"])
@@ -127,6 +139,8 @@ def _run(argv: Sequence[str] | None) -> None:
     if command in ("train", "adapt"):
         return print(f"\nThe run is in {train(**arguments) if command == 'train' else adapt(**arguments)}")
     as_json = arguments.pop("json")
+    if command == "diagnose":
+        return print((json.dumps if as_json else diagnosis_text)(diagnose(**arguments)))
     result = eval_policy(**arguments)
     if as_json:
         return print(json.dumps(result))

@@ -1,7 +1,7 @@
 """The typed config: the one home of every default. docs/config.md is generated from this file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from lzero_marl.errors import UserError
@@ -37,7 +37,8 @@ class SearchOptions:
         1e-8, "Q is rescaled to [0, 1] as if its range were at least this, so that smaller gaps count less.", above=0
     )
     max_considered: int = key(16, "Gumbel: most root actions drawn, without replacement.", low=1)
-    value_scale: float = key(0.1, "Gumbel: weight of the rescaled Q against the logits.", low=0)
+    rescale: bool = key(True, "Gumbel: whether Q is rescaled to [0, 1]. PUCT always does it.")
+    value_scale: float = key(0.1, "Gumbel: weight of Q against the logits.", low=0)
     visit_offset: float = key(50.0, "Gumbel: Q is weighted by this plus the largest visit count.", low=0)
     pb_c_init: float = key(1.25, "PUCT: weight of the prior.", low=0)
     pb_c_base: float = key(19652.0, "PUCT: visits over which the prior's weight grows.", above=0)
@@ -47,11 +48,15 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class SearchConfig(SearchOptions):
-    min_q_range: float = key(
-        0.1,
-        "Q is rescaled to [0, 1] as if its range were at least this share of the largest return seen, so that "
-        "gaps the size of the value's error do not become confident choices. mctx has 1e-8.",
-        above=0,
+    """The search of a learned model, which gets Q in units of its mean error on recent batches."""
+
+    max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
+    min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
+    rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
+    value_scale: float = key(
+        0.05,
+        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth.",
+        low=0,
     )
     num_simulations: int = key(8, "Simulations per decision; 0 plays the bare policy.", low=0)
     sampled_actions: int | None = key(
@@ -68,7 +73,7 @@ class SearchConfig(SearchOptions):
 
     @property
     def drawn_actions(self) -> int:
-        return self.sampled_actions or max(min(self.num_simulations, self.max_considered), 1)
+        return (self.sampled_actions or min(self.num_simulations, self.max_considered)) if self.num_simulations else 1
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,9 @@ class CollectConfig:
 class EvalConfig:
     eval_freq: int = key(1000, "Updates between evaluations.", low=1)
     temperature: float = key(1.0, "The search's temperature in evaluation. Greedy teammates can deadlock.", low=0)
+    value_scale: float = key(
+        0.02, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
+    )
     final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
 
 
@@ -214,6 +222,10 @@ class PolicyConfig:
     @property
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
+
+    def search_for(self, evaluating: bool) -> SearchConfig:
+        chosen = self.eval if evaluating else self.search
+        return replace(self.search, temperature=chosen.temperature, value_scale=chosen.value_scale)
 
     @property
     def consistency_weight(self) -> float:

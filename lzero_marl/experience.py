@@ -10,7 +10,7 @@ from lzero_marl.buffer import Segment
 from lzero_marl.config import Config
 from lzero_marl.data import Episodes
 from lzero_marl.errors import UserError
-from lzero_marl.fitting import observe, observe_teams, reward_weights
+from lzero_marl.fitting import extent, observe, observe_teams, reward_weights
 from lzero_marl.model import Backbone
 from lzero_marl.observation import Observation, as_teams
 from lzero_marl.targets import largest_magnitudes
@@ -71,6 +71,21 @@ def model_features(model: Backbone, task: Task, episodes: Episodes, seen: Observ
             "stage, or use a scalar policy such as ma_muzero."
         )
     return episodes.features
+
+
+def played_segment(
+    model: Backbone, config: Config, transitions: Sequence[Mapping[str, Any]], z: np.ndarray, train_iter: int = 0
+) -> Segment:
+    """Consecutive transitions, padded to the largest of `env.tasks`."""
+    task, spec = find_task(transitions[0]["obs"]["task"]), model.spec
+    episode, memories = played_episode(task, transitions)
+    seen = seen_in(task, episode, memories, extent([find_task(name) for name in config.env.tasks], spec.frames))
+    phi = model_features(model, task, episode, seen, residual=True)
+    if "own_phi" in transitions[0] and not spec.learned:
+        phi = np.array([step["own_phi"] for step in transitions] + [0 * transitions[0]["own_phi"]], np.float32)
+        phi = phi if spec.features else phi @ np.array(task.weights, np.float32)[:, None]
+    policies = np.array([step["policy"] for step in transitions]) if "policy" in transitions[0] else None
+    return segment(task, episode, seen, phi, z, config, train_iter, policies)
 
 
 def segment(

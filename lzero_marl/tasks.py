@@ -17,7 +17,8 @@ from lzero_marl.observation import Observation
 
 
 class Transition(NamedTuple):
-    """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi.
+    """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi;
+    and "blocked", how many agents a teammate got in the way of.
 
     At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
     report; and "dropped", if the engine failed and the episode should not count.

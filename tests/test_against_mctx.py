@@ -54,6 +54,7 @@ def assert_same(ours, theirs):
         (3, 1, {}),
         (9, 33, {"max_considered": 5, "temperature": 0.0, "value_scale": 0.5, "visit_offset": 10.0}),
         (4, 30, {"max_depth": 2, "min_q_range": 3.0}),
+        (6, 32, {"max_depth": 2, "rescale": False, "value_scale": 0.02}),
     ],
 )
 def test_gumbel(actions, simulations, options):
@@ -64,6 +65,7 @@ def test_gumbel(actions, simulations, options):
         value_scale=options.value_scale,
         maxvisit_init=options.visit_offset,
         epsilon=options.min_q_range,
+        rescale_values=options.rescale,
     )
     theirs = run_mctx(
         mctx.gumbel_muzero_policy,

@@ -73,7 +73,7 @@ def test_the_search_walks_the_model_that_training_unrolls(policy):
     entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
     actions = torch.tensor([tree["action"][0, nodes].tolist()])
     latent, table = model.root(entities, present, z, 5)
-    _, logits, _, phi = model.unroll(latent, chosen_vectors(table, actions), table)
+    _, logits, _, _, phi = model.unroll(latent, chosen_vectors(table, actions), table)
     walked = tree["phi"][0, nodes]
     assert_allclose(walked.cumsum(0) if config.efficient else walked, 0.5 * phi[0].detach(), atol=1e-5)
     assert_allclose(tree["prior"][0, nodes], logits[0, 1:].softmax(1).detach(), atol=1e-5)

@@ -49,3 +49,12 @@ def test_our_navigation_reproduces_every_recorded_step(name, time_outs):
         assert_array_equal(task.observe(np.concatenate(views)).legal, np.concatenate(legal[e, : steps + 1]))
     episodes = load_episodes([part], task)
     assert episodes.terminated[episodes.starts].tolist() == endings and endings.count(False) == time_outs
+
+
+def test_the_starcraft_decoder_gives_every_recorded_mask():
+    task = find_task("sc2:3m")
+    episodes = load_episodes(parts_under(ROOT / "3m/medium"), task)
+    seen = task.observe(episodes.obs.reshape(-1, task.observation_size))
+    legal = episodes.legal.reshape(seen.legal.shape)
+    assert_array_equal(seen.legal, legal)
+    assert legal[:, 6:].sum() > 100_000 and seen.present[:, 1:4][legal[:, 6:]].all()

@@ -114,6 +114,13 @@ class Masked(Game):
         return actions.mean(), self.t == 6, False
 
 
+class Door(Game):
+    """Action 2 pays, and is legal only on the first of two steps."""
+
+    def play(self, actions):
+        return np.mean(actions == 2), self.t == 1, False
+
+
 class Aim(Game):
     """One of 1 + `agents` targets is marked, and each agent should aim at it. The number of actions varies."""
 
@@ -210,6 +217,7 @@ class TinyTask(Task):
         else:
             entities[:, 0] = observations
         legal = observations[:, :3] > 0 if self.game == "masked" else np.ones((B, self.num_actions), bool)
+        legal[:, 2] &= self.game != "door" or observations[:, 0] > 0
         return Observation(entities, np.ones((B, self.num_entities), bool), legal)
 
     def simulator(self):

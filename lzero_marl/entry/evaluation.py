@@ -68,7 +68,7 @@ def eval_policy(
             for name in names
         }
         if native:
-            env.simulator[0].save_replay(target)
+            env._envs[0].simulator.save_replay(target)
     if target is not None and not native:
         images = [frame for name in names for frame in draw(name, played[name][:REPLAY_EPISODES])]
         if not images:

@@ -115,7 +115,7 @@ def run_search(tree, root, model, options, gumbel, plan, halving, explore, actio
     f.is_gumbel = options.algorithm == "gumbel"
     f.max_depth = min(options.max_depth or f.M, f.M)
     f.prefix_steps = min(root.prefix_steps, f.M)
-    f.min_range = max(options.min_q_range, 1e-20)
+    f.min_range = max(options.min_q_range, 1e-20) if options.rescale or options.algorithm == "puct" else 0
     f.value_scale, f.visit_offset = options.value_scale, options.visit_offset
     nodes, vectors, logits = tree.nodes, tree.vectors, tree.logits
     scratch, leaves = empty((f.B, f.P), FLOAT), empty((f.B, sizeof(Leaf)), np.uint8)

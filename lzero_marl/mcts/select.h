@@ -118,7 +118,8 @@ INLINE int select_puct(const float *edges, int n, float value, float explore, fl
     return winner(best);
 }
 
-/* Gumbel MuZero's logits + sigma(completed Q), into `out`. Returns the largest visit count. */
+/* Gumbel MuZero's logits + sigma(completed Q), into `out`. Returns the largest visit count.
+ * With a `min_range` of 0, Q is not rescaled. */
 INLINE float improved_logits(const float *edges, const float *logit, int n, float raw_value, float total,
                              float value_scale, float visit_offset, float min_range, float *out) {
     EDGES(edges, n);
@@ -140,7 +141,8 @@ INLINE float improved_logits(const float *edges, const float *logit, int n, floa
     }
     low = bottom4(low);
     most = top4(most);
-    const f4 weight = (visit_offset + most) * value_scale / max4(top4(high) - low, all4(min_range));
+    const f4 range = min_range > 0 ? max4(top4(high) - low, all4(min_range)) : all4(1);
+    const f4 weight = (visit_offset + most) * value_scale / range;
     for (int i = 0; i < n; i += 4) F4(out + i) = F4(logit + i) + (F4(out + i) - low) * weight;
     return most[0];
 }

@@ -30,6 +30,7 @@ class Backbone(nn.Module):
     """All agents share it. A scalar model is the case of one feature, with z = [1]."""
 
     magnitudes: Tensor  # the largest reward and return so far; 0 until there is one
+    q_error: Tensor  # in planning, a running mean of how far Q is from its target, in units of the value scale
     residual_weight: Tensor  # with learned features, the weight of the last one, reward - phi . w
 
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
@@ -39,6 +40,7 @@ class Backbone(nn.Module):
         self.encoder: nn.Module = _encoder(self.columns, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
+        self.register_buffer("q_error", torch.tensor(0.1))
         if spec.learned:
             self.features = FeatureModel(spec, config)
             self.register_buffer("residual_weight", torch.zeros(()))

@@ -102,25 +102,34 @@ class Dynamics(nn.Module):
 
 
 class Prediction(nn.Module):
-    """psi, and a logit for each action: its vector's dot product with a query."""
+    """psi, and a logit for each action: its vector's dot product with a query.
+
+    Below the root there is no mask, so a second query learns to stand in for one.
+    """
 
     def __init__(self, features: int, config: ModelConfig) -> None:
         super().__init__()
         self.hidden = nn.Linear(config.latent_size, config.hidden_size)
         self.value = zeroed(config.hidden_size, features)
         self.query = zeroed(config.hidden_size, config.action_size)
+        self.guard = zeroed(config.hidden_size, config.action_size)
         self.query_scale = config.action_size**-0.5
 
-    def forward(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, K, latent], [A, size] or [B, A, size] -> logits [B, K, A], psi [B, K, D] in units of the value scale."""
-        hidden = torch.relu(self.hidden(latents))
-        return self.query(hidden) @ (actions * self.query_scale).transpose(-1, -2), self.value(hidden)
+    def forward(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[B, K, latent], [A, size] or [B, A, size] -> logits, psi in units of the value scale, and the guard.
 
-    def layers(self, source: str, actions: int, scale: float) -> list[Layer]:
+        psi is [B, K, D]. The guard, [B, K, A] like the logits, is added to them where legality is not known.
+        """
+        hidden, vectors = torch.relu(self.hidden(latents)), (actions * self.query_scale).transpose(-1, -2)
+        return self.query(hidden) @ vectors, self.value(hidden), self.guard(hidden) @ vectors
+
+    def layers(self, source: str, actions: int, scale: float, guarded: bool) -> list[Layer]:
         """`forward` for native code, to the slots "value" and "logits"."""
+        query, guard = (linear(part, "hidden", "query", scale=self.query_scale) for part in (self.query, self.guard))
+        assert query.bias is not None
         return [
             linear(self.hidden, source, "hidden", relu=True),
             linear(self.value, "hidden", "value", scale=scale),
-            linear(self.query, "hidden", "query", scale=self.query_scale),
+            query._replace(weight=query.weight + guard.weight, bias=query.bias + guard.bias) if guarded else query,
             Match("query", "logits", actions),
         ]

@@ -36,13 +36,13 @@ class JointPlanner(Planner):
         z: np.ndarray,
         w: np.ndarray,
         rng: np.random.Generator,
-        temperature: float | None = None,
+        evaluating: bool = False,
         sizes: Sequence[int] | None = None,
     ) -> Result:
         """Each agent's share of its team's decision: its policy, visits and Q are marginals. `tree` is by team."""
         teams, team_of, estimate = self._teams(seen, z, sizes)
         agents = teams.present[:, :, 0]
-        result = self.search(estimate, teams.legal, w[agents.sum(1).cumsum() - 1], rng, temperature)
+        result = self.search(estimate, teams.legal, w[agents.sum(1).cumsum() - 1], rng, evaluating)
 
         def by_agent(values: np.ndarray) -> np.ndarray:
             return values.reshape(*agents.shape, -1, *values.shape[2:])[agents]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lzero_marl.actions import join
-from lzero_marl.config import PolicyConfig
+from lzero_marl.config import PolicyConfig, SearchConfig
 from lzero_marl.mcts import Fused, Network, Result, Root, Step, Tree, search
 from lzero_marl.mcts.network import INSTRUCTIONS, Layer
 from lzero_marl.model import sampling
@@ -18,6 +18,8 @@ from lzero_marl.model.export import array
 from lzero_marl.model.native import runs_natively
 from lzero_marl.model.team import TeamModel, chosen_vectors
 from lzero_marl.observation import Observation
+
+MIN_ERROR = 1e-3  # of the value scale
 
 
 class Estimate(NamedTuple):
@@ -42,7 +44,7 @@ class Planner:
 
     def __init__(self, model: TeamModel, config: PolicyConfig, threads: int = 1, *, check: bool = True) -> None:
         self.model, self.config, self.threads = model, config, threads
-        self._tree = Tree()
+        self._tree, self._options = Tree(), (config.search_for(False), config.search_for(True))
         self.native_encoder = self.fused = config.search.fused and model.device.type == "cpu"
         self._networks: dict[tuple[str, int], Network] = {}
         self.refresh()
@@ -56,7 +58,7 @@ class Planner:
 
     def refresh(self) -> None:
         self._current: set[tuple[str, int]] = set()
-        self._scales = self.model.scales()
+        self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
 
     @torch.no_grad()
     def estimate(self, entities: np.ndarray, present: np.ndarray, z: np.ndarray, num_actions: int) -> Estimate:
@@ -72,7 +74,7 @@ class Planner:
         return self._predicted(encoded, table, model.spec.action_parts)
 
     def _predicted(self, latent: torch.Tensor, table: torch.Tensor, parts: int) -> Estimate:
-        logits, psi = (array(out[:, 0]) for out in self.model.prediction(latent[:, None], table))
+        logits, psi = (array(out[:, 0]) for out in self.model.prediction(latent[:, None], table)[:2])
         return Estimate(array(latent), logits, psi * self._scales[1], array(table), parts)
 
     def search(
@@ -81,23 +83,22 @@ class Planner:
         legal: np.ndarray,
         w: np.ndarray,
         rng: np.random.Generator,
-        temperature: float | None = None,
+        evaluating: bool = False,
     ) -> Result:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
-        options, parts = self.config.search, estimate.parts
-        temperature = options.temperature if temperature is None else temperature
+        options, parts = self._options[evaluating], estimate.parts
         if not self.config.sampled:
-            return self._search(estimate, legal, w, rng, temperature)
-        drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=temperature == 0)
+            return self._search(estimate, legal, w, rng, options)
+        drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=not options.temperature)
         subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
-        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, temperature), drawn, parts)
+        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, options), drawn, parts)
 
     def _search(
-        self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, temperature: float
+        self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, options: SearchConfig
     ) -> Result:
-        options, memory = self.config.search, self.model.dynamics.memory_size
-        # In units of the largest return, so that `min_q_range` means the same whatever the size of the rewards.
-        weights = self.model.payment(w) / np.float32(self._scales[1])
+        memory = self.model.dynamics.memory_size
+        # In units of its own error, so that Q counts for as much as it can be trusted.
+        weights = self.model.payment(w) / np.float32(self._scales[1] * self._error)
         state = np.pad(estimate.latent, ((0, 0), (0, memory))) if memory else estimate.latent
         prefix_steps = self.config.learn.unroll_steps if memory else 0
         return search(
@@ -107,7 +108,7 @@ class Planner:
             else partial(self._expand, self._tensor(estimate.actions)),
             num_simulations=options.num_simulations,
             rng=rng,
-            options=replace(options, temperature=temperature),
+            options=options,
             tree=self._tree,
             threads=self.threads,
         )
@@ -118,12 +119,12 @@ class Planner:
         z: np.ndarray,
         w: np.ndarray,
         rng: np.random.Generator,
-        temperature: float | None = None,
+        evaluating: bool = False,
         sizes: Sequence[int] | None = None,
     ) -> Result:
         """A decision for each agent that follows z [B, D] and is paid by w [B, D]."""
         estimate = self.estimate(seen.entities, seen.present, z, seen.legal.shape[1])
-        result = self.search(estimate, seen.legal, w, rng, temperature)
+        result = self.search(estimate, seen.legal, w, rng, evaluating)
         return replace(result, action=join(result.action, seen.legal.shape[1])) if self.config.sampled else result
 
     def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
@@ -138,10 +139,10 @@ class Planner:
         model, size = self.model, self.config.model.latent_size
         before, vectors = self._tensor(state), chosen_vectors(table, self._tensor(action)[:, None])
         latent, memory, phi = model.dynamics(before[:, :size], before[:, size:], vectors[:, 0])
-        logits, psi = model.prediction(latent[:, None], table)
+        logits, psi, guard = model.prediction(latent[:, None], table)
         return Step(
             array(torch.cat([latent, memory], 1)),
-            array(logits[:, 0]),
+            array((logits + guard)[:, 0]),
             array(psi[:, 0]) * self._scales[1],
             array(phi) * self._scales[0],
             self.config.discount,
@@ -158,7 +159,8 @@ class Planner:
                 inputs = {"state": sizes.latent_size, "action": sizes.action_size}
                 inputs |= {"memory": sizes.memory_size} if model.dynamics.memory_size else {}
                 layers = model.dynamics.layers(self._scales[0])
-            heads = model.prediction.layers("latent" if part == "root" else "next_state", num_actions, self._scales[1])
+            source = "latent" if part == "root" else "next_state"
+            heads = model.prediction.layers(source, num_actions, self._scales[1], guarded=part != "root")
             if (part, num_actions) in self._networks:
                 self._networks[part, num_actions].load(layers + heads)
             else:
@@ -187,7 +189,7 @@ def _native_parts(model: TeamModel, config: PolicyConfig) -> tuple[bool, bool]:
     start = Estimate(latent, logits, psi, table)
 
     def two_steps(planner: Planner) -> list[np.ndarray]:
-        tree = planner._search(start, legal, z, rng, temperature=0).tree
+        tree = planner._search(start, legal, z, rng, replace(config.search, temperature=0)).tree
         return [tree["prior"], tree["phi"] / model.scales()[0], tree["psi"] / model.scales()[1]]
 
     def agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 from lzero_marl.actions import best_choices, choice_marks, marks
 from lzero_marl.mcts import Result
 
+LONG_SHOT = 0.05  # what a draw from a flattened prior counts for
+
 
 class Draw(NamedTuple):
     choices: np.ndarray  # [B, K, P]
@@ -27,11 +29,16 @@ def draw(logits: np.ndarray, legal: np.ndarray, parts: int, count: int, rng: np.
         return Draw(actions[..., None], marks(actions, A, 1), np.take_along_axis(logits, actions, 1), prior)
     noise = rng.gumbel(size=(B, count, A))
     noise[:, 0] *= not greedy
-    choices = best_choices(logits[:, None] + noise, parts)
+    # The later half come from an ever flatter prior, to find what pays only if several parts change together.
+    sharpness, finite = np.minimum(np.linspace(2, 0, count), 1), np.where(legal, logits, 0)[:, None]
+    choices = best_choices(np.where(legal[:, None], finite * sharpness[:, None] + noise, -np.inf), parts)
     chosen = choice_marks(choices, A)
     same = chosen @ chosen.swapaxes(1, 2) == parts
     # With replacement: the prior has had its say in the drawing, so an action weighs what its count does.
-    weights = (chosen * np.where(legal, logits, 0)[:, None]).sum(2) if greedy else np.log(same.sum(2))
+    weights = np.log(same @ np.where(sharpness < 1, LONG_SHOT, 1))
+    if greedy:  # it weighs its prior, but never less than a long shot
+        weights = (chosen * finite).sum(2)
+        weights = np.maximum(weights, weights[:, :1] + np.log(LONG_SHOT))
     return Draw(choices, chosen, np.where(same.argmax(2) == np.arange(count), weights, -np.inf), prior)
 
 

@@ -36,8 +36,8 @@ class TeamModel(Backbone):
         own = entities[agents], present[agents], z.repeat_interleave(agents.sum(1), 0)
         return self.joint(*self.root(*own, num_actions // agents.shape[1], encoder), agents)
 
-    def unroll(self, latent: Tensor, vectors: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Plays action `vectors` [B, K, size]: latents, logits and psi [B, K + 1, ...], and phi [B, K, D]."""
+    def unroll(self, latent: Tensor, vectors: Tensor, table: Tensor) -> tuple[Tensor, ...]:
+        """Plays action `vectors` [B, K, size]: latents, logits, psi and guard [B, K + 1, ...], and phi [B, K, D]."""
         latents, phis = [latent], []
         memory = latent.new_zeros(len(latent), self.dynamics.memory_size)
         for action in vectors.unbind(1):
@@ -45,8 +45,7 @@ class TeamModel(Backbone):
             latents.append(latent)
             phis.append(phi)
         stacked = torch.stack(latents, 1)
-        logits, psi = self.prediction(stacked, table)
-        return stacked, logits, psi, torch.stack(phis, 1)
+        return stacked, *self.prediction(stacked, table), torch.stack(phis, 1)
 
 
 def chosen_vectors(table: Tensor, actions: Tensor) -> Tensor:

@@ -135,12 +135,12 @@ class Reflex:
         z: np.ndarray,
         w: np.ndarray,
         rng: np.random.Generator,
-        temperature: float | None = None,
+        evaluating: bool = False,
         sizes: Sequence[int] | None = None,
     ) -> Choice:
-        """Draws from the softmax of Q over `policy.q.temperature`, scaled again by `temperature`."""
+        """Draws from the softmax of Q over `policy.q.temperature`, scaled again by the search's temperature."""
         scores = np.einsum("bad,bd->ba", self._psi(seen, z), self.model.payment(w)) * self.model.logit_scale
-        noise = rng.gumbel(size=scores.shape) * (self.config.search.temperature if temperature is None else temperature)
+        noise = rng.gumbel(size=scores.shape) * self.config.search_for(evaluating).temperature
         action = np.where(seen.legal, scores + noise, -np.inf).argmax(1)
         return Choice(action, np.eye(scores.shape[1], dtype=np.float32)[action])
 

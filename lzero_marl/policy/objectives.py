@@ -15,6 +15,7 @@ class Loss(NamedTuple):
     predicted: Tensor  # [B, D] psi at each drawn row, in units of the value scale; in pretraining, the reward
     wanted: Tensor  # [B, D] its target
     z: Tensor  # [B, D]
+    q: Tensor | None = None  # [B, D] in planning, psi again, by way of the action taken and the dynamics
 
 
 class Objective(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lzero_marl.actions import choice_marks, marks
+from lzero_marl.actions import choice_marks, root_marks
 from lzero_marl.buffer import Batch
 from lzero_marl.model import Planner
 from lzero_marl.policy.teams import tensor
@@ -38,8 +38,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
     step = np.arange(T + 1)
     played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
-    parts, taken = estimate.parts, window.actions.reshape(B, T + 1, -1)[:, : K + 1]  # of each agent of a root
-    taken = marks(taken, A // taken.shape[2], planner.model.spec.action_parts).reshape(B, K + 1, A)
+    parts, taken = estimate.parts, root_marks(window.actions[:, : K + 1], A, planner.model.spec.action_parts)
 
     retargeted = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
     searched = retargeted | (seen & (step > 0)) if learn.bootstrap == "search" else retargeted

@@ -14,8 +14,8 @@ from lzero_marl.checkpoint import FORMAT_VERSION, device_for, plain
 from lzero_marl.config import Config, PolicyConfig, PolicyType, parse
 from lzero_marl.ding_config import from_ding
 from lzero_marl.errors import UserError
-from lzero_marl.experience import model_features, played_episode, seen_in, segment
-from lzero_marl.fitting import check_same_inputs, extent, observe_teams, spec_for
+from lzero_marl.experience import played_segment
+from lzero_marl.fitting import check_same_inputs, observe_teams, spec_for
 from lzero_marl.model import Actor, Backbone, actor_for, model_for
 from lzero_marl.policy.loss import PLANNING
 from lzero_marl.policy.qlearning import Q_LEARNING
@@ -36,12 +36,12 @@ def act(
     rng: np.random.Generator,
     *,
     epsilon: np.ndarray | float = 0.0,
-    temperature: float | None = None,
+    evaluating: bool = False,
 ) -> dict[int, dict[str, np.ndarray]]:
     """Each environment's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per environment."""
     teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
     seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
-    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, temperature, sizes)
+    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, evaluating, sizes)
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
@@ -94,7 +94,6 @@ class TeamPolicy(CommandModePolicy):
         self._device = str(self._model.device)
         self._planner = actor_for(self._model, policy, source.run.threads)
         self.updater = Updater(self._model, source)
-        self._extent = extent([find_task(name) for name in source.env.tasks], self.spec.frames)
         self._rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
 
     @property
@@ -153,22 +152,14 @@ class TeamPolicy(CommandModePolicy):
     def _forward_eval(
         self, data: Observations, *, z: np.ndarray, w: np.ndarray, rng: np.random.Generator
     ) -> dict[int, Any]:
-        return act(self.planner, data, z, w, rng, temperature=self.settings.policy.eval.temperature)
+        return act(self.planner, data, z, w, rng, evaluating=True)
 
     def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
         ending = {name: timestep.info[name] for name in ("phi", "own_phi", "terminated") if name in timestep.info}
         return {"obs": obs, "next_obs": timestep.obs, **policy_output, **ending}
 
     def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
-        task = find_task(transitions[0]["obs"]["task"])
-        episode, memories = played_episode(task, transitions)
-        seen = seen_in(task, episode, memories, self._extent)
-        phi = model_features(self._planner.model, task, episode, seen, residual=True)
-        if "own_phi" in transitions[0] and not self.spec.learned:
-            phi = np.array([step["own_phi"] for step in transitions] + [0 * transitions[0]["own_phi"]], np.float32)
-            phi = phi if self.spec.features else phi @ np.array(task.weights, np.float32)[:, None]
-        policies = np.array([step["policy"] for step in transitions])
-        return [segment(task, episode, seen, phi, z, self.settings, self.updater.iteration, policies)]
+        return [played_segment(self._planner.model, self.settings, transitions, z, self.updater.iteration)]
 
     def _nothing(self, *_: Any) -> dict[str, Any]:
         return {}

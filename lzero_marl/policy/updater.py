@@ -21,6 +21,7 @@ from lzero_marl.seeds import stream
 from lzero_marl.targets import decayed
 
 LOGGED = ("total_loss", "grad_norm", "cur_lr", "value", "target_value", "value_error")
+ERROR_RATE = 0.01  # of the running mean of Q's error
 
 
 def freeze(model: Backbone, config: Config) -> None:
@@ -80,7 +81,7 @@ class Updater:
         start = learn.learning_rate
         rate = decayed(learn.lr_schedule, start, start * learn.lr_final_ratio, self.iteration, learn.lr_decay_iters)
 
-        total, parts, *outputs = self.objective.loss(self.model, targets, self.config, self._encoder)
+        total, parts, *outputs, q = self.objective.loss(self.model, targets, self.config, self._encoder)
         if self._tunes_features:
             total = total + feature_loss(self.model, labelled_steps(batch, self.model.device), self.config).total
         norm = self._optimizer.backward(total, learn.max_grad_norm)
@@ -96,11 +97,12 @@ class Updater:
         if self._pretraining:
             self.model.features.w.data.clamp_(self.config.features.w_low, self.config.features.w_high)
         self.iteration += 1
-        if self.iteration % learn.update_per_collect == 0:
-            self._move_target()
-
         predicted, wanted, z = (x.cpu().numpy() for x in outputs)
         scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
+        if q is not None:
+            self.model.q_error.lerp_((q - outputs[1]).abs().sum(1).mean(), ERROR_RATE)
+        if self.iteration % learn.update_per_collect == 0:
+            self._move_target()
         return logs | {
             "value": float((predicted * z).sum(1).mean()) * scale,
             "target_value": float((wanted * z).sum(1).mean()) * scale,
@@ -133,6 +135,7 @@ class Updater:
     def _move_target(self) -> None:
         share = 1 - (1 - self.config.learn.target_rate) ** self.config.learn.update_per_collect
         self._target_weights.lerp_(self._optimizer.flat, share)
+        self.target.model.q_error.copy_(self.model.q_error)
         if self.model.spec.learned and not self.settings.from_data:
             risen = min(self.iteration / self.settings.online.anneal_iters, 1.0)
             for model in (self.model, self.target.model):

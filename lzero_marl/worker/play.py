@@ -38,7 +38,7 @@ def planning_team(actor: Actor, task: str, reward: Mapping[str, float] | None = 
 def following_team(actor: Actor, z: np.ndarray, w: np.ndarray) -> Team:
     def team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
         rows = (len(data), 1)
-        output = act(actor, data, np.tile(z, rows), np.tile(w, rows), rng, temperature=actor.config.eval.temperature)
+        output = act(actor, data, np.tile(z, rows), np.tile(w, rows), rng, evaluating=True)
         return {i: decision["action"] for i, decision in output.items()}
 
     return team
@@ -52,9 +52,20 @@ def random_team(data: Observations, rng: np.random.Generator) -> dict[int, np.nd
 
 
 def play(
-    env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, use: Use, seed: int, first: int = 0
+    env: BaseEnvManager,
+    team: Team,
+    task: str,
+    frames: int,
+    episodes: int,
+    use: Use,
+    seed: int,
+    first: int = 0,
+    keep: bool = False,
 ) -> list[Played]:
-    """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured."""
+    """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured.
+
+    With `keep`, transitions hold their observations.
+    """
     rng, failures = stream(use, seed, first), 0
     played: list[Played] = []
     live: dict[int, Played] = {}
@@ -75,7 +86,7 @@ def play(
                 live[i].phi[:] = 0
                 env.reset({i: {"task": task, "seed": live[i].seed, "frames": frames}})
                 continue
-            kept = {"obs": ready[i], "next_obs": timestep.obs} if use == "recording" else {}
+            kept = {"obs": ready[i], "next_obs": timestep.obs} if keep else {}
             live[i].transitions.append({"action": actions[i], **kept, **timestep.info})
             live[i].phi[:] += timestep.info["phi"]
             if timestep.done:
@@ -84,7 +95,7 @@ def play(
 
 
 def record(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: int, seed: int, first: int) -> Episodes:
-    played = play(env, team, task, frames, episodes, "recording", seed, first)
+    played = play(env, team, task, frames, episodes, "recording", seed, first, keep=True)
     return joined([played_episode(find_task(task), episode.transitions)[0] for episode in played])
 
 

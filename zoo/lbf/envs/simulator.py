@@ -1,5 +1,7 @@
 """The real lbforaging environment, with its rewards split by where the food lay."""
 
+from typing import Any
+
 import numpy as np
 from lbforaging.foraging import ForagingEnv
 
@@ -45,17 +47,19 @@ class ForagingSimulator(Simulator):
         return observations
 
     def step(self, actions: np.ndarray) -> Transition:
-        observations, rewards, done, _, _ = self.env.step(actions.tolist())
+        chosen, players = actions.tolist(), self.env.players
+        movers = [(player, player.position) for player, action in zip(players, chosen, strict=True) if 1 <= action <= 4]
+        observations, rewards, done, _, _ = self.env.step(chosen)
+        info: dict[str, Any] = {"blocked": sum(player.position == before for player, before in movers)}
         phi = np.zeros(len(self._left))
         if reward := sum(rewards):
             eaten, self._left = self._left - self._food(), self._food()
             phi = reward * eaten / eaten.sum()
         if not done:
-            return Transition(observations, phi, False, False, {})
+            return Transition(observations, phi, False, False, info)
         cleared = not self._left.any()  # lbforaging reports its time limit as a termination too
-        return Transition(
-            observations, phi, cleared, not cleared, {"available": self._spawned / max(self._spawned.sum(), 1)}
-        )
+        info["available"] = self._spawned / max(self._spawned.sum(), 1)
+        return Transition(observations, phi, cleared, not cleared, info)
 
     def render(self) -> np.ndarray:
         """Pieces show their levels, and the east half is tinted."""

@@ -101,7 +101,8 @@ class Navigation(Simulator):
         self.agents, self.steps = np.where(alone[:, None], aims, self.agents), self.steps + 1
         won = paired(self.agents, self.landmarks)
         late = not won and self.steps >= self.task.time_limit
-        return Transition(self._observations(), np.array([float(won)]), won, late, {"won": won} if won or late else {})
+        info = {"blocked": np.count_nonzero(actions[~alone])} | ({"won": won} if won or late else {})
+        return Transition(self._observations(), np.array([float(won)]), won, late, info)
 
     def render(self) -> np.ndarray:
         cells = np.argwhere(np.ones((self.task.side, self.task.side))) + 1

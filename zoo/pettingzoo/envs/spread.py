@@ -74,7 +74,8 @@ class SpreadSimulator(Simulator):
         total, offsets = sum(rewards.values()), rows[:, 4 : 4 + 2 * N].reshape(N, N, 2)
         distance = -N / 2 * np.hypot(offsets[..., 0], offsets[..., 1]).min(0).sum()  # half of each agent's reward
         collisions = round(total - distance)  # each costs two agents a half
-        return Transition(rows, np.array([total - collisions, collisions]), False, not self.env.agents, {})
+        info = {"blocked": min(-2 * collisions, N)}
+        return Transition(rows, np.array([total - collisions, collisions]), False, not self.env.agents, info)
 
     def render(self) -> np.ndarray:
         world = self.raw.world

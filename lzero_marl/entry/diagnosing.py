@@ -1,0 +1,80 @@
+"""`diagnose`: whether a checkpoint's model is good enough to plan in."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from lzero_marl import user_code
+from lzero_marl.config_files import merged
+from lzero_marl.entry.evaluation import TaskName
+from lzero_marl.errors import UserError, check_count
+from lzero_marl.fitting import reward_weights, with_tasks
+from lzero_marl.runs import find_checkpoint
+from lzero_marl.seeds import stream
+from lzero_marl.tasks import evaluated, find_task
+
+
+def diagnose(
+    run: str | os.PathLike[str],
+    *,
+    task: TaskName | None = None,
+    episodes: int = 32,
+    positions: int = 24,
+    rollouts: int = 8,
+    seed: int = 0,
+    simulations: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Plays `task`, by default the run's first, and holds the model's predictions against what happened.
+
+    At `positions` of those steps, each action of one agent is followed by `rollouts` in the real environment.
+    """
+    for name, count, least in [("episodes", episodes, 1), ("positions", positions, 0), ("rollouts", rollouts, 1)]:
+        check_count(name, count, least)
+    path = find_checkpoint(run)
+
+    from lzero_marl.agent import choose_task_vector, load_actor
+    from lzero_marl.model import Planner
+
+    chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
+    planner, config = load_actor(path, merged(settings or {}, chosen))
+    if not isinstance(planner, Planner):
+        raise UserError(f"{config.policy.type} has no model to diagnose. It takes a planning policy.")
+    config = with_tasks(config, [user_code.admit(task) or config.env.tasks[0]])
+    (name,) = evaluated(config.env.tasks)
+    config, spec = with_tasks(config, [name]), planner.model.spec
+    w = reward_weights(spec, find_task(name), None)
+    z = choose_task_vector(planner, find_task(name), w)
+
+    from lzero_marl.entry.parts import compiled, environments
+    from lzero_marl.experience import played_segment
+    from lzero_marl.worker.diagnostics import blocked_share, model_errors, rankings
+    from lzero_marl.worker.play import following_team, play
+
+    with environments(compiled(config), "eval") as env:
+        team = following_team(planner, z, w)
+        played = play(env, team, name, spec.frames, episodes, "test", seed, keep=True)
+        ranking = rankings(env, planner, team, played, (z, w), (positions, rollouts), stream("selection", seed))
+    segments = [played_segment(planner.model, config, episode.transitions, z) for episode in played]
+    errors = model_errors(planner, segments, w, 2 * config.policy.learn.unroll_steps)
+    return {"task": name, **errors, "ranking": ranking, "blocked": blocked_share(played)}
+
+
+def diagnosis_text(found: Mapping[str, Any]) -> str:
+    def shown(*values: float | None) -> str:
+        return "".join("-".rjust(9) if value is None else f"{value:9.3g}" for value in values)
+
+    ranking = found["ranking"]
+    rows = {
+        "Return: predicted, realised": shown(found["predicted_return"], found["realised_return"]),
+        "  their correlation": shown(found["correlation"]),
+        "Steps into the model": shown(*range(len(found["value_error"]))),
+        "  value error": shown(*found["value_error"]),
+        "  reward error": shown(*found["reward_error"]),
+        "Actions in the right order (chance is 0.5)": f" at {ranking['positions']} positions",
+        "  by the prior": shown(ranking["prior"]),
+        "  by the search's Q": shown(ranking["q"]),
+        "  by both, the search's policy": shown(ranking["policy"]),
+        "Steps blocked by a teammate": shown(found["blocked"]),
+    }
+    return "\n".join([found["task"], *(f"{label:<31}{values}" for label, values in rows.items())])

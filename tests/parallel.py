@@ -1,0 +1,103 @@
+"""A PettingZoo environment with a switch for each thing that a user's own may do."""
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+
+class Cues(ParallelEnv):
+    """Each agent is paid 1 a step for answering its own cue, for two steps.
+
+    `view` is how a cue is shown; `masks` is where the mask goes, which rules out one wrong answer. If `unlike`, the
+    second agent has other spaces. With `shifts`, the first leaves after one step and the second joins then.
+    """
+
+    metadata = {"name": "cues"}  # noqa: RUF012
+    render_mode = None
+
+    def __init__(self, view="vector", masks=None, unlike=False, shifts=False, action=None, ending="terminated"):
+        self.possible_agents, self.masks, self.shifts, self.ending = ["ann", "bob"], masks, shifts, ending
+        self.views = {"ann": view, "bob": "number" if unlike else view}
+        self.answers = {"ann": 3, "bob": 5 if unlike else 3}
+        self.action = action
+
+    def observation_space(self, agent):
+        space = {
+            "vector": spaces.Box(0, 1000, (3,)),
+            "number": spaces.Discrete(self.answers[agent], start=1),
+            "image": spaces.Box(0, 255, (30, 30, 3), np.uint8),
+            "nested": spaces.Dict(a=spaces.Dict(b=spaces.MultiBinary(3)), c=spaces.Tuple([spaces.Discrete(2)])),
+            "text": spaces.Text(3),
+        }[self.views[agent]]
+        masked = spaces.Dict(observation=space, action_mask=spaces.MultiBinary(self.answers[agent]))
+        return masked if self.masks == "observation" else space
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.answers[agent]) if self.action is None else self.action
+
+    def reset(self, seed=None, options=None):
+        self.rng, self.t, self.agents = np.random.default_rng(seed), 0, ["ann"] if self.shifts else ["ann", "bob"]
+        return self.look(self.agents)
+
+    def look(self, agents):
+        self.cues = {agent: int(self.rng.integers(self.answers[agent])) for agent in agents}
+        self.legal = {a: np.arange(self.answers[a]) != (cue + 1) % self.answers[a] for a, cue in self.cues.items()}
+        seen = {agent: self.show(self.views[agent], cue) for agent, cue in self.cues.items()}
+        if self.masks == "observation":
+            seen = {agent: {"observation": seen[agent], "action_mask": self.legal[agent]} for agent in agents}
+        return seen, {agent: {"action_mask": self.legal[agent]} if self.masks == "info" else {} for agent in agents}
+
+    def show(self, view, cue):
+        marked, image = np.arange(3) == cue, np.zeros((30, 30, 3), np.uint8)
+        image[10 * cue : 10 * cue + 10] = 255
+        nested = {"a": {"b": marked.astype(np.int8)}, "c": (1,)}
+        return {"vector": 1000 * marked.astype(np.float32), "number": cue + 1, "image": image, "nested": nested}[view]
+
+    def pay(self, agent, action):
+        assert self.action_space(agent).contains(action), "an action is outside its space"
+        assert not self.masks or self.legal[agent][action], "an illegal action was played"
+        if isinstance(self.action, spaces.Box):
+            return 1 - np.abs(action - [self.cues[agent] - 1, 0.4]).sum()
+        return float(np.all(action == self.cues[agent]))
+
+    def step(self, actions):
+        assert sorted(actions) == self.agents, "the actions are not those of the agents in play"
+        rewards, self.t = {agent: self.pay(agent, action) for agent, action in actions.items()}, self.t + 1
+        self.agents = [] if self.t == 2 and self.ending else ["bob"] if self.shifts else self.agents
+        everyone = sorted({*actions, *self.agents})
+        seen, infos = self.look(everyone)
+        ends = ({a: a not in self.agents and self.ending == kind for a in everyone} for kind in ("terminated", "time"))
+        return seen, rewards, *ends, infos
+
+
+class Sacrifice(Cues):
+    """Ann can give up a wage of 1 and leave at once, which earns Bob 5 on the step after."""
+
+    def reset(self, seed=None, options=None):
+        self.t, self.gone, self.agents = 0, False, ["ann", "bob"]
+        return self.look(self.agents)
+
+    def look(self, agents):
+        return {agent: np.array([1, self.t, self.gone], np.float32) for agent in agents}, {a: {} for a in agents}
+
+    def step(self, actions):
+        self.t, self.gone = self.t + 1, self.gone or (self.t == 0 and actions["ann"] == 0)
+        rewards = {"ann": float(self.t == 1 and not self.gone), "bob": 5.0 * (self.t == 3 and self.gone)}
+        self.agents = [] if self.t == 3 else ["bob"] if self.gone else ["ann", "bob"]
+        seen, infos = self.look(actions)
+        return seen, rewards, {a: a not in self.agents for a in actions}, dict.fromkeys(actions, False), infos
+
+
+def mean_return(agent, env, episodes=40):
+    """A user's own loop."""
+    total = 0
+    for episode in range(episodes):
+        observations, infos = env.reset(seed=episode)
+        agent.reset(seed=episode)
+        while env.agents:
+            actions = agent.act(
+                {name: observations[name] for name in env.agents}, masks=infos if any(infos.values()) else None
+            )
+            observations, rewards, _, _, infos = env.step(actions)
+            total += sum(rewards.values())
+    return total / episodes

@@ -1,0 +1,135 @@
+"""The user's own PettingZoo environment."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from mpe2 import simple_spread_v4
+
+import tiny
+from lzero_marl import Agent, UserError, train
+from lzero_marl.catalog import load_config
+from lzero_marl.entry import eval_policy
+from lzero_marl.tasks import find_task
+from parallel import Cues, Sacrifice, mean_return
+
+GREEDY = {"policy.eval.temperature": 0}
+
+
+def trained(make, updates=160, **settings):
+    small = tiny.config([make], updates=updates, policy__collect__warmup_episodes=updates, **settings)
+    del small["policy"]["type"], small["env"]["tasks"]
+    return train(make, out="run", settings=small)
+
+
+def simulator(make, **settings):
+    return find_task(load_config(make, settings).env.tasks[0]).simulator()
+
+
+@pytest.mark.parametrize(
+    ("options", "best"),
+    [
+        ({"view": "image"}, 4),
+        ({"view": "nested", "masks": "observation"}, 4),
+        ({"unlike": True, "masks": "info"}, 4),
+        ({"shifts": True}, 2),
+        ({"action": spaces.MultiDiscrete([3, 3])}, 4),
+    ],
+)
+def test_it_learns_and_acts_in_the_users_loop(options, best):
+    trained(partial(Cues, **options), 480)
+    assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
+
+
+def test_continuous_actions():
+    make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
+    trained(make, 1000)
+    assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 3.5  # of 4; random: -2.1
+
+
+@pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])
+def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
+    trained(Sacrifice, 400, env__rewards=rewards)
+    assert mean_return(Agent.load("run@latest", settings=GREEDY), Sacrifice(), 1) == total
+
+
+@pytest.mark.parametrize(("rewards", "phi"), [("sum", 2), ("shared", 1)])
+def test_a_shared_reward_counts_once(rewards, phi):
+    game = simulator(Cues, **{"env.rewards": rewards})
+    game.reset(0)
+    assert game.step(np.array(list(game.env.cues.values()))).phi == [phi]
+
+
+@pytest.mark.parametrize(("ending", "flags"), [("terminated", (True, False)), ("time", (False, True)), ("", (0, 1))])
+def test_a_time_out_is_not_a_termination(ending, flags):
+    game = simulator(partial(Cues, ending=ending), **{"env.time_limit": 2})
+    game.reset(0)
+    assert [game.step(np.zeros(2, int))[2:4] for _ in range(2)] == [(False, False), flags]
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "words"),
+    [
+        (simple_spread_v4.env, {}, "turn-based AECEnv"),
+        (dict, {}, "must make a PettingZoo ParallelEnv, not a dict"),
+        (partial(Cues, "text"), {}, "observation of ann is a Text space"),
+        (partial(Cues, action=spaces.Box(-np.inf, 1, (2,))), {}, "finite bounds"),
+        (partial(Cues, action=spaces.Box(-1, 1, (40,))), {}, "lower env.action_bins"),
+        (partial(Cues, action=spaces.Box(-1, 1, (2,))), {"policy.type": "ma_muzero"}, "ma_sampled_efficientzero"),
+        (partial(Cues, 1, 2, 3, 4, 5, 6, 7), {}, "raised TypeError"),
+        (Cues, {"stages": ["offline"]}, "transfer stages are not supported"),
+        (Cues, {"env.entities": lambda agent, seen: seen}, r"gave the shape \(3,\)"),
+        (Cues, {"env.rewards": "own", "policy.search.coordinated": True}, "may be rivals"),
+        ("nowhere:make", {}, "Cannot import nowhere:make"),
+    ],
+)
+def test_what_is_not_supported_is_refused_before_training(make, settings, words):
+    with pytest.raises(UserError, match=words):
+        train(make, out="run", settings=settings)
+    assert not Path("run").exists()
+
+
+def test_masks_that_come_in_the_infos_must_be_given():
+    trained(partial(Cues, masks="info"), 1)
+    with pytest.raises(UserError, match="masks=infos"):
+        Agent.load("run").act(Cues(masks="info").reset()[0])
+
+
+def test_two_environments_from_one_class_are_different_runs():
+    trained(lambda: Cues("image"), 1)
+    with pytest.raises(UserError, match="different run"):
+        trained(lambda: Cues("nested"), 1)
+
+
+MODULE = """
+import pathlib, torch
+from parallel import Cues as make
+pathlib.Path("imported").touch()
+
+class Encoder(torch.nn.Linear):
+    def forward(self, rows, present):
+        return super().forward(rows[:, 0])
+"""
+
+
+def test_the_command_line_imports_only_what_it_is_given():
+    def run(*words):
+        return subprocess.run([Path(sys.executable).with_name("lzero-marl"), *words], capture_output=True, text=True)
+
+    Path("mine.py").write_text(f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + MODULE)
+    encoder = "policy.model.encoder=mine:Encoder"
+    done = run("train", "mine:make", encoder, "--max-train-iter", "8", "--out", "run")
+    assert done.returncode == 0 and "fused" in done.stderr and "encoder in torch" in done.stderr, done.stderr
+    assert torch.load("run/ckpt/ckpt_best.pth.tar")["config"]["policy"]["model"]["encoder"] == "mine:Encoder"
+    Path("imported").unlink()
+    with pytest.raises(UserError, match=r"never imports code.*encoder= in Agent.load"):
+        eval_policy("run")
+    assert not Path("imported").exists()
+    done = run("eval", "run", encoder, "--task", "mine:make", "--episodes", "3", "--json")
+    assert len(json.loads(done.stdout)["tasks"]["mine:make"]["returns"]) == 3

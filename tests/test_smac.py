@@ -1,0 +1,152 @@
+"""SMAX against jaxmarl itself, and the StarCraft adapter against a stand-in for the game."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tiny
+from lzero_marl import UserError, train
+from lzero_marl.actions import random_actions
+from lzero_marl.entry import eval_policy
+from lzero_marl.tasks import find_task
+from zoo.smac.envs import task as columns
+
+pytestmark = pytest.mark.xdist_group("smax")  # compiling takes seconds, once in each process
+
+
+def test_smax_has_jaxmarls_masks_and_endings_and_batching_changes_nothing():
+    task, rng = find_task("smax:2s3z"), np.random.default_rng(0)
+    alone, *batch = (task.simulator() for _ in range(4))
+    import jax
+
+    engine, attacks = alone.engine, 0
+    masks = jax.jit(lambda state: engine.env.get_avail_actions(engine.unravel(state)))
+    for seed in range(3):
+        observations, over = alone.reset(seed), False
+        for i, game in enumerate(batch):
+            game.reset(seed + i)
+        while not over:
+            legal, theirs = task.observe(observations).legal, masks(alone.state)
+            assert_array_equal(legal, [theirs[agent] for agent in engine.env.agents])
+            attacks += legal[:, 5:].sum()
+            actions = random_actions(legal, rng) if alone.clock[1] > 6 else np.ones(5, int)
+            step = alone.step(actions)
+            for game in batch:
+                game.announce(actions)
+            twin, *_ = [game.step(actions) for game in batch]
+            assert_array_equal(step.observations, twin.observations)
+            observations, over = step.observations, step.terminated or step.truncated
+        assert step.terminated and step.info == {"won": False} and not task.alive(observations).any()
+    assert attacks > 50
+
+
+def test_importing_smax_prints_nothing():
+    code = "import io, sys; out = sys.stdout = io.StringIO(); import zoo.smac.envs.smax; assert sys.stdout is out"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("3m", (3, 30, 9)),
+        ("8m", (8, 80, 14)),
+        ("5m_vs_6m", (5, 55, 12)),
+        ("27m_vs_30m", (27, 285, 36)),
+        ("2s3z", (5, 80, 11)),
+        ("3s5z_vs_3s6z", (8, 136, 15)),
+        ("3s_vs_5z", (3, 48, 11)),
+        ("MMM", (10, 160, 16)),
+        ("MMM2", (10, 176, 18)),
+        ("protoss_5_vs_5", (5, 92, 11)),
+        ("terran_5_vs_5", (5, 82, 11)),
+        ("zerg_10_vs_11", (10, 170, 17)),
+    ],
+)
+def test_starcraft_sizes_are_those_of_smac(name, sizes):
+    task = find_task(f"sc2:{name}")
+    assert (task.num_agents, task.observation_size, task.num_actions) == sizes
+
+
+def test_a_marine_attacks_only_what_is_in_range():
+    near, far, ally = [1, 0.5, 0.3, 0.4, 0.8], [0, 0.9, 0.9, 0, 1], [1, 0.1, 0, -0.1, 0.6]
+    view = np.array([[1, 0, 1, 1, *far, *near, *ally, 0.7], [0] * 20], np.float32)
+    seen = find_task("sc2:2m").observe(view)
+    assert seen.legal.astype(int).tolist() == [[0, 1, 1, 0, 1, 1, 0, 1], [1, 0, 0, 0, 0, 0, 0, 0]]
+    wanted = [[0, 0, 0.7], [0.9, 0, 1], [0.3, 0.4, 0.8], [0, -0.1, 0.6]]
+    assert_allclose(seen.entities[0][:, [columns.X, columns.Y, columns.HEALTH]], wanted)
+
+
+def test_a_medivac_aims_at_allies():
+    view, task = np.zeros((1, 160), np.float32), find_task("sc2:MMM")
+    view[0, 4:12] = [0, 0.2, 0.2, 0, 1, 0, 1, 0]  # an enemy
+    view[0, 84 + 8 * 3 : 84 + 8 * 5] = [1, 0.2, 0.2, 0, 0.5, 0, 1, 0, 1, 0.9, 0.9, 0, 0.5, 0, 1, 0]  # allies 3 and 4
+    view[0, -4:] = [1, 0, 0, 1]
+    seen = task.observe(view)
+    assert np.flatnonzero(seen.legal[0]).tolist() == [1, 6 + 3]
+    assert seen.entities[0, 1 + 3, columns.ALLY] == 1
+
+
+GAME = """
+import numpy as np
+
+class StarCraft2Env:
+    "Every third episode crashes, and every other one times out. Like the real one, it raises on a wrong call."
+    def __init__(self, map_name, seed, continuing_episode):
+        assert map_name == "3m" and continuing_episode
+        self.episodes, self.t = 0, None
+    get_obs_size, get_total_actions, close = lambda _: 30, lambda _: 9, lambda _: None
+    def reset(self):
+        assert self.t != 0, "reset twice"
+        self.episodes, self.t = self.episodes + 1, 0
+    def get_obs(self):
+        return [np.r_[1, 0, 0, 0, np.zeros(25), 1]] * 3
+    def step(self, actions):
+        assert all(type(action) is int and action in (1, 2) for action in actions), "an unavailable action"
+        self.t += 1
+        if self.t < 4:
+            return 1.0, False, {"battle_won": False}
+        late = self.episodes % 2 == 0
+        return (0, True, {}) if self.episodes % 3 == 0 else (1.0, True, {"battle_won": not late, "episode_limit": late})
+    def save_replay(self):
+        open(self.replay_dir + "/3m_today.SC2Replay", "w").write("recorded")
+"""
+
+
+@pytest.fixture
+def smac(monkeypatch):
+    """The folder of an importable `smac`, which is empty like the optimiser of that name."""
+    Path("packages/smac").mkdir(parents=True)
+    Path("packages/smac/__init__.py").touch()
+    monkeypatch.syspath_prepend(Path("packages").resolve())
+    monkeypatch.setenv("SC2PATH", str(Path("game").resolve()))
+    yield Path("packages/smac")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "smac"]:
+        del sys.modules[name]
+
+
+def test_each_missing_piece_gives_its_command_and_then_it_runs(smac):
+    def refused(task, words):
+        with pytest.raises(UserError, match=words):
+            train("smac_ez", out="run", settings={"env.tasks": [task]})
+
+    refused("sc2:zerg_5_vs_5", r"pip install git\+https://github.com/oxwhirl/smacv2.git")
+    refused("sc2:3m", "hyper-parameter optimiser. Run: pip uninstall smac && pip install git")
+    (smac / "env/starcraft2/maps").mkdir(parents=True)
+    (smac / "env/__init__.py").write_text(GAME)
+    (smac / "env/starcraft2/maps/smac_maps.py").write_text("map_param_registry = {'3m': {}}")
+    refused("sc2:3m", "smax:3m needs no game.*export SC2PATH")
+    Path("game/Versions").mkdir(parents=True)
+    refused("sc2:3m", "Run: cp 3m.SC2Map")
+    refused("smax:MMM", "no healing")
+    Path("game/Maps/SMAC_Maps").mkdir(parents=True)
+    Path("game/Maps/SMAC_Maps/3m.SC2Map").touch()
+
+    train(tiny.config(["sc2:3m"], updates=32, env__evaluator_env_num=1), out="run")
+    scores = eval_policy("run", episodes=4, replay="team.SC2Replay")["tasks"]["sc2:3m"]
+    assert scores == {"returns": [4] * 4, "return_mean": 4, "win_rate": 0.5}  # a crashed episode does not count
+    assert Path("team.SC2Replay").read_text() == "recorded"
