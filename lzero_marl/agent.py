@@ -12,6 +12,7 @@ from lzero_marl import checkpoint, user_code
 from lzero_marl.config import Config, parse
 from lzero_marl.config_files import merged
 from lzero_marl.errors import UserError
+from lzero_marl.explaining import check_explainable, explain
 from lzero_marl.fitting import observe, reward_weights
 from lzero_marl.model import Actor, actor_for
 from lzero_marl.observation import remember
@@ -59,6 +60,7 @@ class Agent:
         self._z = choose_task_vector(planner, task, self._w)
         self._rng = np.random.default_rng()
         self._memories: dict[Hashable, np.ndarray] = {}
+        self._last: tuple[list[Hashable], Any, Any] | None = None  # agents, their search and their legal actions
 
     @classmethod
     def load(
@@ -94,6 +96,7 @@ class Agent:
     def reset(self, seed: int | None = None) -> None:
         """Call at the start of each episode. A seed makes the actions that follow repeatable."""
         self._memories.clear()
+        self._last = None
         if seed is not None:
             self._rng = stream("acting", seed)
 
@@ -103,6 +106,7 @@ class Agent:
         `masks`, laid out like the observations, say which actions are allowed, in place of what the observations imply.
         """
         if isinstance(observations, Mapping) and not observations:
+            self._last = [], None, None
             return {}
         task, frames = self._task, self._planner.model.spec.frames
         agents, flat = task.read(observations, masks)
@@ -112,5 +116,19 @@ class Agent:
             seen = seen._replace(legal=legal)
         self._memories.update(zip(agents, memories, strict=True))
         z, w = (np.tile(vector, (len(flat), 1)) for vector in (self._z, self._w))
-        actions = self._planner.plan(seen, z, w, self._rng, evaluating=True).action.tolist()
-        return task.answer(observations, agents, actions)
+        result = self._planner.plan(seen, z, w, self._rng, evaluating=True)
+        self._last = agents, result, seen.legal
+        return task.answer(observations, agents, result.action.tolist())
+
+    def explain(self) -> dict[Hashable, dict[str, Any]]:
+        """The search behind the last `act`, by agent.
+
+        Each has `action`, its name; `plan`, the names along the most visited line from it; `value`; `features`, that
+        value split by reward feature; and `actions`: for each legal one by name, its `prior`, `visits`, `policy` and,
+        if it was tried, `value` and `features`.
+        """
+        check_explainable(self._planner)
+        if self._last is None:
+            raise UserError("There is no decision to explain yet. Call act first.")
+        agents, result, legal = self._last
+        return {agent: explain(self._planner, self._task, result, legal, self._w, i) for i, agent in enumerate(agents)}

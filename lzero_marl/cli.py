@@ -4,8 +4,8 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 from lzero_marl.errors import UserError
 
@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--seed", type=int, metavar="N", help="picks the starting states (default: 0)")
     evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the bare policy")
     evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
-    evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write")
+    evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write, or the .html inspector")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
 
     diagnose = commands.add_parser("diagnose", help="hold a checkpoint's model against the real environment")
@@ -76,6 +76,19 @@ def _parser() -> argparse.ArgumentParser:
     adapt.add_argument("--out", required=True, metavar="DIR")
     adapt.add_argument("--seed", type=int, metavar="N")
 
+    sweep = commands.add_parser("sweep", help="run the unfinished trials of an experiment file")
+    sweep.add_argument("file", metavar="FILE.yaml")
+    sweep.add_argument("--out", required=True, metavar="DIR", help="each trial gets a run folder in it")
+    where = sweep.add_mutually_exclusive_group()
+    where.add_argument("--address", help="of a Ray cluster to join; without it, Ray starts on this machine")
+    where.add_argument("--local", action="store_true", help="one trial at a time in this process, without Ray")
+
+    report = commands.add_parser("report", help="curves and statistics of runs, as one page")
+    report.add_argument("folders", metavar="DIR", nargs="+", help="a run, or a folder with runs anywhere inside")
+    report.add_argument("--out", required=True, metavar="FILE.html", help="figures and a CSV go beside it")
+    report.add_argument("--tag", dest="tags", metavar="NAME", nargs="+", action="extend", help="only runs with one")
+    report.add_argument("--figures", choices=("png", "pdf"), help="default: png")
+
     info = commands.add_parser("data", help="look at a dataset").add_subparsers(required=True).add_parser("info")
     info.add_argument("path", metavar="PATH", help="an .h5 file, or a task's folder")
     info.add_argument("--json", action="store_true", help="print only JSON")
@@ -109,23 +122,36 @@ def _list() -> None:
         print(f"  {family.example}")
 
 
+def _sweep_ended(errors: Mapping[Any, str]) -> None:
+    failed = {folder: error for folder, error in errors.items() if error}
+    print(f"{len(errors) - len(failed)} of {len(errors)} trials are finished.")
+    if failed:
+        print(*(f"{folder} failed: {error}" for folder, error in failed.items()), sep="\n")
+        raise SystemExit(1)
+
+
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     parsed, rest = parser.parse_known_args(argv)
     arguments = {name: value for name, value in vars(parsed).items() if value is not None}
     command = arguments.pop("command")
-    if unknown := [word for word in rest if word.startswith("-") or command in ("list", "data")]:
+    if unknown := [word for word in rest if word.startswith("-") or "settings" not in arguments]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if command == "list":
         return _list()
 
     from lzero_marl.config_files import parse_settings
-    from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, train
+    from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, report, sweep, train
     from lzero_marl.entry.diagnosing import diagnosis_text
 
     if command == "data":
         info = data_info(arguments["path"])
         return print(json.dumps(info) if arguments["json"] else "\n".join(f"{k}: {v:.10g}" for k, v in info.items()))
+
+    if command == "report":
+        return print(f"The report is in {report(**arguments)}")
+    if command == "sweep":
+        return _sweep_ended(sweep(**arguments))
 
     # Settings may stand anywhere, also after a flag that takes several words.
     words = arguments["settings"] + rest

@@ -292,6 +292,16 @@ class RunConfig:
     init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
     note: str = key("", "Free text kept with the run (`--note`).")
     tags: list[str] = key(list, "Labels kept with the run (`--tag`).")
+    wandb: Literal["offline", "online"] | None = key(None, "Also log to W&B: in the run folder, or to your account.")
+    wandb_project: str = key("lzero-marl", "The W&B project.")
+    collectors: int = key(
+        0, "Ray actors that collect, each with `env.collector_env_num` environments; 0 uses none.", low=0, high=1024
+    )
+    reanalysers: int = key(0, "Ray actors that compute a planner's targets; 0 uses none.", low=0, high=1024)
+    max_staleness: int = key(
+        32, "Most updates by which a collecting actor's weights are behind when its steps reach the buffer.", low=0
+    )
+    address: str | None = key(None, "The Ray cluster for those actors; null starts Ray on this machine.")
 
 
 @dataclass(frozen=True)
@@ -354,6 +364,7 @@ class Config:
     seed: int = key(0, "Seeds the weights, the episodes and the search.", low=0, high=2**32 - 1)
     max_env_step: int = key(100_000, "Budget in team steps; the last collection may pass it.", low=1)
     max_train_iter: int | None = key(None, "Budget in updates, and a cap on each stage; null is no limit.", low=1)
+    max_seconds: float | None = key(None, "Budget in seconds, and a cap on each stage; null is no limit.", above=0)
     stages: list[Stage] = key(list, "The transfer stages to run (`--stages`); empty is plain online training.")
     env: EnvConfig = field(default_factory=EnvConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
@@ -399,6 +410,10 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"policy.search.coordinated needs a planning policy, not {config.policy.type}.")
     if config.policy.search.coordinated and "features" not in config.online.freeze:
         raise UserError("With policy.search.coordinated, online.freeze must include features.")
+    if config.run.reanalysers and not config.policy.plans:
+        raise UserError(f"run.reanalysers needs a planning policy, not {config.policy.type}.")
+    if config.run.collectors and config.run.keep_episodes:
+        raise UserError("run.keep_episodes, which the replay qualities use, needs run.collectors=0.")
     if config.policy.features.w_low >= config.policy.features.w_high:
         raise UserError("policy.features.w_low must be below policy.features.w_high.")
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:

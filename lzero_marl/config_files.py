@@ -14,18 +14,7 @@ MAX_NODES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads `1e-3` as a number and refuses a duplicate key, where plain YAML gives text and keeps the last."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for name, _ in node.value:
-            if isinstance(name, yaml.ScalarNode):
-                if name.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"the key '{name.value}' appears twice", problem_mark=name.start_mark
-                    )
-                seen.add(name.value)
-        return node
+    """Reads `1e-3` as a number, where plain YAML gives text."""
 
 
 _Loader.add_implicit_resolver(
@@ -40,6 +29,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         if root is None:
             return None
         _check_size(root, source)
+        _check_keys(root, "", set())
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -64,7 +54,27 @@ def _check_size(root: yaml.Node, source: str) -> None:
             raise UserError(f"{source} expands to more than {MAX_NODES:,} values.")
 
 
+def _check_keys(node: yaml.Node, path: str, given: set[str]) -> None:
+    """Refuses a key that is given twice, dotted or nested, where plain YAML keeps the last."""
+    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
+        _check_keys(item, "", set())
+    names = set()
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        name = str(key.value)
+        if name in names or path + name in given:
+            raise yaml.MarkedYAMLError(problem=f"the key '{name}' appears twice", problem_mark=key.start_mark)
+        names.add(name)
+        if not isinstance(value, yaml.MappingNode):
+            given.add(path + name)
+        _check_keys(value, f"{path}{name}.", given)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
+    """A file's mapping, with dotted keys nested."""
+    return merged({}, read_mapping(path))
+
+
+def read_mapping(path: Path) -> dict[Any, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -74,8 +84,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config.")
     values = parse_yaml(data, str(path))
     if not isinstance(values, dict):
-        raise UserError(f"{path} must hold a mapping of config keys to values.")
-    return merged({}, values)
+        raise UserError(f"{path} must hold a mapping of keys to values.")
+    return values
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ FREE_KEYS = (
     "exp_name",
     "max_env_step",
     "max_train_iter",
+    "max_seconds",
     "env.stop_value",
     "env.eval_tasks",
     "env.eval_rewards",
@@ -35,6 +36,9 @@ FREE_KEYS = (
     "run.checkpoint_iters",
     "run.note",
     "run.tags",
+    "run.wandb",
+    "run.wandb_project",
+    "run.address",
     "stages",
     "data.root",
     "pretrain.max_train_iter",
@@ -104,7 +108,7 @@ def claim(folder: Path, config: Config, outer: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
     """Holds `folder` for this process alone. The system frees the lock when the process ends, however it ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -113,7 +117,7 @@ def locked(folder: Path) -> Iterator[None]:
         raise UserError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
     try:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             raise UserError(f"Another process is training in {folder}. Stop it, or choose another --out.") from None
         yield

@@ -103,6 +103,17 @@ class Task(ABC):
     def num_actions(self) -> int:
         return len(self.action_names) + self.aimed_actions
 
+    @property
+    def all_action_names(self) -> list[str]:
+        return [*self.action_names, *map(self.aimed_name, range(self.aimed_actions))]
+
+    def aimed_name(self, target: int) -> str:
+        return f"target {target}"
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(map(str, range(self.num_agents)))
+
     @abstractmethod
     def observe(self, observations: np.ndarray) -> Observation:
         """Entities and legal actions for [B, O] observations. Row b may depend on observation b alone."""

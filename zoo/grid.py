@@ -11,7 +11,7 @@ Piece = tuple[int, int, str]  # row, column, label
 
 
 def draw_grid(tinted: np.ndarray, discs: Sequence[Piece], squares: Sequence[Piece], caption: str) -> np.ndarray:
-    """Goals as discs and agents as squares, on cells that are `tinted` [rows, columns] or plain."""
+    """Goals as discs and agents as numbered squares, on cells that are `tinted` [rows, columns] or plain."""
     cell = max(SIDE // max(tinted.shape), 12)
     side = max(SIDE, cell * max(tinted.shape))
     image = Image.new("RGB", (side, side + CAPTION), "white")
@@ -29,5 +29,9 @@ def draw_grid(tinted: np.ndarray, discs: Sequence[Piece], squares: Sequence[Piec
         pen.rounded_rectangle(box(row, column, 0.16), cell // 7, SQUARE)
     for row, column, label in [*discs, *squares]:
         pen.text(box(row, column, 0.5)[:2], label, "white", font, anchor="mm")
+    for number, (row, column, _) in enumerate(squares):
+        pen.text(
+            box(row, column, 0.03)[:2], str(number), "black", ImageFont.load_default(max(cell // 5, 9)), anchor="lt"
+        )
     pen.text((6, CAPTION / 2), caption, "black", ImageFont.load_default(16), anchor="lm")
     return np.asarray(image)

@@ -31,11 +31,13 @@ def eval_policy(
     """`{"tasks": {ID: {"returns": [...], "return_mean": ...}}}`, with `win_rate` where a task has one.
 
     `tasks` defaults to the run's `env.tasks` and `env.eval_tasks`. With `reward`, returns are phi . w.
-    `replay` names a GIF or MP4 for each task's first episodes. The same seed gives the same starting states.
+    `replay` names a GIF or MP4 for each task's first episodes, or an HTML page that explains its first one.
+    The same seed gives the same starting states.
     """
     check_count("episodes", episodes)
     target = None if replay is None else Path(replay).expanduser()
     native = target is not None and target.suffix.lower() == NATIVE_REPLAY
+    page = target is not None and target.suffix.lower() == ".html"
     if target is not None and not native:
         check_replay_path(target)
     names = user_code.admit([tasks] if isinstance(tasks, str) or callable(tasks) else list(tasks or []))
@@ -45,6 +47,7 @@ def eval_policy(
     path = find_checkpoint(run)
 
     from lzero_marl.agent import load_actor
+    from lzero_marl.explaining import check_explainable
 
     chosen: dict[str, Any] = {"seed": seed} | (
         {} if simulations is None else {"policy.search.num_simulations": simulations}
@@ -55,21 +58,28 @@ def eval_policy(
     names = list(dict.fromkeys(names)) or evaluated(config.env.tasks)
     for name in names:
         reward_weights(planner.model.spec, find_task(name), reward)
+    if page:
+        check_explainable(planner)
     if native and (len(names) > 1 or find_task(names[0]).replay_suffix != NATIVE_REPLAY):
         raise UserError("A .SC2Replay records one StarCraft II task. Name it with --task sc2:MAP.")
 
     from lzero_marl.entry.parts import compiled, environments
-    from lzero_marl.worker.play import draw, planning_team, play, scores
+    from lzero_marl.report.inspector import save_inspector
+    from lzero_marl.worker.play import draw, inspected, planning_team, play, scores
 
     with environments(compiled(config), "eval") as env:
         frames = planner.model.spec.frames
-        played = {
-            name: play(env, planning_team(planner, name, reward), name, frames, episodes, "test", config.seed)
-            for name in names
-        }
+        played, reasons = {}, {name: list[dict[str, Any]]() for name in names}
+        for name in names:
+            team = planning_team(planner, name, reward, reasons[name] if page else None)
+            played[name] = play(env, team, name, frames, episodes, "test", config.seed)
         if native:
             env._envs[0].simulator.save_replay(target)
-    if target is not None and not native:
+    if target is not None and page:
+        save_inspector(
+            target, os.fspath(run), [inspected(name, played[name][0], reasons[name], reward) for name in names]
+        )
+    elif target is not None and not native:
         images = [frame for name in names for frame in draw(name, played[name][:REPLAY_EPISODES])]
         if not images:
             raise UserError(f"{', '.join(names)} cannot be drawn, so there is no replay.")

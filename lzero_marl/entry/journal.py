@@ -1,14 +1,17 @@
-"""What a run writes as it goes: `metrics.jsonl`, TensorBoard events and the progress bar."""
+"""What a run writes as it goes: `metrics.jsonl`, TensorBoard events, W&B's log if asked, and the progress bar."""
 
+import os
 import sys
 import time
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from lzero_marl.config import Config
+from lzero_marl.errors import UserError
 from lzero_marl.report.metrics import MetricsFile
 from lzero_marl.runtime import SummaryWriter
 
@@ -23,6 +26,9 @@ class Journal:
         self._file = MetricsFile(folder / "metrics.jsonl", state["size"])
         self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=self._step + 1 if self._step else 0)
         self._bar: tqdm | None = None
+        self._wandb_id = state.get("wandb_id")
+        self._wandb = _start_wandb(folder, config, self._wandb_id) if config.run.wandb else None
+        self._wandb_id = self._wandb.id if self._wandb else self._wandb_id
 
     @property
     def seconds(self) -> float:
@@ -35,7 +41,12 @@ class Journal:
     def progress(self, env_step: int, train_iter: int, score: float | None) -> None:
         """Moves the bar by whichever budget is nearer its end."""
         config, self._step = self._config, train_iter if self._config.from_data else env_step
-        done = min(max(env_step / config.max_env_step, train_iter / (config.max_train_iter or float("inf"))), 1.0)
+        budgets = (
+            (env_step, config.max_env_step),
+            (train_iter, config.max_train_iter),
+            (self.seconds, config.max_seconds),
+        )
+        done = min(max(used / limit for used, limit in budgets if limit), 1.0)
         if self._bar is None:
             layout = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}, {remaining} left]"
             pause = 0.2 if sys.stderr.isatty() else 15  # a log file gets a few lines a minute
@@ -69,14 +80,48 @@ class Journal:
     def state_dict(self) -> dict[str, Any]:
         self.writer.flush()
         where = {"size": self._file.size, "seconds": self.seconds, "step": self._step}
-        return where | {"sums": self._sums, "updates": self._updates}
+        return where | {"sums": self._sums, "updates": self._updates, "wandb_id": self._wandb_id}
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
         self.writer.close()
         self._file.close()
+        if self._wandb:
+            self._wandb.finish()
+            self._wandb = None
 
     def _row(self, kind: str, env_step: int, train_iter: int, values: Mapping[str, Any]) -> None:
         when = {"env_step": env_step, "train_iter": train_iter, "seconds": round(self.seconds, 3)}
         self._file.write({"kind": kind, **when, **values})
+        if self._wandb:
+            prefix = f"{kind}/{values['task']}" if "task" in values else kind
+            self._wandb.log(when | {f"{prefix}/{name}": value for name, value in values.items() if name != "task"})
+
+
+def _start_wandb(folder: Path, config: Config, run_id: str | None) -> Any:
+    """DI-engine installs wandb. Its crash reports are turned off, so that `offline` contacts nothing."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    run = config.run
+    about: dict[str, Any] = {
+        "name": "/".join(folder.resolve().parts[-2:]),
+        "notes": run.note,
+        "tags": run.tags,
+        "config": asdict(config),
+    }
+    try:
+        started = wandb.init(
+            project=run.wandb_project,
+            dir=str(folder),
+            mode=run.wandb,
+            id=run_id,
+            resume="allow" if run.wandb == "online" else None,
+            settings=wandb.Settings(silent=True, console="off"),
+            **about,
+        )
+    except (wandb.Error, ValueError) as error:
+        raise UserError(f"W&B did not start: {error}") from None
+    started.define_metric("*", step_metric="train_iter" if config.from_data else "env_step")
+    return started

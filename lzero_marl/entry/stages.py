@@ -40,11 +40,11 @@ def stage_config(config: Config, stage: Stage) -> Config:
     return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
 
 
-def check_stages(config: Config, folder: Path) -> None:
-    """Finds what the stages will need, before the first one starts."""
+def check_stages(config: Config, folder: Path, promised: bool = False) -> None:
+    """Finds what the stages will need, before the first one starts. An earlier run may have `promised` its inputs."""
     stages = ordered(config)
     first = next((stage for stage in stages if stage != "collect"), None)
-    if first and _source(config, folder, first) is None and first in ("zero_shot", "adapt"):
+    if first and not promised and _source(config, folder, first) is None and first in ("zero_shot", "adapt"):
         raise UserError(f"The {first} stage needs a checkpoint: give --init, or run an earlier stage first.")
     if "pretrain" in stages and not config.policy.successor_features:
         raise UserError(f"The pretrain stage learns successor features, which {config.policy.type} does not use.")
@@ -55,7 +55,7 @@ def check_stages(config: Config, folder: Path) -> None:
         find_task(name)
     if {"collect", "pretrain", "offline"} & set(stages):
         for task in map(find_task, config.env.tasks):
-            (find_parts if "collect" in stages else require_parts)(config.data, task)
+            (find_parts if "collect" in stages or promised else require_parts)(config.data, task)
 
 
 def ordered(config: Config) -> list[Stage]:
@@ -99,18 +99,19 @@ def _source(config: Config, folder: Path, stage: Stage) -> Path | None:
 
 
 def _collect_missing(config: Config) -> None:
+    """Runs that share the data take turns, so it is recorded once. It does not depend on their seeds."""
     data = config.data
+    teacher = asdict(replace(config, policy=replace(config.policy, type=data.policy), max_seconds=None))
     for task in map(find_task, config.env.tasks):
         quality = quality_of(data, task)
         unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
-        if unfinished.exists() or not find_parts(data, task):
-            unfinished.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.touch()
-            teacher = replace(config, policy=replace(config.policy, type=data.policy))
-            collect(
-                "random" if quality == "random" else asdict(teacher), task.name, quality, data.episodes, out=data.root
-            )
-            unfinished.unlink()
+        if find_parts(data, task) and not unfinished.exists():  # no lock, since the data may be read-only
+            continue
+        with runs.locked(unfinished.with_suffix(""), wait=True):
+            if unfinished.exists() or not find_parts(data, task):
+                unfinished.touch()
+                collect("random" if quality == "random" else teacher, task.name, quality, data.episodes, out=data.root)
+                unfinished.unlink()
 
 
 def _zero_shot(config: Config, source: Path, folder: Path) -> None:

@@ -2,19 +2,20 @@
 
 import os
 import time
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from lzero_marl import checkpoint, runs
+from lzero_marl import checkpoint, cluster, runs
 from lzero_marl.buffer import Batch
 from lzero_marl.checkpoint import Checkpoint
 from lzero_marl.config import Config
 from lzero_marl.data import Episodes
+from lzero_marl.entry.crew import Collectors, Reanalysers
 from lzero_marl.entry.journal import Journal
 from lzero_marl.entry.offline import fill, rows_needed
 from lzero_marl.entry.parts import compiled, environments
@@ -68,7 +69,9 @@ class Trainer:
         self.config, self.folder, cfg = config, folder, compiled(config)
         best = checkpoint.load(path).state if (path := folder / "ckpt" / runs.BEST).exists() else {}
         # Environments first: their processes are forked, which is safest before any thread starts.
-        collect_env = None if config.from_data else stack.enter_context(environments(cfg, "collect"))
+        collect_env = (
+            None if config.from_data or config.run.collectors else stack.enter_context(environments(cfg, "collect"))
+        )
         self.eval_env = stack.enter_context(environments(cfg, "eval")) if config.env.n_evaluator_episode else None
         self.policy = create_policy(cfg.policy, model=model)
         self.policy.bind(config)
@@ -80,9 +83,11 @@ class Trainer:
         runs.write_config(folder, config)
         self.journal = Journal(folder, config, training and training["journal"])
         stack.callback(self.journal.close)
+        self.collector: Any = None
+        self.helper: Any = stack.enter_context(ThreadPoolExecutor(1)) if config.run.threads > 1 else None
+        self._hire_actors(stack)
         self._hire_workers(cfg.policy, collect_env)
         stack.callback(self._close_learner)
-        self.helper: Executor | None = stack.enter_context(ThreadPoolExecutor(1)) if config.run.threads > 1 else None
         self.pending: list[Batch] = []  # drawn for this round, and not yet learned from
         self.journal.say(f"{config.policy.type} in {folder}. Search: {self.policy.planner.describe()}.")
         if resumed and training:
@@ -136,13 +141,23 @@ class Trainer:
             model.features.unit.fill_(buffer.magnitudes[0] or 1.0)
         return buffer
 
+    def _hire_actors(self, stack: ExitStack) -> None:
+        run = self.config.run
+        collecting = run.collectors and not self.config.from_data
+        reanalysing = run.reanalysers and self.config.stage != "pretrain"
+        if collecting or reanalysing:
+            ray = stack.enter_context(cluster.connected(run.address))
+        if collecting:
+            self.collector = stack.enter_context(closing(Collectors(ray, self.policy, self.journal.say)))
+        if reanalysing:
+            self.helper = stack.enter_context(closing(Reanalysers(ray, self.policy, self.journal.say)))
+
     def _hire_workers(self, cfg: Any, collect_env: Any) -> None:
         policy = self.policy
         shared = {"tb_logger": self.journal.writer, "exp_name": os.path.relpath(self.folder.resolve())}
         del cfg.learn.learner.hook["log_show_after_iter"]  # the journal logs, in a line and not a table
         with quiet():
             self.learner = BaseLearner(cfg.learn.learner, policy.learn_mode, **shared)
-        self.collector: Any = None
         self.evaluator: Any = None
         if collect_env is not None:
             self.collector = create_serial_collector(
@@ -172,7 +187,9 @@ class Trainer:
         return max((self.config.max_train_iter or 2**62) - self.learner.train_iter, 0)
 
     def _out_of_budget(self) -> bool:
-        return not self._updates_left() or (self.envstep >= self.config.max_env_step and not self.pending)
+        config = self.config
+        spent = self.envstep >= config.max_env_step or self.journal.seconds >= (config.max_seconds or float("inf"))
+        return not self._updates_left() or (spent and not self.pending)
 
     def _evaluate(self) -> None:
         def save_best(name: str) -> None:
@@ -201,6 +218,8 @@ class Trainer:
         for batch in batches:
             (logs,) = self.learner.train(batch, self.envstep)
             self.buffer.update(self.learner.priority_info)
+            if isinstance(self.collector, Collectors):
+                logs = logs | {"staleness": self.collector.staleness}
             self.journal.update(logs, self.envstep, self.learner.train_iter)
 
     def _close_learner(self) -> None:

@@ -12,7 +12,7 @@ from lzero_marl.config import Config
 from lzero_marl.config_files import merged
 from lzero_marl.data.folders import load_episodes, require_parts
 from lzero_marl.entry.stages import check_stages, run_stages
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, require_extra
 from lzero_marl.fitting import spec_for
 from lzero_marl.mcts.tree import check_size
 from lzero_marl.tasks import check_engines, find_task
@@ -48,27 +48,40 @@ def train(
         [name.strip().replace("-", "_") for name in stages.split(",")] if isinstance(stages, str) else stages
     )
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
-    spec_for(chosen)
-    _check_search_size(chosen)
-    if chosen.env.n_evaluator_episode or not chosen.stages:
-        check_engines(chosen.env.tasks + chosen.env.eval_tasks, chosen.env.manager.type)
-    if chosen.policy.model.encoder:
-        user_code.resolve(chosen.policy.model.encoder, "policy.model.encoder")
     folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
-    if saved := runs.saved_config(folder):
-        runs.check_same_run(folder, saved, chosen, outer=bool(chosen.stages))
-        tags = list(dict.fromkeys(saved.run.tags + chosen.run.tags))
-        start = chosen.run.init if chosen.stages else saved.run.init
-        run = replace(chosen.run, init=start, note=chosen.run.note or saved.run.note, tags=tags)
-        chosen = replace(chosen, run=run)
+    chosen = checked(chosen, folder)
     if chosen.stages:
-        check_stages(chosen, folder)
         with runs.claim(folder, chosen, outer=True):
             run_stages(chosen, folder, _train_one)
     else:
         fresh = chosen.run.init is not None and not (folder / "ckpt" / runs.LATEST).exists()
         _train_one(chosen, folder, runs.find_checkpoint(chosen.run.init or "") if fresh else None)
     return folder
+
+
+def checked(config: Config, folder: Path, promised: bool = False) -> Config:
+    """Refuses what could not train in `folder`, and writes nothing. Returns the config with the run's notes and tags.
+
+    If `promised`, the checkpoint and the data that it starts from are still to be made.
+    """
+    spec_for(config)
+    _check_search_size(config)
+    if config.env.n_evaluator_episode or not config.stages:
+        check_engines(config.env.tasks + config.env.eval_tasks, config.env.manager.type)
+    if config.policy.model.encoder:
+        user_code.resolve(config.policy.model.encoder, "policy.model.encoder")
+    if config.run.collectors or config.run.reanalysers:
+        require_extra("ray", "run.collectors or run.reanalysers", "ray")
+    if saved := runs.saved_config(folder):
+        runs.check_same_run(folder, saved, config, outer=bool(config.stages))
+        tags = list(dict.fromkeys(saved.run.tags + config.run.tags))
+        start = config.run.init if config.stages else saved.run.init
+        config = replace(config, run=replace(config.run, init=start, note=config.run.note or saved.run.note, tags=tags))
+    if config.stages:
+        check_stages(config, folder, promised)
+    elif config.run.init is not None and not promised and not (folder / "ckpt" / runs.LATEST).exists():
+        runs.find_checkpoint(config.run.init)
+    return config
 
 
 def _train_one(config: Config, folder: Path, source: Path | None) -> None:

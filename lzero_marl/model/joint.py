@@ -10,9 +10,11 @@ import torch
 from lzero_marl.actions import join
 from lzero_marl.mcts import Result
 from lzero_marl.model.planner import Estimate, Planner
+from lzero_marl.model.sampling import Sampled
 from lzero_marl.observation import Observation, as_teams
 
 BY_ACTION = ("policy", "prior", "visits", "q", "action_psi")
+BY_TEAM = ("value", "psi", "picked", "root")
 
 
 class JointPlanner(Planner):
@@ -48,8 +50,10 @@ class JointPlanner(Planner):
             return values.reshape(*agents.shape, -1, *values.shape[2:])[agents]
 
         shares: dict[str, Any] = {name: by_agent(getattr(result, name)) for name in BY_ACTION}
-        action = join(by_agent(result.action), seen.legal.shape[1])
-        return replace(result, action=action, value=result.value[team_of], psi=result.psi[team_of], **shares)
+        shares |= {name: getattr(result, name)[team_of] for name in BY_TEAM}
+        assert isinstance(result, Sampled)
+        choices = by_agent(result.choices.swapaxes(1, 2)).swapaxes(1, 2)
+        return replace(result, action=join(by_agent(result.action), seen.legal.shape[1]), choices=choices, **shares)
 
     def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
         _, team_of, estimate = self._teams(seen, z, sizes)

@@ -1,6 +1,6 @@
 """Searching a drawn subset of the actions. Axes: B roots, K drawn actions, P parts of an action, A columns."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,15 @@ class Draw(NamedTuple):
     marks: np.ndarray  # [B, K, A]
     logits: np.ndarray  # [B, K]; -inf for an illegal action, or a repeat
     prior: np.ndarray  # [B, A], summing to 1 in each part
+
+
+@dataclass(frozen=True)
+class Sampled(Result):
+    """A result whose tree has drawn actions, and what it takes to read that tree."""
+
+    choices: np.ndarray  # [B, K, P] of each of the tree's actions
+    picked: np.ndarray  # [B] which of them is played
+    root: np.ndarray  # [B] each row's tree
 
 
 def draw(logits: np.ndarray, legal: np.ndarray, parts: int, count: int, rng: np.random.Generator, greedy: bool) -> Draw:
@@ -42,7 +51,7 @@ def draw(logits: np.ndarray, legal: np.ndarray, parts: int, count: int, rng: np.
     return Draw(choices, chosen, np.where(same.argmax(2) == np.arange(count), weights, -np.inf), prior)
 
 
-def spread(result: Result, drawn: Draw, parts: int) -> Result:
+def spread(result: Result, drawn: Draw, parts: int) -> Sampled:
     """A result over the drawn actions as one over all columns. With several parts, the policy is each part's marginal.
 
     With one part, the drawn actions share out their prior mass and the rest keep theirs. `action` is choices [B, P].
@@ -58,8 +67,13 @@ def spread(result: Result, drawn: Draw, parts: int) -> Result:
     psi = summed(weights[..., None] * result.action_psi) / mass[..., None]
     if parts == 1:
         policy = np.where(tried, policy * (drawn.prior * tried).sum(1, keepdims=True), drawn.prior)
-    return replace(
-        result,
+    return Sampled(
+        choices=drawn.choices,
+        picked=result.action,
+        root=np.arange(len(chosen)),
+        value=result.value,
+        psi=result.psi,
+        tree=result.tree,
         action=drawn.choices[np.arange(len(chosen)), result.action],
         policy=policy,
         prior=drawn.prior,

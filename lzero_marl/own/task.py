@@ -61,6 +61,10 @@ class OwnTask(Task):
         digest = hashlib.sha256(json.dumps(layout["agents"]).encode()).hexdigest()[:6]
         self.family = "own" if self._entities else f"own-{digest}"
 
+    @property
+    def agent_names(self) -> list[str]:
+        return list(self.agents)
+
     def row(self, agent: Hashable, observation: Any, mask: Any) -> np.ndarray:
         """[O] for an agent in play. A mask in the observation counts if no other is given."""
         if str(agent) not in self.agents:

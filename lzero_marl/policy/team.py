@@ -1,6 +1,6 @@
 """One DI-engine policy, registered under each algorithm's name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, get_args
 
@@ -26,6 +26,7 @@ from lzero_marl.targets import decayed
 from lzero_marl.tasks import find_task
 
 Observations = Mapping[int, Mapping[str, Any]]  # by environment
+Watch = Callable[[Any, np.ndarray, np.ndarray], None]  # shown a search, its masks and the first team's memories
 
 
 def act(
@@ -37,11 +38,14 @@ def act(
     *,
     epsilon: np.ndarray | float = 0.0,
     evaluating: bool = False,
+    watch: Watch | None = None,
 ) -> dict[int, dict[str, np.ndarray]]:
     """Each environment's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per environment."""
     teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
     seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
     result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, evaluating, sizes)
+    if watch is not None:
+        watch(result, seen.legal, teams[0][1])
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
@@ -94,7 +98,7 @@ class TeamPolicy(CommandModePolicy):
         self._device = str(self._model.device)
         self._planner = actor_for(self._model, policy, source.run.threads)
         self.updater = Updater(self._model, source)
-        self._rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
+        self.rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
 
     @property
     def planner(self) -> Actor:
@@ -129,14 +133,14 @@ class TeamPolicy(CommandModePolicy):
             "spec": asdict(spec),
             "model": self._planner.model.state_dict(),
             "learner": self.updater.state_dict(),
-            "acting_rng": self._rng.bit_generator.state,
+            "acting_rng": self.rng.bit_generator.state,
         }
         return plain(state)
 
     def _load_state_dict_learn(self, state_dict: dict[str, Any]) -> None:
         self._planner.model.load_state_dict(state_dict["model"])
         self.updater.load_state_dict(state_dict["learner"])
-        self._rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
+        self.rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
 
     _state_dict_collect = _state_dict_eval = _state_dict_learn
     _load_state_dict_collect = _load_state_dict_eval = _load_state_dict_learn
@@ -147,7 +151,7 @@ class TeamPolicy(CommandModePolicy):
         return {"eps": decayed("linear", collect.epsilon_start, collect.epsilon_end, step, length)}
 
     def _forward_collect(self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float) -> dict[int, Any]:
-        return act(self.planner, data, z, z, self._rng, epsilon=eps)
+        return act(self.planner, data, z, z, self.rng, epsilon=eps)
 
     def _forward_eval(
         self, data: Observations, *, z: np.ndarray, w: np.ndarray, rng: np.random.Generator

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from typing import Any
 
 import torch
@@ -62,8 +62,8 @@ class Updater:
         self._rng = stream("targets", settings.seed)
         self._ahead: dict[Batch, Future[Any]] = {}
 
-    def prefetch(self, batches: Sequence[Batch], executor: Executor) -> None:
-        """Starts on the targets of this round's next updates. The executor must run them in order."""
+    def prefetch(self, batches: Sequence[Batch], executor: Any) -> None:
+        """Starts on the targets of this round's next updates. `executor.submit` must draw from `rng` in order."""
         self._fit_scales(batches[0])
         for i, batch in enumerate(batches):
             self._ahead[batch] = executor.submit(

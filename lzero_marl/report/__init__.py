@@ -1,1 +1,1 @@
-"""Metrics files, curves and replays."""
+"""Metrics files, curves, replays, reports and the inspector."""

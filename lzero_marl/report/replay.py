@@ -12,13 +12,12 @@ from lzero_marl.files import replacing
 
 
 def check_replay_path(path: Path) -> None:
-    if path.suffix.lower() not in (".gif", ".mp4") or path.is_dir():
-        raise UserError(f"A replay must be a .gif or .mp4 file, not {path}.")
+    if path.suffix.lower() not in (".gif", ".mp4", ".html") or path.is_dir():
+        raise UserError(f"A replay must be a .gif, .mp4 or .html file, not {path}.")
 
 
 def save_replay(path: Path, frames: Sequence[np.ndarray], per_second: int = 4) -> None:
     """Frames of different sizes, from different maps, are fitted to the largest."""
-    check_replay_path(path)
     height, width = (-(-max(frame.shape[axis] for frame in frames) // 2) * 2 for axis in (0, 1))  # H.264 needs even
     images = [ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames]
     with replacing(path) as partial:

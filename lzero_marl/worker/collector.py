@@ -14,7 +14,7 @@ from lzero_marl.envs import step_all
 from lzero_marl.experience import played_episode
 from lzero_marl.fitting import observe, training_pairs
 from lzero_marl.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
-from lzero_marl.seeds import episode_seed
+from lzero_marl.seeds import episode_seed, stream
 from lzero_marl.tasks import find_task
 from lzero_marl.worker.base import Worker
 
@@ -38,7 +38,8 @@ class TeamCollector(Worker, ISerialCollector):
         self._kept: list[Episodes] = []
         self._pair_steps = [0] * len(self._pairs)
         self._episodes: dict[int, Episode] = {}
-        self._envstep = self._started = 0
+        self._envstep = self._started = self._index = 0
+        self._count = 1
 
     @property
     def envstep(self) -> int:
@@ -82,6 +83,15 @@ class TeamCollector(Worker, ISerialCollector):
             self._envstep += len(episodes)
         return segments
 
+    def counters(self) -> dict[str, Any]:
+        return {"envstep": self._envstep, "started": self._started, "pair_steps": self._pair_steps}
+
+    def join(self, index: int, count: int, counters: Mapping[str, Any] | None) -> None:
+        """Makes this one of `count` collectors, with episodes and noise of its own, that goes on from `counters`."""
+        self._index, self._count = index, count
+        self._set_counters(counters or self.counters())
+        self._policy.rng = stream("acting", self._policy.settings.seed, index, self._envstep)
+
     def state_dict(self) -> dict[str, Any]:
         """An unfinished episode is kept as its actions, from which any repeatable environment can be restored."""
         episodes = {
@@ -94,18 +104,20 @@ class TeamCollector(Worker, ISerialCollector):
             }
             for i, episode in self._episodes.items()
         }
-        counters = {"envstep": self._envstep, "started": self._started, "pair_steps": self._pair_steps}
-        return {"episodes": episodes, "kept": joined(self._kept) if self._kept else [], **counters}
+        return {"episodes": episodes, "kept": joined(self._kept) if self._kept else [], **self.counters()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> int:
         """Returns how many unfinished episodes did not play out the same again. New ones take their place."""
-        self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
+        self._set_counters(state)
         self._kept = [Episodes(*map(np.asarray, state["kept"]))] if state["kept"] else []
         self._episodes.clear()
         for i, saved in state["episodes"].items():
             if not self._replay(i, saved):
                 del self._episodes[i]
         return len(state["episodes"]) - len(self._episodes)
+
+    def _set_counters(self, state: Mapping[str, Any]) -> None:
+        self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
 
     def _replay(self, i: int, saved: Mapping[str, Any]) -> bool:
         episode = self._start(i, saved["number"], saved["pair"])
@@ -136,7 +148,7 @@ class TeamCollector(Worker, ISerialCollector):
                 load = np.array(self._pair_steps, np.float64)
                 for episode in self._episodes.values():  # an episode under way has steps still to come
                     load[episode.pair] += max(self._envstep / (self._started + 1), 1)
-                self._start(i, self._started, int(load.argmin()))
+                self._start(i, self._started * self._count + self._index, int(load.argmin()))
                 self._started += 1
 
     def _start(self, i: int, number: int, pair: int) -> Episode:

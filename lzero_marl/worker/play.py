@@ -12,9 +12,11 @@ from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs import step_all
 from lzero_marl.errors import UserError
 from lzero_marl.experience import played_episode
+from lzero_marl.explaining import explain
 from lzero_marl.fitting import observe_teams, reward_weights
 from lzero_marl.model import Actor
-from lzero_marl.policy.team import Observations, act
+from lzero_marl.policy.team import Observations, Watch, act
+from lzero_marl.report.inspector import Inspected
 from lzero_marl.runtime import BaseEnvManager
 from lzero_marl.seeds import Use, episode_seed, stream
 from lzero_marl.tasks import feature_weights, find_task
@@ -30,15 +32,25 @@ class Played(NamedTuple):
     info: dict[str, Any]  # the last step's
 
 
-def planning_team(actor: Actor, task: str, reward: Mapping[str, float] | None = None) -> Team:
-    w = reward_weights(actor.model.spec, find_task(task), reward)
-    return following_team(actor, choose_task_vector(actor, find_task(task), w), w)
+def planning_team(
+    actor: Actor, task: str, reward: Mapping[str, float] | None = None, reasons: list[dict[str, Any]] | None = None
+) -> Team:
+    """`reasons` gets, for each step, the decisions of the first team in the batch: at first, those of episode 0."""
+    rules = find_task(task)
+    w = reward_weights(actor.model.spec, rules, reward)
+
+    def watch(result: Any, legal: np.ndarray, memories: np.ndarray) -> None:
+        if reasons is not None and len(reasons) < MAX_FRAMES:
+            playing = np.flatnonzero(rules.alive(memories[:, 0])).tolist()
+            reasons.append({rules.agent_names[i]: explain(actor, rules, result, legal, w, i) for i in playing})
+
+    return following_team(actor, choose_task_vector(actor, rules, w), w, watch)
 
 
-def following_team(actor: Actor, z: np.ndarray, w: np.ndarray) -> Team:
+def following_team(actor: Actor, z: np.ndarray, w: np.ndarray, watch: Watch | None = None) -> Team:
     def team(data: Observations, rng: np.random.Generator) -> dict[int, np.ndarray]:
         rows = (len(data), 1)
-        output = act(actor, data, np.tile(z, rows), np.tile(w, rows), rng, evaluating=True)
+        output = act(actor, data, np.tile(z, rows), np.tile(w, rows), rng, evaluating=True, watch=watch)
         return {i: decision["action"] for i, decision in output.items()}
 
     return team
@@ -101,13 +113,24 @@ def record(env: BaseEnvManager, team: Team, task: str, frames: int, episodes: in
 
 def scores(task: str, played: Sequence[Played], reward: Mapping[str, float] | None = None) -> dict[str, Any]:
     """`returns`, `return_mean` and, where the task has them, `win_rate` and the means of its own statistics."""
-    w = np.array(find_task(task).weights) if reward is None else feature_weights(find_task(task), reward)
+    w = _weights(task, reward)
     returns = [float(episode.phi @ w) for episode in played]
     result = {"returns": returns, "return_mean": float(np.mean(returns))}
     if all("won" in episode.info for episode in played):
         result["win_rate"] = float(np.mean([episode.info["won"] for episode in played]))
     stats = [episode.info.get("stats", {}) for episode in played]
     return result | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
+
+
+def inspected(
+    task: str, episode: Played, reasons: list[dict[str, Any]], reward: Mapping[str, float] | None
+) -> Inspected:
+    rewards = [float(step["phi"] @ _weights(task, reward)) for step in episode.transitions]
+    return Inspected(find_task(task), rewards, reasons[: len(rewards)], draw(task, [episode])[:-1])
+
+
+def _weights(task: str, reward: Mapping[str, float] | None) -> np.ndarray:
+    return np.array(find_task(task).weights) if reward is None else feature_weights(find_task(task), reward)
 
 
 def optimum_share(task: str, played: Sequence[Played], reward: Mapping[str, float]) -> float | None:

@@ -87,8 +87,12 @@ class GoBiggerSimulator(Simulator):
         server, board = self.env.server, self._seen[0]["leaderboard"]
         colours = {"food_manager": "#b8b08d", "spore_manager": "#edae49", "thorns_manager": "#66a182"}
         balls = [(ball, colour) for name, colour in colours.items() for ball in getattr(server, name).get_balls()]
-        balls += [(ball, OURS if ball.team_id == self._side else THEIRS) for ball in server.player_manager.get_balls()]
-        discs = (Disc(ball.position.x, ball.position.y, ball.radius, colour) for ball, colour in balls)
+        discs = [Disc(ball.position.x, ball.position.y, ball.radius, colour) for ball, colour in balls]
+        for ball in server.player_manager.get_balls():
+            colour, label = (
+                (OURS, str(self._team.index(ball.player_id))) if ball.player_id in self._team else (THEIRS, "")
+            )
+            discs.append(Disc(ball.position.x, ball.position.y, ball.radius, colour, label=label))
         caption = f"team {board[self._side]:,.0f}   rivals {board[1 - self._side]:,.0f}"
         return draw_discs((0, 0, server.map_width), discs, caption)
 

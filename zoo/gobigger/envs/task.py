@@ -50,6 +50,10 @@ class GoBiggerTask(Task):
         self.num_agents = team_size * (1 + self_play)
         self.evaluated_as = name.replace(":self", "") if self_play else ""
 
+    def aimed_name(self, target: int) -> str:
+        speed, direction = divmod(target, len(DIRECTIONS))
+        return f"{('run', 'walk')[speed]} {360 * direction // len(DIRECTIONS)}°"
+
     def observe(self, observations: np.ndarray) -> Observation:
         rows = observations.reshape(-1, self.num_entities, self.entity_size)
         legal = np.ones((len(rows), self.num_actions), bool)

@@ -108,7 +108,7 @@ class Navigation(Simulator):
         cells = np.argwhere(np.ones((self.task.side, self.task.side))) + 1
         tinted = (distances(cells, self.landmarks).min(1) <= REACH).reshape(self.task.side, -1)
         discs = [(row - 1, column - 1, "") for row, column in self.landmarks]
-        squares = [(row - 1, column - 1, str(i)) for i, (row, column) in enumerate(self.agents)]
+        squares = [(row - 1, column - 1, "") for row, column in self.agents]
         return draw_grid(tinted, discs, squares, f"{self.task.name}   step {self.steps}")
 
     def _observations(self) -> np.ndarray:

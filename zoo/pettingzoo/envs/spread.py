@@ -79,7 +79,9 @@ class SpreadSimulator(Simulator):
 
     def render(self) -> np.ndarray:
         world = self.raw.world
-        discs = [Disc(agent.state.p_pos[0], agent.state.p_pos[1], agent.size, OURS) for agent in world.agents]
+        discs = [
+            Disc(a.state.p_pos[0], a.state.p_pos[1], a.size, OURS, label=str(i)) for i, a in enumerate(world.agents)
+        ]
         discs += [Disc(mark.state.p_pos[0], mark.state.p_pos[1], mark.size, THEIRS) for mark in world.landmarks]
         return draw_discs((-1.5, -1.5, 3), discs, f"{self.task.world}   step {self.raw.steps}")
 

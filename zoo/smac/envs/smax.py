@@ -122,14 +122,14 @@ class SmaxSimulator(Simulator):
         return Transition(observations, np.array([reward - won, won]), not fighting, bool(done) and fighting, info)
 
     def render(self) -> np.ndarray:
-        """A unit's disc shows its health and its type's letter, and a line its target."""
+        """A unit's disc shows its health, its type's letter and its number, and a line its target."""
         env, allies = self.engine.env, self.task.num_agents
         state = jax.tree.map(np.asarray, self.engine.unravel(self.state).state)
         places, health = state.unit_positions, state.unit_health / np.asarray(env.unit_type_health)[state.unit_types]
         discs, lines = [], []
         for i in np.flatnonzero(state.unit_alive):
-            letter = env.unit_type_shorthands[state.unit_types[i]]
-            discs.append(Disc(places[i, 0], places[i, 1], 0.7, OURS if i < allies else THEIRS, health[i], letter))
+            label = f"{env.unit_type_shorthands[state.unit_types[i]]}{i if i < allies else i - allies}"
+            discs.append(Disc(places[i, 0], places[i, 1], 0.85, OURS if i < allies else THEIRS, health[i], label))
             if (target := state.prev_attack_actions[i] - 5) >= 0:
                 lines.append([*places[i], *places[allies + target if i < allies else allies - 1 - target]])
         return draw_discs((0, 0, env.map_width), discs, f"{self.task.world}   step {self.clock[1]}", lines)

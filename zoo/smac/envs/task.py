@@ -30,10 +30,14 @@ class BattleTask(Task):
 
     partly_observed = True
     frames_per_second = 6
+    heals = False
 
     def __init__(self, name: str, battle: Battle) -> None:
         self.name, self.battle, self.num_agents = name, battle, battle.allies
         self.aimed_actions, self.num_entities = battle.enemies, battle.allies + battle.enemies
+
+    def aimed_name(self, target: int) -> str:
+        return f"attack or heal {target}" if self.heals else f"attack {target}"
 
     def alive(self, observations: np.ndarray) -> np.ndarray:
         return observations.any(1)
