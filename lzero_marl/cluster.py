@@ -14,7 +14,7 @@ from unittest.mock import patch
 from lzero_marl import user_code
 from lzero_marl.errors import UserError
 
-LOOPBACK, CONNECT_SECONDS = "127.0.0.1", 10
+LOOPBACK, CONNECT_SECONDS, REAL_HOME = "127.0.0.1", 10, "LZERO_MARL_HOME"
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 OPTIONS: dict[str, Any] = {"logging_level": "ERROR", "log_to_driver": False}
 
@@ -32,6 +32,8 @@ class Surroundings(NamedTuple):
     def enter(self) -> None:
         with suppress(FileNotFoundError):  # on another machine; only relative paths would miss it
             os.chdir(self.folder)
+        if REAL_HOME in os.environ:  # only now, since the worker found Ray's token in the other one
+            os.environ["HOME"] = os.environ[REAL_HOME]
         user_code.given().update(self.code)
 
 
@@ -59,10 +61,9 @@ def _start(ray: ModuleType, home: Path, stack: ExitStack) -> None:
     stack.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
     stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    workers = {"env_vars": {"HOME": str(Path.home())}}
-    with patch.dict(os.environ, HOME=str(home)):
+    with patch.dict(os.environ, {"HOME": str(home), REAL_HOME: str(Path.home())}):
         alone = {"include_dashboard": False, "resources": {"TPU": 0}, "_node_ip_address": LOOPBACK}
-        ray.init("local", runtime_env=workers, **alone, **OPTIONS)
+        ray.init("local", **alone, **OPTIONS)
 
 
 def _join(ray: ModuleType, address: str) -> None:

@@ -29,6 +29,7 @@ def spec_for(config: Config, source: Spec | None = None) -> Spec:
         features=list(first.features) if policy.successor_features else [],
         task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
         action_parts=first.action_parts,
+        continuous=first.continuous,
         layouts={task.name: json.dumps(task.layout) for task in tasks if isinstance(task, OwnTask)},
     )
     if config.stage == "pretrain":
@@ -118,7 +119,7 @@ def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list
 
 
 def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
-    for name in ("family", "features", "frames"):
+    for name in ("family", "features", "frames", "continuous"):
         if getattr(saved, name) != getattr(wanted, name):
             raise UserError(
                 f"{owner} has the {name} {getattr(saved, name)!r}, but this run needs {getattr(wanted, name)!r}."

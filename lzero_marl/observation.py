@@ -29,6 +29,7 @@ class Spec:
     learned: bool = False  # whether the features are learned; the last is then the residual, reward - phi . w
     task_weights: dict[str, list[float]] = field(default_factory=dict)  # w by task, where it was learned or adapted
     action_parts: int = 1
+    continuous: bool = False  # whether each part's choices are points along an axis
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
 
     @property

@@ -68,6 +68,7 @@ class Task(ABC):
     action_names: tuple[str, ...]  # the plain actions
     aimed_actions: int = 0  # further actions; the j-th is aimed at entity row 1 + j
     action_parts: int = 1  # see lzero_marl.actions
+    continuous = False  # whether each part's choices are points along an axis
     features: tuple[str, ...] = ("reward",)
     weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
     partly_observed: bool = False

@@ -88,6 +88,18 @@ class Sacrifice(Cues):
         return seen, rewards, {a: a not in self.agents for a in actions}, dict.fromkeys(actions, False), infos
 
 
+class Breaks(Cues):
+    """Sound until training is under way."""
+
+    resets = 0
+
+    def reset(self, seed=None, options=None):
+        self.resets += 1
+        if self.resets > 10:
+            raise ArithmeticError("the wheels came off")
+        return super().reset(seed)
+
+
 def mean_return(agent, env, episodes=40):
     """A user's own loop."""
     total = 0

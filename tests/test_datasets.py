@@ -243,5 +243,6 @@ def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
     config = tiny.config(["tiny:delay"], data__check_iters=40)
     collect(config, "tiny:delay", "expert", 20, out="capped", until=5, max_env_step=600)
     assert "The step cap came before a score of 5. The best policy scored 0." in capsys.readouterr().err
-    folder = collect(train(config, out="run"), "tiny:delay:3", "expert", 50, out="data")
+    greedy = {"policy.eval.temperature": 0}
+    folder = collect(train(config, out="run"), "tiny:delay:3", "expert", 50, out="data", settings=greedy)
     assert data_info(folder)["agents"] == 3 and data_info(folder)["return_mean"] > 0.8

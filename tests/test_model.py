@@ -66,17 +66,18 @@ def test_fused_and_callback_planners_agree(policy, algorithm, aimed):
 def test_the_search_walks_the_model_that_training_unrolls(policy):
     model, config = shaken(policy)
     seen, z, _ = scene(model)
-    tree = plan(model, config, max_considered=1)[1].tree
+    result = plan(model, config, max_considered=1, max_depth=None, sampled_actions=5)[1]
+    tree, order = result.tree, result.choices[0, :, 0] if config.sampled else np.arange(5)
     parent = tree["parent"][0]
     last = next(m for m in range(1, 31) if parent[m] > 0 and parent[parent[m]] > 0)
     nodes = [parent[parent[last]], parent[last], last]
     entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
-    actions = torch.tensor([tree["action"][0, nodes].tolist()])
+    actions = torch.tensor([order[tree["action"][0, nodes]].tolist()])
     latent, table = model.root(entities, present, z, 5)
-    _, logits, _, _, phi = model.unroll(latent, chosen_vectors(table, actions), table)
+    _, logits, _, guard, phi = model.unroll(latent, chosen_vectors(table, actions), table)
     walked = tree["phi"][0, nodes]
     assert_allclose(walked.cumsum(0) if config.efficient else walked, 0.5 * phi[0].detach(), atol=1e-5)
-    assert_allclose(tree["prior"][0, nodes], logits[0, 1:].softmax(1).detach(), atol=1e-5)
+    assert_allclose(tree["prior"][0, nodes], (logits + guard)[0, 1:, order].softmax(1).detach(), atol=1e-5)
 
 
 def test_a_custom_encoder_keeps_the_fused_search_and_custom_dynamics_do_not():
@@ -118,10 +119,10 @@ def test_an_agent_is_not_swayed_by_what_its_teammates_see():
 
 def test_widening_the_scales_changes_no_prediction():
     model, config = shaken()
-    before = plan(model, config, min_q_range=1e-8)[1]
+    before = plan(model, config, rescale=True, min_q_range=1e-8)[1]
     model.widen_scales(40.0, 7.0)
     assert model.scales() == (40, 7)
-    assert_allclose(plan(model, config, min_q_range=1e-8)[1].action_psi, before.action_psi, atol=1e-4)
+    assert_allclose(plan(model, config, rescale=True, min_q_range=1e-8)[1].action_psi, before.action_psi, atol=1e-4)
 
 
 def targets_for(model, config, rows, terminated=True, weights=None, train_iter=0):

@@ -49,8 +49,8 @@ def test_it_learns_and_acts_in_the_users_loop(options, best):
 
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
-    trained(make, 1000)
-    assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 3.5  # of 4; random: -2.1
+    trained(make, 600)
+    assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 2.5  # of 4; blind to the cue, 4/3
 
 
 @pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])

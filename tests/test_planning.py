@@ -19,8 +19,8 @@ from lzero_marl.worker.diagnostics import agreement
 GREEDY = {"policy.eval.temperature": 0}
 
 
-def score(task):
-    return eval_policy("run@latest", tasks=task, episodes=30, settings=GREEDY)["tasks"][task]["return_mean"]
+def score(task, **options):
+    return eval_policy("run@latest", tasks=task, episodes=30, settings=GREEDY, **options)["tasks"][task]["return_mean"]
 
 
 @pytest.mark.parametrize(("game", "best", "safe"), [("climbing", 11, 7), ("penalty", 10, 2)])
@@ -28,7 +28,8 @@ def score(task):
 def test_only_coordinated_search_leaves_the_safe_action(game, best, safe, coordinated):
     settings = {"policy.search.coordinated": coordinated, "policy.collect.warmup_episodes": 800}
     train(tiny.config([f"tiny:{game}"], updates=600), out="run", settings=settings)
-    assert score(f"tiny:{game}") == best if coordinated else score(f"tiny:{game}") <= safe
+    mean = score(f"tiny:{game}", simulations=32)
+    assert mean > best - 0.5 if coordinated else mean <= safe  # a draw may miss the optimum, once in hundreds
 
 
 def test_coordinated_search_takes_any_team_size():

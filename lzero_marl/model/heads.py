@@ -23,6 +23,8 @@ class ActionEmbedding(nn.Module):
     def __init__(self, spec: Spec, config: ModelConfig) -> None:
         super().__init__()
         self.plain = nn.Parameter(torch.randn(spec.plain_actions, config.action_size) / spec.action_parts**0.5)
+        self.blur: Tensor | None
+        self.register_buffer("blur", _blur(spec) if spec.continuous else None, persistent=False)
         if spec.aimed_actions:
             self.aimed = nn.Sequential(
                 nn.Linear(spec.entity_size, config.hidden_size),
@@ -35,8 +37,15 @@ class ActionEmbedding(nn.Module):
         """[A, size] if all actions are plain, else [B, A, size]."""
         aimed = actions - len(self.plain)
         if aimed == 0:
-            return self.plain
+            return self.plain if self.blur is None else self.blur @ self.plain
         return torch.cat([self.plain.expand(len(entities), -1, -1), self.aimed(entities[:, 1 : 1 + aimed])], 1)
+
+
+def _blur(spec: Spec) -> Tensor:
+    """[A, A]. Near values on a continuous axis get near vectors, so what is learned of one carries to the next."""
+    places = torch.linspace(0, 1, spec.plain_actions // spec.action_parts)
+    near = torch.exp(-(places[:, None] - places).abs() / 0.3)
+    return torch.block_diag(*[near / near.norm(dim=1, keepdim=True)] * spec.action_parts)
 
 
 class JointRoot(nn.Module):

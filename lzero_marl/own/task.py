@@ -33,6 +33,7 @@ class OwnTask(Task):
         self._entities = None if options.entities is None else user_code.resolve(options.entities, "env.entities")
         sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
         self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes))
+        self.continuous = all(agent["action"]["kind"] == "box" for agent in self.agents.values())
         if self.action_parts * math.log2(choices) > 62 or self.action_parts * choices > MAX_NUMBERS:
             raise UserError(
                 f"The actions of {name} have {self.action_parts} parts of up to {choices} choices, past the limits of "

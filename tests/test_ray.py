@@ -1,0 +1,119 @@
+"""Real Ray, always in a network namespace of its own."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+import tiny
+from lzero_marl import Agent, UserError, train
+from lzero_marl.entry import report, sweep
+from lzero_marl.report.metrics import read_metrics
+from lzero_marl.trials import read_record
+from parallel import Cues, mean_return
+from sealed import attempts_to_leave, listening, run_sealed
+
+BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.1:6390"
+SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 400, run__save_seconds=0.2, run__log_iters=8)
+
+
+def launch(experiments, *flags):
+    Path("sweep.yaml").write_text(yaml.safe_dump(experiments))
+    command = [BIN / "lzero-marl", "sweep", "sweep.yaml", "--out", "out", *flags]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def text(path):
+    return Path(path).read_text() if Path(path).exists() else ""
+
+
+def wait_for(condition, process):
+    while not (found := condition()):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.02)
+    return found
+
+
+def start_two_nodes():
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    env = os.environ | {"HOME": os.getcwd(), "RAY_USAGE_STATS_ENABLED": "0"}
+    node = [BIN / "ray", "start", "--num-cpus=1", '--resources={"TPU": 0}', "--object-store-memory=100000000"]
+    head = ["--head", "--port=6390", "--include-dashboard=false"]
+    for role in (head, [f"--address={ADDRESS}"]):
+        subprocess.run([*node, "--node-ip-address=127.0.0.1", *role], env=env, check=True, stdout=subprocess.DEVNULL)
+
+
+def on_two_nodes():
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+    start_two_nodes()
+    experiments = {
+        "killed": {"run": "parallel:Cues", "config": SMALL},
+        "broken": {"run": "parallel:Breaks", "config": SMALL | {"env": SMALL["env"] | {"tasks": ["parallel:Breaks"]}}},
+        "crew": {"run": "parallel:Cues", "config": SMALL | {"run.collectors": 2, "run.max_staleness": 16}},
+    }
+    process = launch(experiments, "--address", ADDRESS)
+    victims = {
+        "killed": lambda: read_record(Path("out/killed/seed0")).pid,
+        "crew": lambda: int(re.search(r"Collector 1 is process (\d+)", text("out/logs/crew/seed0.log"))[1]),
+    }
+    while victims:
+        name = wait_for(
+            lambda: next((n for n in victims if text(f"out/{n}/seed0/metrics.jsonl").count("train") > 24), None),
+            process,
+        )
+        os.kill(victims.pop(name)(), signal.SIGKILL)
+    output = process.communicate()[0]
+    assert process.returncode == 1 and "2 of 3 trials are finished" in output and "Traceback" not in output, output
+    assert len({read_record(Path("out", name, "seed0")).node for name in experiments}) == 2
+
+    assert re.search(r"Resuming at [1-9]", text("out/logs/killed/seed0.log"))
+    alone = train("parallel:Cues", out="alone", settings=SMALL)
+    ours, theirs = (torch.load(f"{run}/ckpt/ckpt_latest.pth.tar")["model"] for run in ("out/killed/seed0", alone))
+    assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
+
+    assert "Collector 1 was replaced" in text("out/logs/crew/seed0.log")
+    agent = Agent.load("out/crew/seed0@latest", settings={"policy.eval.temperature": 0})
+    assert mean_return(agent, Cues()) > 3.8  # random: 4/3
+    assert max(row.get("staleness", 0) for row in read_metrics(Path("out/crew/seed0/metrics.jsonl"))) == 16
+
+    assert "broken, seed 0 is in no statistic" in text(report("out", out="report.html"))
+    assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
+
+
+def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_failure():
+    run_sealed(on_two_nodes)
+
+
+def on_this_machine():
+    config = SMALL | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"}
+    process, addresses = launch({"one": {"run": "parallel:Cues", "config": config, "resources": {"cpu": 0.5}}}), set()
+    while process.poll() is None:
+        addresses |= listening()
+        time.sleep(0.3)
+    output = process.stdout.read()
+    assert process.returncode == 0 and len(output.splitlines()) == 4, output
+    assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}, addresses
+    assert attempts_to_leave() == 0
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:  # the count can rise: a documentation address, and no packet
+        assert probe.connect_ex(("192.0.2.1", 9)) and attempts_to_leave() == 1
+
+    assert "Reanalyser 0 is process" in text("out/logs/one/seed0.log")
+    assert mean_return(Agent.load("out/one/seed0@latest", settings={"policy.eval.temperature": 0}), Cues()) > 3.8
+    (log,) = Path("out/one/seed0/wandb").glob("offline-run-*/*.wandb")
+    assert b"eval/parallel:Cues/return_mean" in log.read_bytes() and b"train/total_loss" in log.read_bytes()
+
+    Path("more.yaml").write_text("two: {run: lbf_mz}")
+    with pytest.raises(UserError, match=r"Cannot join a Ray cluster at 127\.0\.0\.1:9"):
+        sweep("more.yaml", out="more", address="127.0.0.1:9")
+
+
+def test_a_local_sweep_with_actors_and_wandb_stays_on_loopback():
+    run_sealed(on_this_machine)
