@@ -1,122 +1,127 @@
-"""Trains zoo configs from several seeds, and scores each best checkpoint on seeds that training never saw.
+"""Scores the trials of sweep files on test seeds, which training never saw, and keeps the scores beside each file.
 
-Scores come from `Agent` playing lbforaging's own registered environments, so they share no code with the evaluator.
-Runs go in --out and resume, so scoring finished runs again costs no training.
+    lzero-marl sweep results/foraging.yaml --out runs/results
+    python benchmarks/learning.py results/foraging.yaml
+
+Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside a random team.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import lbforaging  # noqa: F401
 import numpy as np
-from tabulate import tabulate
 
-from lzero_marl import Agent
-from lzero_marl.catalog import load_config
+from lzero_marl import runs
+from lzero_marl.agent import load_actor
+from lzero_marl.config import Config, parse
+from lzero_marl.data.folders import data_info, find_parts
+from lzero_marl.entry.experiments import Trial, read_trials
+from lzero_marl.entry.parts import compiled, environments
+from lzero_marl.fitting import new_rewards, spec_for
 from lzero_marl.report.metrics import read_metrics
-from lzero_marl.seeds import episode_seed
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import evaluated, find_task
+from lzero_marl.worker.play import Played, Team, optimum_share, planning_team, play, random_team, scores
+
+SEED = 2024  # of the starting states
 
 
-def train(name: str, seed: int, folder: Path, settings: list[str]) -> None:
-    """Runs the command line, and keeps the first complete run's time and peak memory."""
-    if not (folder / "cost.json").exists():
-        command = [sys.executable, "-m", "lzero_marl", "train", name, "--seed", str(seed), "--out", str(folder)]
-        start, fresh = time.monotonic(), not folder.exists()
-        _, status, usage = os.wait4(subprocess.Popen([*command, *settings], stdout=sys.stderr).pid, 0)
-        if status:
-            raise SystemExit(f"Training {folder} failed.")
-        cost = {"seconds": time.monotonic() - start, "GB": usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)}
-        (folder / "cost.json").write_text(json.dumps(cost if fresh else {}))
+def episodes_for(task: str) -> int:
+    return {"gobigger": 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
-def play(task: str, act: Callable[[Any], Any], episodes: int, signs: tuple[int, int] | None = None) -> float:
-    """The mean team return; or, with signs for (west, east), the signed count of food eaten over the good food."""
-    env, total, offered = gymnasium.make(task, disable_env_checker=True).unwrapped, 0.0, 0
-
-    def foods() -> np.ndarray:
-        west = 2 * np.nonzero(env.field)[1] < env.cols
-        return np.array([west.sum(), (~west).sum()])
-
-    for episode in range(episodes):
-        for player in env.players:
-            player.position = None
-        (observations, _), done = env.reset(seed=episode_seed("test", 2024, episode)), False
-        spawned = foods()
-        while not done:
-            observations, rewards, done, _, _ = env.step(act(observations))
-            total += 0 if signs else sum(rewards)
-        total += (spawned - foods()) @ signs if signs else 0
-        offered += spawned[np.argmax(signs)] if signs else 1
-    return float(total / offered)
+def played(task: str, team: Team, frames: int, seed: int, episodes: int = 0) -> list[Played]:
+    """Each training seed gets starting states of its own, which are the same for every team."""
+    count = episodes or episodes_for(task)
+    with environments(compiled(parse({"env": {"tasks": [task], "evaluator_env_num": min(count, 48)}})), "eval") as env:
+        return play(env, team, task, frames, count, "test", SEED + seed)
 
 
-def score(folder: Path, episodes: int) -> dict[tuple[str, str], float]:
-    config, rng, scores = load_config(folder / "config.yaml"), np.random.default_rng(0), {}
-
-    def team(task: str, **options: Any) -> Callable[[Any], Any]:
-        agent = Agent.load(folder, task, **options)
-        agent.reset(seed=0)
-        return agent.act
-
-    def random(task: str) -> Callable[[Any], Any]:
-        observe = find_task(task).observe
-        return lambda observations: [rng.choice(np.flatnonzero(row)) for row in observe(np.array(observations)).legal]
-
-    cases = [(task, "trained", None) for task in config.env.tasks]
-    cases += [(task, "unseen", None) for task in config.env.eval_tasks]
-    cases += [
-        (new.task, "new reward", new.reward) for new in config.env.eval_rewards if config.policy.successor_features
-    ]
-    for task, kind, reward in cases:
-        signs = reward and (int(np.sign(reward["west"])), int(np.sign(reward["east"])))
-        teams = {"search": team(task, reward=reward), "no search": team(task, reward=reward, simulations=0)}
-        teams |= {"old reward": team(task)} if reward else {}
-        row = f"{task}, {kind}" + (f" west={signs[0]},east={signs[1]}" if signs else "")
-        for column, act in (teams | {"random": random(task)}).items():
-            scores[row, column] = play(task, act, episodes, signs)
-    return scores
+def team_plays(run: Path, task: str, seed: int, reward: Any = None, episodes: int = 0, **settings: Any) -> list[Played]:
+    actor, _ = load_actor(run, {"run.threads": 1} | settings)
+    return played(task, planning_team(actor, task, reward), actor.model.spec.frames, seed, episodes)
 
 
-def first_reach(folder: Path, level: float) -> str:
-    tasks, means = load_config(folder / "config.yaml").env.tasks, {}
-    for row in read_metrics(folder / "metrics.jsonl"):
-        if row["kind"] == "eval" and row["task"] in tasks:
-            means.setdefault(row["env_step"], []).append(row["return_mean"])
-    return next((f"{step:,}" for step, returns in means.items() if np.mean(returns) >= level), "never")
+@cache
+def random_plays(task: str, seed: int) -> list[Played]:
+    """In GoBigger it only moves, since splitting and ejecting at random would make it too easy to beat."""
+
+    def wander(data: Any, rng: np.random.Generator) -> dict[int, np.ndarray]:
+        rules = find_task(task)
+        return {i: rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for i in data}
+
+    return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed)
+
+
+def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, Any]:
+    """With a reward, the mean is the share of the optimum."""
+    if reward:
+        return {"mean": optimum_share(task, episodes, reward)}
+    result = scores(task, episodes)
+    error = np.std(result["returns"], ddof=1) / len(episodes) ** 0.5
+    return {"mean": result["return_mean"], "error": error} | ({"wins": result["win_rate"]} if "win_rate" in result else {})
+
+
+def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
+    """Task, role and reward."""
+    if "adapt" in config.stages:
+        for name in config.adapt.tasks:
+            yield name, "adapted", dict(zip(find_task(name).features, find_task(name).weights, strict=True))
+        return
+    trained = config.online.tasks if config.stage == "online" else config.env.tasks
+    yield from ((task, "trained", None) for task in evaluated(trained))
+    yield from ((task, "unseen", None) for task in config.env.eval_tasks)
+    yield from ((new.task, "new reward", new.reward) for new in new_rewards(config, spec_for(config)))
+
+
+def score(trial: Trial, folder: Path) -> dict[str, Any]:
+    config, seed, rows = trial.config, trial.config.seed, []
+    saved = runs.saved_config(folder)
+    assert saved is not None
+    runs.check_same_run(folder, saved, replace(config, run=replace(config.run, init=None)), bool(config.stages))
+    for task, role, reward in cases(config):
+        teams = {"team": team_plays(folder, task, seed, reward if role == "new reward" else None)}
+        teams["random"] = random_plays(task, seed)
+        if reward:  # without the new reward: the old one, or the mean of the trained w
+            teams["before"] = team_plays(folder / "offline" if role == "adapted" else folder, task, seed)
+        row = {"task": task, "role": role, "reward": reward}
+        row |= {name: summary(task, episodes, reward) for name, episodes in teams.items()}
+        if role == "trained" and "offline" in config.stages:
+            parts = [data_info(part) for part in find_parts(config.data, find_task(task))]
+            row["data"] = {"mean": np.average([p["return_mean"] for p in parts], weights=[p["episodes"] for p in parts])}
+        rows.append(row)
+    logged, curve = read_metrics(folder / "metrics.jsonl"), {}
+    for row in logged:
+        if row["kind"] == "eval" and row["task"] in {each["task"] for each in rows if each["role"] == "trained"}:
+            curve.setdefault(row["env_step"] or row["train_iter"], []).append(row["return_mean"])
+    about = {"experiment": trial.experiment, "grid": trial.grid, "seed": seed}
+    return about | {"scores": rows, "curve": [[step, np.mean(returns)] for step, returns in curve.items()]}
+
+
+def save(path: Path, rows: dict[str, Any]) -> None:
+    """A line for each trial, with numbers to five digits."""
+    short = json.loads(json.dumps(rows), parse_float=lambda text: float(f"{float(text):.5g}"))
+    lines = (f"{json.dumps(name)}: {json.dumps(row)}" for name, row in sorted(short.items()))
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", nargs="+")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--episodes", type=int, default=200)
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--out", type=Path, default=Path("runs/learning"))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--runs", type=Path, default=Path("runs/results"), help="the sweep's --out")
+    parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="score these, and keep the others' scores")
     args = parser.parse_args()
-    for name in args.configs:
-        folders = [args.out / f"{name}_seed{seed}" for seed in args.seeds]
-        for seed, folder in zip(args.seeds, folders, strict=True):
-            train(name, seed, folder, args.set)
-        runs, rows = [score(folder, args.episodes) for folder in folders], {}
-        for row, column in runs[0]:
-            values = [run[row, column] for run in runs]
-            each = f" ({' '.join(f'{value:.2f}' for value in values)})" if column == "search" else ""
-            rows.setdefault(row, {name: row})[column] = f"{np.mean(values):.3f}{each}"
-        print(tabulate(rows.values(), "keys", "github", disable_numparse=True))
-        for folder in folders:
-            cost = ", ".join(
-                f"{value:.3g} {unit}" for unit, value in json.loads((folder / "cost.json").read_text()).items()
-            )
-            print(f"{folder.name}: {cost}; steps to a return of 0.95 in training: {first_reach(folder, 0.95)}")
+    for file in args.files:
+        kept = file.with_suffix(".json")
+        for trial in read_trials(file):
+            if trial.experiment in (args.only or [trial.experiment]) and trial.config.stages[-1:] != ["pretrain"]:
+                result = score(trial, args.runs / trial.path)
+                save(kept, (json.loads(kept.read_text()) if kept.exists() else {}) | {str(trial.path): result})
+                print(trial.path, *(f"{row['task']} {row['team']['mean']:.4g}" for row in result["scores"]), flush=True)
 
 
 if __name__ == "__main__":

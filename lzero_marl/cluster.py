@@ -1,6 +1,7 @@
 """Starting Ray so that it stays on this machine, or joining a cluster."""
 
 import os
+import secrets
 import socket
 import tempfile
 import warnings
@@ -61,6 +62,8 @@ def _start(ray: ModuleType, home: Path, stack: ExitStack) -> None:
     stack.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
     stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
     (home / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / ".ray").mkdir()
+    (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))  # keeps the machine's other users out
     with patch.dict(os.environ, {"HOME": str(home), REAL_HOME: str(Path.home())}):
         alone = {"include_dashboard": False, "resources": {"TPU": 0}, "_node_ip_address": LOOPBACK}
         ray.init("local", **alone, **OPTIONS)

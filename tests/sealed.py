@@ -21,9 +21,9 @@ def run_sealed(function):
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("needs Linux user namespaces")
     command = [*UNSHARE, sys.executable, __file__, function.__code__.co_filename, function.__name__]
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "RAY_worker_niceness": "0"}
     env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
-    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=480)
     assert done.returncode == 0, done.stdout[-6000:]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import signal
 import socket
 import subprocess
@@ -21,7 +22,7 @@ from lzero_marl.trials import read_record
 from parallel import Cues, mean_return
 from sealed import attempts_to_leave, listening, run_sealed
 
-BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.1:6390"
+BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.2:6390"
 SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 400, run__save_seconds=0.2, run__log_iters=8)
 
 
@@ -38,7 +39,7 @@ def text(path):
 def wait_for(condition, process):
     while not (found := condition()):
         assert process.poll() is None, process.stdout.read()
-        time.sleep(0.02)
+        time.sleep(0.1)
     return found
 
 
@@ -47,12 +48,12 @@ def start_two_nodes():
     env = os.environ | {"HOME": os.getcwd(), "RAY_USAGE_STATS_ENABLED": "0"}
     node = [BIN / "ray", "start", "--num-cpus=1", '--resources={"TPU": 0}', "--object-store-memory=100000000"]
     head = ["--head", "--port=6390", "--include-dashboard=false"]
-    for role in (head, [f"--address={ADDRESS}"]):
-        subprocess.run([*node, "--node-ip-address=127.0.0.1", *role], env=env, check=True, stdout=subprocess.DEVNULL)
+    for i, role in [(2, head), (3, [f"--address={ADDRESS}"])]:
+        subprocess.run([*node, f"--node-ip-address=127.0.0.{i}", *role], env=env, check=True, stdout=subprocess.DEVNULL)
 
 
 def on_two_nodes():
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     start_two_nodes()
     experiments = {
         "killed": {"run": "parallel:Cues", "config": SMALL},

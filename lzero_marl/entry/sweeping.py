@@ -1,5 +1,6 @@
 """`sweep`: runs the unfinished trials of an experiment file, on Ray Tune or in this process."""
 
+import io
 import logging
 import os
 import shutil
@@ -23,7 +24,7 @@ from lzero_marl.trials import Record, read_record, write_record
 
 RESTARTS = 3  # of a trial whose process dies
 # The run folders hold the logs and the checkpoints, so Tune keeps none. Ctrl-C ends the sweep at once.
-TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1", "RAY_AIR_NEW_OUTPUT": "0"}
+TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
 Runner = Callable[[Sequence[Trial]], None]
 
 
@@ -43,7 +44,7 @@ def sweep(
             checked(_config(trial, root), root / trial.path, promised=trial.parent is not None)
     if not local:
         require_extra("ray", "A sweep without --local", "ray", "pyarrow")
-    _say(f"{len(trials)} trials in {out}, of which {len(trials) - len(todo)} are already finished.")
+    _say(f"Trials in {out}: {len(todo)} to run, and {len(trials) - len(todo)} already finished.")
     if todo:
         with _runner(todo, root, address, local) as run, runs.locked(root):
             for trial in todo:
@@ -188,7 +189,8 @@ def _quiet_tune(root: Path) -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        yield
+        with redirect_stdout(io.StringIO()):
+            yield
     finally:
         logger.setLevel(level)
         shutil.rmtree(root / ".tune", ignore_errors=True)

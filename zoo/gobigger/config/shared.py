@@ -10,5 +10,10 @@ SHARED: dict[str, Any] = {
     "env.evaluator_env_num": 4,
     "env.n_evaluator_episode": 4,
     "policy.collect": {"warmup_episodes": 0, "segment_steps": 50},
-    "policy.eval": {"eval_freq": 500, "temperature": 0.0, "final_episodes": 20},
+    "policy.discount": 0.9,
+    # Being eaten costs hundreds of times what a piece of food pays, and would set the unit in which both are learned.
+    "policy.learn": {"reward_scale": 0.3, "entropy_weight": 0.02, "update_per_collect": 16},
+    "policy.learn.lr_schedule": "cosine",
+    "policy.learn.lr_decay_iters": 3000,
+    "policy.eval": {"eval_freq": 1000, "temperature": 0.0, "final_episodes": 20},
 }

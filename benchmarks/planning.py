@@ -1,0 +1,55 @@
+"""Does planning pay? The score at 0, 8, 32 and, where it is cheap, 128 simulations, from the same starting states.
+
+It plays the runs of the sweep files in results/, and writes results/planning.json. The bare policy plays both greedily
+and by sampling, and is taken at its better.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from learning import save, team_plays
+
+from lzero_marl.tasks import find_task
+from lzero_marl.worker.play import scores
+
+CASES = {
+    "lbf_sf_mz": ["Foraging-6x6-2p-3f-coop-v3", "Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],
+    "lbf_15x15_3p_5f": ["Foraging-15x15-3p-5f-v3"],
+    "navigation_sf_mz": ["cn-4", "cn-5"],
+    "smac_ez": ["smax:3m"],
+    "spread_ez": ["spread-3"],
+    "gobigger_ez": ["gobigger:t2p2"],
+}
+SIMULATIONS, TEMPERATURE = "policy.search.num_simulations", "policy.eval.temperature"
+BARE = {"greedy": {SIMULATIONS: 0, TEMPERATURE: 0}, "sampled": {SIMULATIONS: 0, TEMPERATURE: 1}}
+
+
+def measure(run: Path, task: str, seed: int) -> dict[str, Any]:
+    """Each way of playing's mean, and the covariance of those means, from which any paired interval follows."""
+    slow = find_task(task).family == "gobigger"
+    ways = BARE | {str(count): {SIMULATIONS: count} for count in (8, 32, 128)[: 3 - slow]}
+    episodes = 20 if slow else 200
+    returns = [scores(task, team_plays(run, task, seed, None, episodes, **way))["returns"] for way in ways.values()]
+    means = dict(zip(ways, np.mean(returns, 1).tolist(), strict=True))
+    return {"task": task, "seed": seed, "means": means, "covariance": (np.cov(returns) / episodes).tolist()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiments", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--runs", type=Path, default=Path("runs/results"), help="the sweeps' --out")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    args, kept = parser.parse_args(), Path(__file__).parents[1] / "results" / "planning.json"
+    for name in args.experiments:
+        for task in CASES[name]:
+            for seed in args.seeds:
+                row = {"experiment": name} | measure(args.runs / name / f"seed{seed}", task, seed)
+                save(kept, (json.loads(kept.read_text()) if kept.exists() else {}) | {f"{task}/seed{seed}": row})
+                print(task, seed, *(f"{way} {mean:.4g}" for way, mean in row["means"].items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()
