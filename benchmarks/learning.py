@@ -7,7 +7,6 @@ Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside
 """
 
 import argparse
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from keeping import keep
 
 from lzero_marl import runs
 from lzero_marl.agent import load_actor
@@ -63,7 +63,9 @@ def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, 
         return {"mean": optimum_share(task, episodes, reward)}
     result = scores(task, episodes)
     error = np.std(result["returns"], ddof=1) / len(episodes) ** 0.5
-    return {"mean": result["return_mean"], "error": error} | ({"wins": result["win_rate"]} if "win_rate" in result else {})
+    return {"mean": result["return_mean"], "error": error} | (
+        {"wins": result["win_rate"]} if "win_rate" in result else {}
+    )
 
 
 def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
@@ -92,7 +94,9 @@ def score(trial: Trial, folder: Path) -> dict[str, Any]:
         row |= {name: summary(task, episodes, reward) for name, episodes in teams.items()}
         if role == "trained" and "offline" in config.stages:
             parts = [data_info(part) for part in find_parts(config.data, find_task(task))]
-            row["data"] = {"mean": np.average([p["return_mean"] for p in parts], weights=[p["episodes"] for p in parts])}
+            row["data"] = {
+                "mean": np.average([p["return_mean"] for p in parts], weights=[p["episodes"] for p in parts])
+            }
         rows.append(row)
     logged, curve = read_metrics(folder / "metrics.jsonl"), {}
     for row in logged:
@@ -102,13 +106,6 @@ def score(trial: Trial, folder: Path) -> dict[str, Any]:
     return about | {"scores": rows, "curve": [[step, np.mean(returns)] for step, returns in curve.items()]}
 
 
-def save(path: Path, rows: dict[str, Any]) -> None:
-    """A line for each trial, with numbers to five digits."""
-    short = json.loads(json.dumps(rows), parse_float=lambda text: float(f"{float(text):.5g}"))
-    lines = (f"{json.dumps(name)}: {json.dumps(row)}" for name, row in sorted(short.items()))
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
@@ -116,12 +113,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="score these, and keep the others' scores")
     args = parser.parse_args()
     for file in args.files:
-        kept = file.with_suffix(".json")
         for trial in read_trials(file):
             if trial.experiment in (args.only or [trial.experiment]) and trial.config.stages[-1:] != ["pretrain"]:
-                result = score(trial, args.runs / trial.path)
-                save(kept, (json.loads(kept.read_text()) if kept.exists() else {}) | {str(trial.path): result})
-                print(trial.path, *(f"{row['task']} {row['team']['mean']:.4g}" for row in result["scores"]), flush=True)
+                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path))
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ and by sampling, and is taken at its better.
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from learning import save, team_plays
+from keeping import keep
+from learning import team_plays
 
 from lzero_marl.tasks import find_task
 from lzero_marl.worker.play import scores
@@ -42,13 +42,12 @@ def main() -> None:
     parser.add_argument("experiments", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--runs", type=Path, default=Path("runs/results"), help="the sweeps' --out")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    args, kept = parser.parse_args(), Path(__file__).parents[1] / "results" / "planning.json"
+    args = parser.parse_args()
     for name in args.experiments:
         for task in CASES[name]:
             for seed in args.seeds:
                 row = {"experiment": name} | measure(args.runs / name / f"seed{seed}", task, seed)
-                save(kept, (json.loads(kept.read_text()) if kept.exists() else {}) | {f"{task}/seed{seed}": row})
-                print(task, seed, *(f"{way} {mean:.4g}" for way, mean in row["means"].items()), flush=True)
+                keep("planning", f"{task}/seed{seed}", row)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,9 @@ def start_two_nodes():
 
 
 def on_two_nodes():
-    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
+    )
     start_two_nodes()
     experiments = {
         "killed": {"run": "parallel:Cues", "config": SMALL},
