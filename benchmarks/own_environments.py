@@ -1,4 +1,4 @@
-"""Three PettingZoo environments that are not in the zoo, trained and played as docs/own_environment.md shows.
+"""Three PettingZoo environments that are not in the zoo, trained and played as docs/environments/own.md shows.
 
 Each is one run, so a smoke test. Pistonball needs `pip install pymunk`. Writes results/own_environments.json.
 """

@@ -1,7 +1,7 @@
 """Steps and seconds to a return of 0.9 on LBF 8x8-2p-2f-coop, beside DI-engine's own MAPPO and QMIX.
 
 Every run gets one thread and the same entity rows and masks, and is judged by 32 episodes on validation seeds.
-Seconds include evaluation and leave out imports.
+Seconds include evaluation and leave out imports. Writes results/time_to_team.json.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from keeping import keep
 from tabulate import tabulate
 
 TASK, GOAL, EPISODES = "Foraging-8x8-2p-2f-coop-v3", 0.9, 32
@@ -109,7 +110,7 @@ def in_a_process(name: str, seed: int, limit: float) -> list[Any]:
         curve = json.loads(Path(folder, "curve.json").read_text())
     steps, seconds, score = curve[-1]
     outcome = "reached" if score >= GOAL else f"stopped; best return {max(point[2] for point in curve):.2f}"
-    print(name, seed, steps, round(seconds), outcome, file=sys.stderr)
+    keep("time_to_team", f"{name}/seed{seed}", {"steps": steps, "seconds": seconds, "outcome": outcome})
     return [name, seed, steps, round(seconds), outcome]
 
 

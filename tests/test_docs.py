@@ -1,12 +1,42 @@
+import json
 import re
 import runpy
 from pathlib import Path
+
+from lzero_marl.entry.experiments import read_trials
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
 def test_the_config_page_is_current():
     assert runpy.run_path(DOCS / "config_page.py")["page"]() == (DOCS / "config.md").read_text()
+
+
+def test_the_results_page_shows_the_raw_scores():
+    assert runpy.run_path(DOCS / "results_page.py")["page"]() == (DOCS / "results.md").read_text()
+
+
+def test_the_raw_scores_are_those_of_the_sweep_files_trials():
+    for file in (DOCS.parent / "results").glob("*.yaml"):
+        trials = {str(trial.path) for trial in read_trials(file) if trial.config.stages[-1:] != ["pretrain"]}
+        assert set(json.loads(file.with_suffix(".json").read_text())) == trials
+
+
+def test_every_link_leads_somewhere():
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], anchor
+
+
+def test_the_examples_of_your_own_environment_run():
+    for code in re.findall(r"```python\n(.*?)```", (DOCS / "environments/own.md").read_text(), re.S):
+        names = {"__name__": "__main__"}
+        exec(code.replace("20_000", "400"), names)
+        observations, _ = (names.get("make_env") or names["simple_spread_v4"].parallel_env)().reset(seed=0)
+        assert names["agent"].act(observations).keys() == observations.keys()
 
 
 def test_the_search_example_prints_what_it_says(capsys):

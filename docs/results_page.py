@@ -1,0 +1,294 @@
+"""Fills the tables of results.md and draws the docs' plots, from the raw scores in results/.
+
+python docs/results_page.py
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+DOCS = Path(__file__).parent
+Rows = list[dict[str, Any]]
+# The best score that we know of, for the range from random to best. For simple_spread it is a simple script's.
+BEST = {"Foraging": 1.0, "cn-": 1.0, "smax": 2.0, "spread": -27.0}
+METHODS = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
+
+
+def raw(name: str) -> Any:
+    return json.loads((DOCS.parent / "results" / f"{name}.json").read_text())
+
+
+def grouped(rows: Any, by: Callable[[Any], Any]) -> dict[Any, Rows]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[by(row)].append(row)
+    return groups
+
+
+def scores(*files: str) -> Rows:
+    """A row for each trial and task."""
+    return [trial | row for file in files for trial in raw(file).values() for row in trial["scores"]]
+
+
+def number(value: float, digits: int = 3, sign: str = "") -> str:
+    return f"{value:{sign},.{0 if abs(value) >= 500 else digits - 2 if abs(value) >= 10 else digits}f}"
+
+
+def cell(rows: Rows, column: str, measure: str = "mean", each: bool = False) -> str:
+    values = [row[column][measure] for row in rows if measure in row.get(column, {})]
+    if not values:
+        return ""
+    seeds = f" ({', '.join(number(value, 2) for value in values)})" if len(values) > 1 else " (smoke test)"
+    return number(np.mean(values)) + seeds * each
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def label(row: dict[str, Any]) -> str:
+    reward = ",".join(f"{name}={weight:g}" for name, weight in (row["reward"] or {}).items())
+    return f"{short(row['task'].partition('@')[0])}, {reward or row['role']}"
+
+
+def short(task: str) -> str:
+    return task.removeprefix("Foraging-").removesuffix("-v3")
+
+
+def plain(files: list[str], keep: Callable[[dict[str, Any]], bool], measure: str = "mean", before: str = "") -> str:
+    groups = grouped(filter(keep, scores(*files)), lambda row: (row["experiment"], label(row))).items()
+    rows = [
+        [f"`{name}`", task, cell(rows, "team", measure, True), cell(rows, "random", measure)]
+        + [cell(rows, "before")] * bool(before)
+        for (name, task), rows in groups
+    ]
+    return table(["experiment", "task", "team", "random"] + [before] * bool(before), rows)
+
+
+def compared(file: str, prefix: str, quality: str | None = None) -> str:
+    chosen = [
+        row
+        for row in scores(file)
+        if row["experiment"].startswith(prefix) and row["grid"].get("data.quality") == quality
+    ]
+    lines = []
+    for task, rows in grouped(chosen, label).items():
+        methods = grouped(rows, lambda row: row["experiment"].removeprefix(prefix))
+        teams = [cell(methods[name], "team", each=name == "sf_mz" or len(methods[name]) == 1) for name in METHODS]
+        lines.append([task, *teams, cell(methods["sf_mz"], "data"), cell(methods["sf_mz"], "random")])
+    return table(["task", *METHODS.values(), "the data", "random"], lines)
+
+
+def fine_tuning() -> str:
+    lines = []
+    for name in ("fine_tuned", "from_scratch"):
+        curves = [np.array(trial["curve"]) for trial in raw("transfer").values() if trial["experiment"] == name]
+        steps = [next((f"{step:,.0f}" for step, score in curve if score >= 0.95), "never") for curve in curves]
+        ends = (
+            number(np.mean([pick(curve[:, 1]) for curve in curves])) for pick in (lambda y: y[0], min, lambda y: y[-1])
+        )
+        lines.append([f"`{name}`", ", ".join(steps), *ends])
+    return table(["experiment", "steps to 0.95, by seed", "first return", "lowest", "last"], lines)
+
+
+def gobigger() -> str:
+    lines = []
+    for (name, task), rows in grouped(scores("gobigger"), lambda row: (row["experiment"], row["task"])).items():
+        errors = [
+            1.96 * np.hypot.reduce([row[side]["error"] for row in rows]) / len(rows) for side in ("team", "random")
+        ]
+        team, random = (
+            f"{cell(rows, 'team', each=True)} ± {errors[0]:,.0f}",
+            f"{cell(rows, 'random')} ± {errors[1]:,.0f}",
+        )
+        lines.append([f"`{name}`", task, team, random, cell(rows, "team", "wins")])
+    return table(["experiment", "task", "team", "random moves", "team's wins"], lines)
+
+
+def searches() -> dict[str, tuple[dict[str, float], Callable[[str, str], tuple[float, float]]]]:
+    """By task, the mean of each way of playing, and a function for a paired difference with its 95% margin."""
+    found = {}
+    for task, rows in grouped(raw("planning").values(), lambda row: row["task"]).items():
+        ways = list(rows[0]["means"])
+        means = {way: np.mean([row["means"][way] for row in rows]) for way in ways}
+        covariance = np.sum([row["covariance"] for row in rows], 0) / len(rows) ** 2
+        bare = max(["greedy", "sampled"], key=means.__getitem__)
+
+        def gap(
+            a: str, b: str, ways: Any = ways, means: Any = means, bare: str = bare, covariance: Any = covariance
+        ) -> Any:
+            contrast = np.array([(way == a) - (way == (bare if b == "0" else b)) for way in ways])
+            return contrast @ list(means.values()), 1.96 * np.sqrt(max(contrast @ covariance @ contrast, 0))
+
+        found[task] = means | {"0": means[bare], "seeds": len(rows)}, gap
+    return found
+
+
+def planning() -> str:
+    every = scores("foraging", "foraging_hard", "navigation", "smax", "spread", "gobigger")
+    random, lines = (
+        {
+            task: np.mean([r["random"]["mean"] for r in rows])
+            for task, rows in grouped(every, lambda r: r["task"]).items()
+        },
+        [],
+    )
+    for task, (means, gap) in searches().items():
+        gaps, best = (
+            [gap("32", other) for other in ("8", "0")],
+            next((x for k, x in BEST.items() if task.startswith(k)), None),
+        )
+        bound = f"{min(d - margin for d, margin in gaps) / (best - random[task]):+.1%}" if best else ""
+        points = [number(means[way]) if way in means else "" for way in ("greedy", "sampled", "8", "32", "128")]
+        name = short(task) + " (smoke test)" * (means["seeds"] == 1)
+        lines.append([name, *points, *(f"{number(d, sign='+')} ± {number(margin)}" for d, margin in gaps), bound])
+    return table(
+        ["task", "bare, greedy", "bare, sampled", "8", "32", "128", "32 minus 8", "32 minus bare", "lower bound"], lines
+    )
+
+
+def speed() -> str:
+    lines = []
+    for row in raw("search"):
+        ours = (rates := row["sims_per_s"])["lzero_marl"]
+        peers = [f"{ours / rates[name]:.1f}" if name in rates else "" for name in ("lightzero", "mctx")]
+        extras = [f"{row[name]:.2f}" if name in row else "" for name in ("share_of_blas", "two_thread_gain")]
+        lines.append([row["case"], str(row["actions"]), f"{row['batch']:,}", f"{ours:,}", *peers, *extras])
+    return table(
+        ["case", "actions", "roots", "simulations/s", "x LightZero", "x mctx", "share of BLAS", "gain from 2 threads"],
+        lines,
+    )
+
+
+def time_to_team() -> str:
+    lines = []
+    for name, runs in grouped(raw("time_to_team").items(), lambda item: item[0].partition("/")[0]).items():
+        costs = (", ".join(f"{row[unit]:,.0f}" for _, row in runs) for unit in ("steps", "seconds"))
+        lines.append([f"`{name}`", *costs, ", ".join(dict.fromkeys(row["outcome"] for _, row in runs))])
+    return table(["method", "steps, by seed", "seconds", "0.9"], lines)
+
+
+def collectors() -> str:
+    lines = [
+        [f"`{name}`", *(f"{rate:,.0f}" for rate in [*row["steps_per_s"], row["learner"]])]
+        + [f"{np.ceil(row['learner'] / row['steps_per_s'][0] - 1):.0f}"]
+        for name, row in raw("collectors").items()
+    ]
+    return table(
+        [
+            "config",
+            "no actors",
+            "1 collector",
+            "2 collectors",
+            "learner's limit (estimate)",
+            "collectors that reach it (estimate)",
+        ],
+        lines,
+    )
+
+
+def own() -> str:
+    lines = [
+        [
+            name,
+            f"{row['steps']:,}",
+            *(f"{row[side]['mean']:.1f} ± {1.96 * row[side]['error']:.1f}" for side in ("team", "random")),
+        ]
+        for name, row in raw("own_environments").items()
+    ]
+    return table(["environment", "steps", "team", "random"], lines)
+
+
+def starcraft() -> str:
+    (row,) = raw("starcraft_actions").values()
+    return table(
+        ["held-out decisions", "our prior is right", "the commonest legal action is"],
+        [[f"{row['decisions']:,}", number(row["prior"]), number(row["commonest"])]],
+    )
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    "main": lambda: plain(["foraging"], lambda row: row["experiment"] == "lbf_sf_mz" and not row["reward"]),
+    "reward": lambda: plain(["foraging"], lambda row: row["reward"], before="team on the old reward"),
+    "foraging": lambda: plain(["foraging", "foraging_hard"], lambda row: row["experiment"] != "lbf_sf_mz"),
+    "navigation": lambda: compared("navigation", "navigation_"),
+    "expert": lambda: compared("transfer", "offline_", "expert"),
+    "medium": lambda: compared("transfer", "offline_", "medium"),
+    "adapted": lambda: plain(["transfer"], lambda row: row["reward"], before="team with the mean w"),
+    "smax": lambda: plain(["smax"], bool, "wins"),
+    "spread": lambda: plain(["spread"], bool),
+} | {f.__name__: f for f in (fine_tuning, gobigger, planning, speed, time_to_team, collectors, own, starcraft)}
+
+
+def page() -> str:
+    text = (DOCS / "results.md").read_text()
+    return re.sub(
+        r"<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda m: f"<!-- {m[1]} -->\n\n{TABLES[m[1]]()}\n<!-- end -->",
+        text,
+        flags=re.S,
+    )
+
+
+def save(figure: Figure, name: str) -> None:
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+        axes.title.set_fontsize(10)
+    figure.savefig(DOCS / "plots" / f"{name}.png", dpi=80)
+
+
+def draw_curves(name: str, panels: dict[str, Rows], across: str = "team steps") -> None:
+    """The evaluations during training: each seed thin, and their mean bold."""
+    figure = Figure(figsize=(4.6 * len(panels), 3.3), layout="constrained")
+    for (title, trials), axes in zip(panels.items(), figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        for colour, (experiment, seeds) in enumerate(grouped(trials, lambda trial: trial["experiment"]).items()):
+            curves = [np.array(trial["curve"]).T for trial in seeds]
+            for curve in curves:
+                axes.plot(*curve, color=f"C{colour}", linewidth=0.6, alpha=0.6)
+            mean = np.mean([np.interp(curves[0][0], *curve) for curve in curves], 0)
+            axes.plot(curves[0][0], mean, color=f"C{colour}", linewidth=2, label=f"{experiment} (n = {len(seeds)})")
+        axes.set(title=title, xlabel=across, ylabel="mean return")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.legend(fontsize=8)
+    save(figure, name)
+
+
+def draw_planning() -> None:
+    found = searches()
+    figure = Figure(figsize=(11, 2.5 * -(-len(found) // 3)), layout="constrained")
+    for i, (task, (means, gap)) in enumerate(found.items()):
+        ways, axes = (
+            [way for way in ("0", "8", "32", "128") if way in means],
+            figure.add_subplot(-(-len(found) // 3), 3, i + 1),
+        )
+        axes.errorbar(
+            ways, [means[way] for way in ways], [0] + [gap(way, "0")[1] for way in ways[1:]], fmt="o-", capsize=4
+        )
+        axes.axhline(means["0"], color="grey", linestyle="--", linewidth=1)
+        axes.set(title=short(task), xlabel="simulations", ylabel="mean return")
+    save(figure, "planning")
+
+
+def main() -> None:
+    (DOCS / "results.md").write_text(page())
+    (DOCS / "plots").mkdir(exist_ok=True)
+    for name in ("foraging", "navigation", "smax", "spread", "gobigger"):
+        panels = grouped(
+            raw(name).values(), lambda t: " and ".join(short(r["task"]) for r in t["scores"] if r["role"] == "trained")
+        )
+        panels = {
+            title if len(title) < 45 else "the main job's three tasks": trials for title, trials in panels.items()
+        }
+        draw_curves(name, panels, "updates" if name == "navigation" else "team steps")
+    draw_planning()
+
+
+if __name__ == "__main__":
+    main()
