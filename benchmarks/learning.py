@@ -30,31 +30,30 @@ from lzero_marl.worker.play import Played, Team, optimum_share, planning_team, p
 SEED = 2024  # of the starting states
 
 
-def episodes_for(task: str) -> int:
-    return {"gobigger": 20, "navigation": 500}.get(find_task(task).family, 200)
+def episodes_for(task: str, smoke: bool = False) -> int:
+    return {"gobigger": 8 if smoke else 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
-def played(task: str, team: Team, frames: int, seed: int, episodes: int = 0) -> list[Played]:
+def played(task: str, team: Team, frames: int, seed: int, count: int) -> list[Played]:
     """Each training seed gets starting states of its own, which are the same for every team."""
-    count = episodes or episodes_for(task)
     with environments(compiled(parse({"env": {"tasks": [task], "evaluator_env_num": min(count, 48)}})), "eval") as env:
         return play(env, team, task, frames, count, "test", SEED + seed)
 
 
-def team_plays(run: Path, task: str, seed: int, reward: Any = None, episodes: int = 0, **settings: Any) -> list[Played]:
+def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = None, **settings: Any) -> list[Played]:
     actor, _ = load_actor(run, {"run.threads": 1} | settings)
     return played(task, planning_team(actor, task, reward), actor.model.spec.frames, seed, episodes)
 
 
 @cache
-def random_plays(task: str, seed: int) -> list[Played]:
+def random_plays(task: str, seed: int, episodes: int) -> list[Played]:
     """In GoBigger it only moves, since splitting and ejecting at random would make it too easy to beat."""
 
     def wander(data: Any, rng: np.random.Generator) -> dict[int, np.ndarray]:
         rules = find_task(task)
         return {i: rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for i in data}
 
-    return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed)
+    return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed, episodes)
 
 
 def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, Any]:
@@ -80,16 +79,17 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(config, spec_for(config)))
 
 
-def score(trial: Trial, folder: Path) -> dict[str, Any]:
+def score(trial: Trial, folder: Path, smoke: bool) -> dict[str, Any]:
     config, seed, rows = trial.config, trial.config.seed, []
     saved = runs.saved_config(folder)
     assert saved is not None
     runs.check_same_run(folder, saved, replace(config, run=replace(config.run, init=None)), bool(config.stages))
     for task, role, reward in cases(config):
-        teams = {"team": team_plays(folder, task, seed, reward if role == "new reward" else None)}
-        teams["random"] = random_plays(task, seed)
+        count = episodes_for(task, smoke)
+        teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
+        teams["random"] = random_plays(task, seed, count)
         if reward:  # without the new reward: the old one, or the mean of the trained w
-            teams["before"] = team_plays(folder / "offline" if role == "adapted" else folder, task, seed)
+            teams["before"] = team_plays(folder / "offline" if role == "adapted" else folder, task, seed, count)
         row = {"task": task, "role": role, "reward": reward}
         row |= {name: summary(task, episodes, reward) for name, episodes in teams.items()}
         if role == "trained" and "offline" in config.stages:
@@ -113,9 +113,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="score these, and keep the others' scores")
     args = parser.parse_args()
     for file in args.files:
-        for trial in read_trials(file):
+        trials = read_trials(file)
+        for trial in trials:
+            smoke = sum(other.experiment == trial.experiment for other in trials) == 1
             if trial.experiment in (args.only or [trial.experiment]) and trial.config.stages[-1:] != ["pretrain"]:
-                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path))
+                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path, smoke))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def measure(run: Path, task: str, seed: int) -> dict[str, Any]:
     slow = find_task(task).family == "gobigger"
     ways = BARE | {str(count): {SIMULATIONS: count} for count in (8, 32, 128)[: 3 - slow]}
     episodes = 20 if slow else 200
-    returns = [scores(task, team_plays(run, task, seed, None, episodes, **way))["returns"] for way in ways.values()]
+    returns = [scores(task, team_plays(run, task, seed, episodes, **way))["returns"] for way in ways.values()]
     means = dict(zip(ways, np.mean(returns, 1).tolist(), strict=True))
     return {"task": task, "seed": seed, "means": means, "covariance": (np.cov(returns) / episodes).tolist()}
 

@@ -176,11 +176,10 @@ def time_to_team() -> str:
 
 
 def collectors() -> str:
-    lines = [
-        [f"`{name}`", *(f"{rate:,.0f}" for rate in [*row["steps_per_s"], row["learner"]])]
-        + [f"{np.ceil(row['learner'] / row['steps_per_s'][0] - 1):.0f}"]
-        for name, row in raw("collectors").items()
-    ]
+    lines = []
+    for name, row in raw("collectors").items():
+        enough = np.ceil(row["learner"] / row["steps_per_s"][0] - 1)  # the time of collecting over that of learning
+        lines.append([f"`{name}`", *(f"{x:,.0f}" for x in [*row["steps_per_s"], row["learner"], enough])])
     return table(
         [
             "config",
