@@ -31,7 +31,7 @@ SEED = 2024  # of the starting states
 
 
 def episodes_for(task: str, smoke: bool = False) -> int:
-    return {"gobigger": 8 if smoke else 20, "navigation": 500}.get(find_task(task).family, 200)
+    return {"gobigger": 4 if smoke else 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
 def played(task: str, team: Team, frames: int, seed: int, count: int) -> list[Played]:

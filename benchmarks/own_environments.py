@@ -1,4 +1,4 @@
-"""Three PettingZoo environments that are not in the zoo, trained and played as docs/environments/own.md shows.
+"""PettingZoo environments that are not in the zoo, trained and played as docs/environments/own.md shows.
 
 Each is one run, so a smoke test. Pistonball needs `pip install pymunk`. Writes results/own_environments.json.
 """
@@ -26,16 +26,24 @@ def reference() -> Any:
     return simple_reference_v3.parallel_env()
 
 
+def line() -> Any:
+    from mpe2 import simple_line_v2
+
+    return simple_line_v2.parallel_env()
+
+
 def pistonball() -> Any:
     from pettingzoo.butterfly import pistonball_v6
 
     return pistonball_v6.parallel_env(n_pistons=6, continuous=False, max_cycles=50)
 
 
-STEPS = {speaker_listener: 20_000, reference: 20_000, pistonball: 10_000}
+STEPS = {speaker_listener: 20_000, line: 20_000, reference: 20_000, pistonball: 16_000}
+# Pistonball is slow to step, and hands every piston the same reward.
+SETTINGS = {pistonball: {"env.rewards": "shared", "policy.learn.update_per_collect": 32, "policy.eval.eval_freq": 2000}}
 
 
-def play(env: Any, act: Callable[[dict[str, Any]], dict[str, Any]], episodes: int = 50) -> dict[str, float]:
+def play(env: Any, act: Callable[[dict[str, Any]], dict[str, Any]], episodes: int = 100) -> dict[str, float]:
     returns = np.zeros(episodes)
     for episode in range(episodes):
         observations, _ = env.reset(seed=episode)
@@ -46,7 +54,9 @@ def play(env: Any, act: Callable[[dict[str, Any]], dict[str, Any]], episodes: in
 
 
 def measure(make: Callable[[], Any], out: Path) -> dict[str, Any]:
-    run = lzero_marl.train(make, out=out, max_env_step=STEPS[make], settings={"run.threads": 1})
+    run = lzero_marl.train(
+        make, out=out, max_env_step=STEPS[make], settings={"run.threads": 1} | SETTINGS.get(make, {})
+    )
     agent, env = lzero_marl.Agent.load(run), make()
     agent.reset(seed=0)
     for number, name in enumerate(env.possible_agents):

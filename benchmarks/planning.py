@@ -21,6 +21,8 @@ CASES = {
     "navigation_sf_mz": ["cn-4", "cn-5"],
     "smac_ez": ["smax:3m"],
     "spread_ez": ["spread-3"],
+    "spread_4": ["spread-4"],
+    "spread_5": ["spread-5"],
     "gobigger_ez": ["gobigger:t2p2"],
 }
 SIMULATIONS, TEMPERATURE = "policy.search.num_simulations", "policy.eval.temperature"

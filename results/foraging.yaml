@@ -7,3 +7,10 @@ lbf_mz:
 lbf_ez:
   run: lbf_ez
   seeds: [0, 1, 2]
+lbf_sf_q:
+  run: lbf_sf_mz
+  seeds: [0]
+  config:
+    policy.type: sf_q
+    policy.collect: {epsilon_start: 1, epsilon_decay_steps: 20_000}
+    policy.eval.final_episodes: 0

@@ -8,7 +8,7 @@ lbf_15x15_3p_5f:
     policy.eval.eval_freq: 1000
 lbf_15x15_4p_3f:
   run: lbf_ez
-  seeds: [0, 1, 2]
+  seeds: [0]
   stop: {env_step: 128_000}
   config:
     env.tasks: [Foraging-15x15-4p-3f-v3]

@@ -3,10 +3,11 @@ smac_ez:
   seeds: [0, 1, 2]
 smax_qmix:
   run: smac_ez
-  seeds: [0, 1, 2]
+  seeds: [0]
   config: &qmix
     policy.type: ma_q
     policy.collect: {epsilon_start: 1, epsilon_decay_steps: 20_000}
+    policy.eval.final_episodes: 0
 smax_2s3z:
   run: smac_ez
   seeds: [0]

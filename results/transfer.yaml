@@ -14,7 +14,7 @@ offline_sf_mz:
   config: {<<: *shared, stages: [offline]}
 offline_cql:
   run: lbf_sf_transfer
-  seeds: [0, 1, 2]
+  seeds: [0]
   init: features
   config: {<<: *shared, stages: [offline], policy.type: sf_q, policy.q.cql_weight: 0.1}
 offline_bc:
