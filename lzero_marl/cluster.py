@@ -62,8 +62,10 @@ def _start(ray: ModuleType, home: Path, stack: ExitStack) -> None:
     stack.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
     stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    (home / ".ray").mkdir()
-    (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))  # keeps the machine's other users out
+    token = home / ".ray" / "auth_token"  # keeps the machine's other users out
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
     with patch.dict(os.environ, {"HOME": str(home), REAL_HOME: str(Path.home())}):
         alone = {"include_dashboard": False, "resources": {"TPU": 0}, "_node_ip_address": LOOPBACK}
         ray.init("local", **alone, **OPTIONS)

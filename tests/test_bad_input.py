@@ -102,7 +102,7 @@ def test_cuda_is_never_dropped_in_silence(capsys):
         (" --reward west", "west=1,east=-1"),
         (" --reward west=nan", "finite"),
         (" --reward west=0", "not zero"),
-        (" --replay team.avi", ".gif or .mp4"),
+        (" --replay team.avi", ".gif, .mp4 or .html"),
         (" policy.model.latent_size=5", "do not fit this model"),
     ],
 )
