@@ -18,6 +18,13 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_curves(request, monkeypatch):
+    """Drawing curves.png takes as long as training on a tiny task, so only tests marked `curves` do it."""
+    if not request.node.get_closest_marker("curves"):
+        monkeypatch.setattr("lzero_marl.entry.trainer.save_curves", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def lbf_run(tmp_path_factory):
     """A barely trained run of the main job."""

@@ -135,6 +135,7 @@ def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(l
     assert weights("frozen@latest")["residual_weight"] == 0.5
 
 
+@pytest.mark.curves
 def test_stages_run_apart_or_stopped_give_the_same_weights(root):
     config = staged(root, [APPLES, PEARS], ["pretrain", "offline", "zero_shot", "adapt", "online"], updates=30)
     train(config, out="whole", settings={"policy.eval.final_episodes": 3, "run.threads": 2})
