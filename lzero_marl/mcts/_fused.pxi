@@ -49,7 +49,7 @@ cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t f
         for r in range(block.rows):
             b = first + r
             state = states + (f.leaves[b].parent * block.rows + r) * size
-            fetch_ahead(f, b, m, False)
+            fetch_ahead(f, b, m)
             memcpy(row_of(block, job.state, r), state, S * 4)
             if H and prefix_restarts(f, b):
                 memset(row_of(block, job.memory, r), 0, H * 4)
@@ -64,7 +64,7 @@ cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t f
             if H:
                 memcpy(state + S, row_of(block, job.next_memory, r), H * 4)
             if not grow(f, first + r, m, row_of(block, job.logits, r), row_of(block, job.reward, r),
-                        row_of(block, job.value, r), job.discount):
+                        row_of(block, job.value, r), job.discount, False):
                 return False
     for r in range(block.rows):
         summarise(f, first + r, job.summary)

@@ -96,9 +96,10 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
             memcpy(states + m * B * size, after, B * size)
             for b in range(B):
                 if b + 2 < B:
-                    fetch_ahead(f, b + 2, m, True)
+                    fetch_ahead(f, b + 2, m)
+                    fetch_node(f, b + 2, 0)
                 fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
-                                     discounts[b] if discounts else discount)
+                                     discounts[b] if discounts else discount, b + 1 < B)
     if fine:
         with nogil:
             for b in range(B):

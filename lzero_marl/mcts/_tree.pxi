@@ -23,12 +23,15 @@ cdef struct Node:
     int32_t action
     int32_t choice
 
+cdef enum:
+    PATH = 29
+
 # Where a root's next simulation leaves the tree.
 cdef struct Leaf:
     int32_t parent
     int32_t action
     int32_t depth
-    int32_t path[13]  # the first nodes below the root on the way there
+    int32_t path[PATH]  # the first nodes below the root on the way there
 
 cdef struct Forest:
     Py_ssize_t B, M, A, P, D, stride
@@ -95,7 +98,7 @@ cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
             break
         m = child
         node = node_at(f, b, m)
-        if depth < 13:
+        if depth < PATH:
             leaf.path[depth] = m
         depth += 1
     leaf.parent, leaf.action, leaf.depth = m, node.choice, depth
@@ -107,17 +110,12 @@ cdef inline void fetch_node(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcep
         prefetch(<char*>node_at(f, b, m) + min(line, f.stride - 1))
 
 
-cdef inline void fetch_ahead(const Forest* f, Py_ssize_t b, Py_ssize_t m, bint path) noexcept nogil:
-    """Asks the cache for what adding node m to root b will touch. Many trees together are larger than it is."""
-    cdef int depth
+cdef inline void fetch_ahead(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+    """Asks the cache for the places of root b's node m. Many trees together are larger than it is."""
     fetch_node(f, b, m)
     prefetch(vectors_at(f, b, m))
     if f.is_gumbel:
         prefetch(logits_at(f, b, m))
-    if path:
-        fetch_node(f, b, 0)
-        for depth in range(min(f.leaves[b].depth, 13)):
-            fetch_node(f, b, f.leaves[b].path[depth])
 
 
 cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float* psi) noexcept nogil:
@@ -139,7 +137,7 @@ cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float*
 
 
 cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
-                      const float* psi, float discount) noexcept nogil:
+                      const float* psi, float discount, bint fetch_next) noexcept nogil:
     """Adds node m at root b's leaf, backs its value up and finds the next leaf. False if a number is not finite."""
     cdef const Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
@@ -168,7 +166,12 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         return False
     node.choice = select_likeliest(edges_of(node), f.P)
 
+    # The next root's path is fetched a node at each step. Asked for all at once, it stalls the processor.
+    cdef int ahead = min(leaf[1].depth, PATH) if fetch_next else 0
     while m > 0:
+        if ahead:
+            ahead -= 1
+            fetch_node(f, b + 1, leaf[1].path[ahead])
         m = node.parent
         parent = node_at(f, b, m)
         value = node.reward + node.discount * value
@@ -178,6 +181,8 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         edges_of(parent)[2 * f.P + node.action] += 1
         parent.choice = choose(f, b, m, parent)
         node = parent
+    for d in range(ahead):
+        fetch_node(f, b + 1, leaf[1].path[d])
     descend(f, b)
     return True
 
