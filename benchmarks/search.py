@@ -13,6 +13,7 @@ import os
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,13 +49,22 @@ def seconds(calls: dict[str, Timed], budget: float) -> dict[str, float]:
         if turn >= 3 and time.perf_counter() - began > 10:  # the peers take seconds a call at 2,048 roots
             break
         for name, call in calls.items():
-            use_cores(2 if name.endswith("2_threads") else 1)
             start, count = time.perf_counter(), 0
             while not count or time.perf_counter() - start < budget / 5:
                 call()
                 count += 1
             times[name].append((time.perf_counter() - start) / count)
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def two_thread_gain(one: Timed, two: Timed, budget: float) -> float:
+    """The median ratio of calls made back to back, since a core's speed drifts by more than the gain's margin."""
+    use_cores(2)
+    ratios, began = [], time.perf_counter()
+    while len(ratios) < 5 or time.perf_counter() - began < 2 * budget:
+        ratios.append(timeit.timeit(one, number=1) / timeit.timeit(two, number=1))
+    use_cores(1)
+    return statistics.median(ratios)
 
 
 def measure(problem: Problem, cases: list[str], peers: dict[str, Any], budget: float) -> list[dict[str, Any]]:
@@ -64,12 +74,14 @@ def measure(problem: Problem, cases: list[str], peers: dict[str, Any], budget: f
         calls = {name: library[case] for name, library in libraries.items() if case in library}
         if case == "model":
             problem.check_same_network({name: library["step"]() for name, library in libraries.items()})
-            calls |= {"2_threads": libraries["lzero_marl"]["model_2_threads"], "blas": blas_limit(problem)}
+            calls["blas"] = blas_limit(problem)
         rates = {name: problem.roots * problem.simulations / t for name, t in seconds(calls, budget).items()}
         row = {"case": case, "batch": problem.roots, "actions": problem.actions, "simulations": problem.simulations}
         if case == "model":
             row["share_of_blas"] = round(rates["lzero_marl"] / rates.pop("blas"), 2)
-            row["two_thread_gain"] = round(rates.pop("2_threads") / rates["lzero_marl"], 2)
+            row["two_thread_gain"] = round(
+                two_thread_gain(calls["lzero_marl"], libraries["lzero_marl"]["model_2_threads"], budget), 2
+            )
         rows.append(row | {"sims_per_s": {name: round(rate) for name, rate in rates.items()}})
     return rows
 
