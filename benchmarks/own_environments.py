@@ -35,12 +35,13 @@ def line() -> Any:
 def pistonball() -> Any:
     from pettingzoo.butterfly import pistonball_v6
 
-    return pistonball_v6.parallel_env(n_pistons=6, continuous=False, max_cycles=50)
+    # With no render_mode it draws nothing, and every observation is the same picture.
+    return pistonball_v6.parallel_env(n_pistons=6, continuous=False, max_cycles=50, render_mode="rgb_array")
 
 
-STEPS = {speaker_listener: 20_000, line: 20_000, reference: 20_000, pistonball: 16_000}
+STEPS = {speaker_listener: 20_000, line: 20_000, reference: 20_000, pistonball: 12_000}
 # Pistonball is slow to step, and hands every piston the same reward.
-SETTINGS = {pistonball: {"env.rewards": "shared", "policy.learn.update_per_collect": 32, "policy.eval.eval_freq": 2000}}
+SETTINGS = {pistonball: {"env.rewards": "shared", "policy.learn.update_per_collect": 32, "policy.eval.eval_freq": 1000}}
 
 
 def play(env: Any, act: Callable[[dict[str, Any]], dict[str, Any]], episodes: int = 100) -> dict[str, float]:
