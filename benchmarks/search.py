@@ -15,6 +15,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +58,29 @@ def seconds(calls: dict[str, Timed], budget: float) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def two_thread_gain(one: Timed, two: Timed, budget: float) -> float:
-    """The median ratio of calls made back to back, since a core's speed drifts by more than the gain's margin."""
+def two_core_gains(problem: Problem, budget: float) -> dict[str, float]:
+    """What two threads gain, and what this machine allows: the gain from two separate searches side by side.
+
+    Each is the median ratio of calls made back to back, since a shared host's cores change speed within seconds.
+    """
+    first, second = our_cases(problem), our_cases(problem)
     use_cores(2)
-    ratios, began = [], time.perf_counter()
-    while len(ratios) < 5 or time.perf_counter() - began < 2 * budget:
-        ratios.append(timeit.timeit(one, number=1) / timeit.timeit(two, number=1))
+    with ThreadPoolExecutor(1) as pool:
+
+        def apart() -> None:
+            other = pool.submit(second["model"])
+            first["model"]()
+            other.result()
+
+        ratios, began = [], time.perf_counter()
+        while len(ratios) < 5 or time.perf_counter() - began < 16 * budget:
+            one, two, both = (
+                timeit.timeit(call, number=1) for call in (first["model"], first["model_2_threads"], apart)
+            )
+            ratios.append((one / two, 2 * one / both))
     use_cores(1)
-    return statistics.median(ratios)
+    gain, limit = (round(statistics.median(column), 2) for column in zip(*ratios, strict=True))
+    return {"two_thread_gain": gain, "two_search_gain": limit}
 
 
 def measure(problem: Problem, cases: list[str], peers: dict[str, Any], budget: float) -> list[dict[str, Any]]:
@@ -79,9 +95,7 @@ def measure(problem: Problem, cases: list[str], peers: dict[str, Any], budget: f
         row = {"case": case, "batch": problem.roots, "actions": problem.actions, "simulations": problem.simulations}
         if case == "model":
             row["share_of_blas"] = round(rates["lzero_marl"] / rates.pop("blas"), 2)
-            row["two_thread_gain"] = round(
-                two_thread_gain(calls["lzero_marl"], libraries["lzero_marl"]["model_2_threads"], budget), 2
-            )
+            row |= two_core_gains(problem, budget)
         rows.append(row | {"sims_per_s": {name: round(rate) for name, rate in rates.items()}})
     return rows
 
@@ -92,9 +106,19 @@ def table(rows: list[dict[str, Any]]) -> str:
         rates = row["sims_per_s"]
         ours = rates["lzero_marl"]
         peers = [f"{rates[n]:,} ({ours / rates[n]:.1f}x)" if n in rates else "" for n in ("lightzero", "mctx")]
-        extras = [row.get("share_of_blas"), row.get("two_thread_gain")]
+        extras = [row.get("share_of_blas"), row.get("two_thread_gain"), row.get("two_search_gain")]
         lines.append([row["case"], row["actions"], row["batch"], f"{ours:,}", *peers, *extras])
-    headers = ["case", "actions", "roots", "lzero-marl", "LightZero", "mctx", "share of BLAS", "2 threads"]
+    headers = [
+        "case",
+        "actions",
+        "roots",
+        "lzero-marl",
+        "LightZero",
+        "mctx",
+        "share of BLAS",
+        "2 threads",
+        "2 searches",
+    ]
     return tabulate(lines, headers, "github", floatfmt=".2f")
 
 

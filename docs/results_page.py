@@ -159,10 +159,23 @@ def speed() -> str:
     for row in raw("search"):
         ours = (rates := row["sims_per_s"])["lzero_marl"]
         peers = [f"{ours / rates[name]:.1f}" if name in rates else "" for name in ("lightzero", "mctx")]
-        extras = [f"{row[name]:.2f}" if name in row else "" for name in ("share_of_blas", "two_thread_gain")]
+        extras = [
+            f"{row[name]:.2f}" if name in row else ""
+            for name in ("share_of_blas", "two_thread_gain", "two_search_gain")
+        ]
         lines.append([row["case"], str(row["actions"]), f"{row['batch']:,}", f"{ours:,}", *peers, *extras])
     return table(
-        ["case", "actions", "roots", "simulations/s", "x LightZero", "x mctx", "share of BLAS", "gain from 2 threads"],
+        [
+            "case",
+            "actions",
+            "roots",
+            "simulations/s",
+            "x LightZero",
+            "x mctx",
+            "share of BLAS",
+            "2 threads",
+            "2 searches",
+        ],
         lines,
     )
 
