@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -197,6 +198,11 @@ def test_the_inspector_steps_through_the_episode_that_was_scored(lbf_run, visit)
         page.keyboard.press(key)
     assert f"{tasks[1]}: step 0 of" in page.inner_text("#where") and page.inner_text("#play") == "Play"
     assert page.evaluate("document.getElementById('frame').naturalWidth") == 360
+    for width in (900, 1200, 1400):
+        page.set_viewport_size({"width": width, "height": 700})
+        tables = [table.bounding_box() for table in page.locator("#agents table").all()]
+        assert all(box["x"] + box["width"] <= width for box in tables)
+        assert all(a["x"] + a["width"] <= b["x"] or a["y"] + a["height"] <= b["y"] for a, b in pairwise(tables))
 
 
 @pytest.mark.parametrize("settings", [{}, {"policy.search.coordinated": True}])
