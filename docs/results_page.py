@@ -292,8 +292,9 @@ def main() -> None:
     (DOCS / "results.md").write_text(page())
     (DOCS / "plots").mkdir(exist_ok=True)
     for name in ("foraging", "navigation", "smax", "spread", "gobigger"):
+        trials = [trial for trial in raw(name).values() if len(trial["curve"]) > 2]  # two points are no curve
         panels = grouped(
-            raw(name).values(), lambda t: " and ".join(short(r["task"]) for r in t["scores"] if r["role"] == "trained")
+            trials, lambda t: " and ".join(short(r["task"]) for r in t["scores"] if r["role"] == "trained")
         )
         panels = {
             title if len(title) < 45 else "the main job's three tasks": trials for title, trials in panels.items()
