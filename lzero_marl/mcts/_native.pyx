@@ -99,7 +99,7 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
                     fetch_ahead(f, b + 2, m)
                     fetch_node(f, b + 2, 0)
                 fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
-                                     discounts[b] if discounts else discount, b + 1 < B)
+                                     discounts[b] if discounts else discount, b + 2 < B)
     if fine:
         with nogil:
             for b in range(B):
@@ -112,7 +112,7 @@ def run_search(tree, root, model, options, gumbel, plan, halving, explore, actio
     cdef Forest f
     f.B, f.M, f.A, f.D = tree.shape
     f.P = (f.A + 3) // 4 * 4
-    f.stride = sizeof(Node) + 16 * f.P
+    f.stride, f.row = sizeof(Node) + 16 * f.P, tree.nodes.shape[1]
     f.is_gumbel = options.algorithm == "gumbel"
     f.max_depth = min(options.max_depth or f.M, f.M)
     f.prefix_steps = min(root.prefix_steps, f.M)
@@ -120,11 +120,11 @@ def run_search(tree, root, model, options, gumbel, plan, halving, explore, actio
     f.value_scale, f.visit_offset = options.value_scale, options.visit_offset
     nodes, vectors, logits = tree.nodes, tree.vectors, tree.logits
     scratch, leaves = empty((f.B, f.P), FLOAT), empty((f.B, sizeof(Leaf)), np.uint8)
-    if nodes.nbytes != f.B * f.M * f.stride:
+    if f.row < f.B or nodes.nbytes != f.M * f.row * f.stride:
         raise ValueError("The tree's nodes do not fit its shape.")
     f.nodes = <char*>data_of(nodes)
-    f.vectors = <float*>address(vectors, "f", f.B * f.M * 3 * f.D)
-    f.logits = <float*>address(logits, "f", f.B * f.M * f.P)
+    f.vectors = <float*>address(vectors, "f", f.M * f.row * 3 * f.D)
+    f.logits = <float*>address(logits, "f", f.M * f.row * f.P)
     f.scratch, f.leaves = <float*>data_of(scratch), <Leaf*>data_of(leaves)
     f.w = <const float*>address(root.weights, "f", f.B * f.D)
     f.gumbel = <const float*>address(gumbel, "f", f.B * f.P)

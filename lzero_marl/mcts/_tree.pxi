@@ -3,6 +3,7 @@
 
 cdef extern from "select.h" nogil:
     void prefetch "__builtin_prefetch"(const void* address)
+    void prefetch_to_l2 "__builtin_prefetch"(const void* address, int write, int locality)
     float softmax(const float* x, float* out, int n)
     int open_node(float* edges, float* logit, const float* given, int count, int n)
     int select_likeliest(const float* edges, int n)
@@ -34,10 +35,10 @@ cdef struct Leaf:
     int32_t path[PATH]  # the first nodes below the root on the way there
 
 cdef struct Forest:
-    Py_ssize_t B, M, A, P, D, stride
-    char* nodes             # [B, M] records
-    float* vectors          # [B, M, 3, D]: phi, psi and value prefix
-    float* logits           # [B, M, P] for Gumbel, which needs them again; [B, 1, P] for PUCT
+    Py_ssize_t B, M, A, P, D, stride, row
+    char* nodes             # [M, row] records, of which each row uses B
+    float* vectors          # [M, row, 3, D]: phi, psi and value prefix
+    float* logits           # [M, row, P] for Gumbel, which needs them again; PUCT uses the first row
     float* scratch          # [B, P]
     Leaf* leaves            # [B]
     const float* w          # [B, D]
@@ -51,7 +52,7 @@ cdef struct Forest:
 
 
 cdef inline Node* node_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
-    return <Node*>(f.nodes + (b * f.M + m) * f.stride)
+    return <Node*>(f.nodes + (m * f.row + b) * f.stride)
 
 cdef inline float* edges_of(Node* node) noexcept nogil:
     return <float*>(node + 1)
@@ -60,10 +61,10 @@ cdef inline int32_t* children_of(const Forest* f, Node* node) noexcept nogil:
     return <int32_t*>(edges_of(node) + 3 * f.P)
 
 cdef inline float* logits_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
-    return f.logits + (b * f.M + m if f.is_gumbel else b) * f.P
+    return f.logits + (m * f.row + b if f.is_gumbel else b) * f.P
 
 cdef inline float* vectors_at(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
-    return f.vectors + (b * f.M + m) * 3 * f.D
+    return f.vectors + (m * f.row + b) * 3 * f.D
 
 cdef inline bint prefix_restarts(const Forest* f, Py_ssize_t b) noexcept nogil:
     return f.prefix_steps == 0 or f.leaves[b].depth % f.prefix_steps == 0
@@ -107,7 +108,7 @@ cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
 cdef inline void fetch_node(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(0, f.stride + 32, 64):
-        prefetch(<char*>node_at(f, b, m) + min(line, f.stride - 1))
+        prefetch_to_l2(<char*>node_at(f, b, m) + min(line, f.stride - 1), 0, 2)  # L1 takes few requests at a time
 
 
 cdef inline void fetch_ahead(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
@@ -137,7 +138,7 @@ cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float*
 
 
 cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
-                      const float* psi, float discount, bint fetch_next) noexcept nogil:
+                      const float* psi, float discount, bint fetch_later) noexcept nogil:
     """Adds node m at root b's leaf, backs its value up and finds the next leaf. False if a number is not finite."""
     cdef const Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
@@ -166,12 +167,12 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         return False
     node.choice = select_likeliest(edges_of(node), f.P)
 
-    # The next root's path is fetched a node at each step. Asked for all at once, it stalls the processor.
-    cdef int ahead = min(leaf[1].depth, PATH) if fetch_next else 0
+    # The path of root b + 2 is fetched a node at each step. Asked for all at once, it stalls the processor.
+    cdef int ahead = min(leaf[2].depth, PATH) if fetch_later else 0
     while m > 0:
         if ahead:
             ahead -= 1
-            fetch_node(f, b + 1, leaf[1].path[ahead])
+            fetch_node(f, b + 2, leaf[2].path[ahead])
         m = node.parent
         parent = node_at(f, b, m)
         value = node.reward + node.discount * value
@@ -182,7 +183,7 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         parent.choice = choose(f, b, m, parent)
         node = parent
     for d in range(ahead):
-        fetch_node(f, b + 1, leaf[1].path[d])
+        fetch_node(f, b + 2, leaf[2].path[d])
     descend(f, b)
     return True
 

@@ -120,7 +120,7 @@ def search(
     )
     if not finite:
         raise FloatingPointError("The model gave the search a NaN or an infinity, in a value, reward or logit.")
-    top = tree.nodes[:, 0]
+    top = tree.nodes[0, : tree.shape[0]]
     return Result(
         action=action,
         policy=policy,

@@ -49,13 +49,15 @@ class Tree:
         B, M, record = roots, simulations + 1, node_dtype(actions)
         if self.shape == (B, M, actions, features):
             return
-        first = B * M * record.itemsize
-        second = first + B * M * 4 * padded(actions)
-        total = second + B * M * 12 * features
+        # A simulation's nodes lie side by side. Rows of odd length keep one tree's nodes out of the same cache set.
+        row = B | 1
+        first = M * row * record.itemsize
+        second = first + M * row * 4 * padded(actions)
+        total = second + M * row * 12 * features
         self._memory = _grown(self._memory, total)
-        self.nodes = self._memory[:first].view(record).reshape(B, M)
+        self.nodes = self._memory[:first].view(record).reshape(M, row)
         self.logits = self._memory[first:second].view(np.float32)
-        self.vectors = self._memory[second:total].view(np.float32).reshape(B, M, 3, features)
+        self.vectors = self._memory[second:total].view(np.float32).reshape(M, row, 3, features)
         self.shape = (B, M, actions, features)
 
     def room(self, count: int) -> np.ndarray:
@@ -70,10 +72,11 @@ class Tree:
         [B, M, A]: prior, q, visits, child (-1 until expanded, -2 if illegal).
         [B, M, D]: phi (on the edge into the node) and psi (backed up).
         """
+        B, _, A, _ = self.shape
         if name in ("phi", "psi"):
-            return self.vectors[:, :, int(name == "psi")]
-        view = self.nodes[name]
-        return view[..., : self.shape[2]] if view.ndim == 3 else view
+            return self.vectors[:, :B, int(name == "psi")].swapaxes(0, 1)
+        view = self.nodes[name][:, :B].swapaxes(0, 1)
+        return view[..., :A] if view.ndim == 3 else view
 
 
 def _grown(memory: np.ndarray, count: int) -> np.ndarray:
