@@ -16,7 +16,7 @@ from matplotlib.ticker import EngFormatter
 
 DOCS = Path(__file__).parent
 Rows = list[dict[str, Any]]
-# The best score that we know of, for the range from random to best. For simple_spread it is a simple script's.
+# The top of the range from random to best. For simple_spread it is a simple script's score with three agents.
 BEST = {"Foraging": 1.0, "cn-": 1.0, "smax": 2.0, "spread": -27.0}
 METHODS = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
 
