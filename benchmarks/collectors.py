@@ -10,8 +10,9 @@ from unittest.mock import patch
 
 from keeping import keep
 
-from lzero_marl import cluster, train
-from lzero_marl.entry.trainer import Trainer
+from lzero_marl import train
+from lzero_marl.runs import cluster
+from lzero_marl.worker.trainer import Trainer
 
 ROUNDS = {"lbf_ez": (20, 100), "gobigger_ez": (8, 14)}  # to warm up, and to time
 

@@ -17,41 +17,43 @@ import numpy as np
 from keeping import keep
 
 from lzero_marl import runs
-from lzero_marl.agent import load_actor
-from lzero_marl.config import Config, parse
+from lzero_marl.agent.loading import load_actor
+from lzero_marl.config import Config
+from lzero_marl.config.parsing import parse
 from lzero_marl.data.folders import data_info, find_parts
-from lzero_marl.entry.experiments import Trial, read_trials
-from lzero_marl.entry.parts import compiled, environments
-from lzero_marl.fitting import new_rewards, spec_for
-from lzero_marl.report.metrics import read_metrics
-from lzero_marl.tasks import evaluated, find_task
-from lzero_marl.worker.play import Played, Team, optimum_share, planning_team, play, random_team, scores
+from lzero_marl.entry.sweeps.experiments import Trial, read_trials
+from lzero_marl.envs.managers import environments
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.tasks import Task, TaskSet, find_task
+from lzero_marl.tasks.fitting import new_rewards, spec_for
+from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
 
 SEED = 2024  # of the starting states
 
 
-def episodes_for(task: str, smoke: bool = False) -> int:
-    return {"gobigger": 4 if smoke else 20, "navigation": 500}.get(find_task(task).family, 200)
+def episodes_for(task: str, one_seed: bool = False) -> int:
+    return {"gobigger": 4 if one_seed else 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
-def played(task: str, team: Team, frames: int, seed: int, count: int) -> list[Played]:
+def played(task: str, team: TeamActions, frames: int, seed: int, count: int) -> list[Played]:
     """Each training seed gets starting states of its own, which are the same for every team."""
-    with environments(compiled(parse({"env": {"tasks": [task], "evaluator_env_num": min(count, 48)}})), "eval") as env:
-        return play(env, team, task, frames, count, "test", SEED + seed)
+    config = parse({"env": {"tasks": [task], "evaluator_env_num": min(count, 48)}})
+    tasks = TaskSet(config.env)
+    with environments(config, tasks, "eval") as env:
+        return play(env, team, tasks[task], frames, count, "test", SEED + seed)
 
 
 def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = None, **settings: Any) -> list[Played]:
     actor, _ = load_actor(run, {"run.threads": 1} | settings)
-    return played(task, planning_team(actor, task, reward), actor.model.spec.frames, seed, episodes)
+    return played(task, planning_team(actor, find_task(task), reward), actor.model.spec.frames, seed, episodes)
 
 
 @cache
 def random_plays(task: str, seed: int, episodes: int) -> list[Played]:
     """In GoBigger it only moves, since splitting and ejecting at random would make it too easy to beat."""
 
-    def wander(data: Any, rng: np.random.Generator) -> dict[int, np.ndarray]:
-        rules = find_task(task)
-        return {i: rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for i in data}
+    def wander(rules: Task, memories: Any, rng: np.random.Generator) -> list[np.ndarray]:
+        return [rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for _ in memories]
 
     return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed, episodes)
 
@@ -59,8 +61,8 @@ def random_plays(task: str, seed: int, episodes: int) -> list[Played]:
 def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, Any]:
     """With a reward, the mean is the share of the optimum."""
     if reward:
-        return {"mean": optimum_share(task, episodes, reward)}
-    result = scores(task, episodes)
+        return {"mean": optimum_share(find_task(task), episodes, reward)}
+    result = scores(find_task(task), episodes)
     error = np.std(result["returns"], ddof=1) / len(episodes) ** 0.5
     return {"mean": result["return_mean"], "error": error} | (
         {"wins": result["win_rate"]} if "win_rate" in result else {}
@@ -73,19 +75,20 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
         for name in config.adapt.tasks:
             yield name, "adapted", dict(zip(find_task(name).features, find_task(name).weights, strict=True))
         return
-    trained = config.online.tasks if config.stage == "online" else config.env.tasks
-    yield from ((task, "trained", None) for task in evaluated(trained))
+    tasks = TaskSet(config.env)
+    trained = [tasks[name] for name in config.online.tasks] if config.stage == "online" else tasks.trained
+    yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
     yield from ((task, "unseen", None) for task in config.env.eval_tasks)
-    yield from ((new.task, "new reward", new.reward) for new in new_rewards(config, spec_for(config)))
+    yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))
 
 
-def score(trial: Trial, folder: Path, smoke: bool) -> dict[str, Any]:
+def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
     config, seed, rows = trial.config, trial.config.seed, []
     saved = runs.saved_config(folder)
     assert saved is not None
     runs.check_same_run(folder, saved, replace(config, run=replace(config.run, init=None)), bool(config.stages))
     for task, role, reward in cases(config):
-        count = episodes_for(task, smoke)
+        count = episodes_for(task, one_seed)
         teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
         teams["random"] = random_plays(task, seed, count)
         if reward:  # without the new reward: the old one, or the mean of the trained w
@@ -115,9 +118,9 @@ def main() -> None:
     for file in args.files:
         trials = read_trials(file)
         for trial in trials:
-            smoke = sum(other.experiment == trial.experiment for other in trials) == 1
+            one_seed = sum(other.experiment == trial.experiment for other in trials) == 1
             if trial.experiment in (args.only or [trial.experiment]) and trial.config.stages[-1:] != ["pretrain"]:
-                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path, smoke))
+                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path, one_seed))
 
 
 if __name__ == "__main__":

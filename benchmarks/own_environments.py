@@ -1,6 +1,6 @@
 """PettingZoo environments that are not in the zoo, trained and played as docs/environments/own.md shows.
 
-Each is one run, so a smoke test. Pistonball needs `pip install pymunk`. Writes results/own_environments.json.
+Each has one seed. Pistonball needs `pip install pymunk`. Writes results/own_environments.json.
 """
 
 import argparse

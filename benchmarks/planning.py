@@ -1,7 +1,7 @@
-"""Does planning pay? The score at 0, 8, 32 and, where it is cheap, 128 simulations, from the same starting states.
+"""Does search help? The score at 0, 8, 32 and, where it is cheap, 128 simulations, from the same starting states.
 
-It plays the runs of the sweep files in results/, and writes results/planning.json. The bare policy plays both greedily
-and by sampling, and is taken at its better.
+It plays the runs of the sweep files in results/, and writes results/planning.json. With no search, the prior plays
+both greedily and by sampling, and is taken at its better.
 """
 
 import argparse
@@ -26,15 +26,17 @@ CASES = {
     "gobigger_ez": ["gobigger:t2p2"],
 }
 SIMULATIONS, TEMPERATURE = "policy.search.num_simulations", "policy.eval.temperature"
-BARE = {"greedy": {SIMULATIONS: 0, TEMPERATURE: 0}, "sampled": {SIMULATIONS: 0, TEMPERATURE: 1}}
+NO_SEARCH = {"greedy": {SIMULATIONS: 0, TEMPERATURE: 0}, "sampled": {SIMULATIONS: 0, TEMPERATURE: 1}}
 
 
 def measure(run: Path, task: str, seed: int) -> dict[str, Any]:
     """Each way of playing's mean, and the covariance of those means, from which any paired interval follows."""
     slow = find_task(task).family == "gobigger"
-    ways = BARE | {str(count): {SIMULATIONS: count} for count in (8, 32, 128)[: 3 - slow]}
+    ways = NO_SEARCH | {str(count): {SIMULATIONS: count} for count in (8, 32, 128)[: 3 - slow]}
     episodes = 20 if slow else 200
-    returns = [scores(task, team_plays(run, task, seed, episodes, **way))["returns"] for way in ways.values()]
+    returns = [
+        scores(find_task(task), team_plays(run, task, seed, episodes, **way))["returns"] for way in ways.values()
+    ]
     means = dict(zip(ways, np.mean(returns, 1).tolist(), strict=True))
     return {"task": task, "seed": seed, "means": means, "covariance": (np.cov(returns) / episodes).tolist()}
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from lzero_marl.agent.planner import Planner
 from lzero_marl.config import PolicyConfig, SearchConfig
 from lzero_marl.mcts import Fused, Linear, Network, Root, SearchOptions, Step, Tree, search
-from lzero_marl.model import Planner, TeamModel
-from lzero_marl.observation import Observation, Spec
+from lzero_marl.model import TeamModel
+from lzero_marl.tasks import Observation, Spec
 
 LATENT, DISCOUNT = 128, 0.997
 Cases = dict[str, Callable[[], Any]]
@@ -113,7 +114,7 @@ def _shipped(p: Problem) -> Callable[[], Any]:
 
 
 def lightzero_cases(p: Problem) -> Cases:
-    from lzero_marl.runtime import quiet
+    from lzero_marl.envs.runtime import quiet
 
     with quiet():
         from easydict import EasyDict

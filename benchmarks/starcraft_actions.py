@@ -1,6 +1,6 @@
 """Offline training on four fifths of ODIS's StarCraft II 3m medium file, and how well it predicts the rest's actions.
 
-Only steps with a choice count. One run, so a smoke test. It needs no game. Writes results/starcraft_actions.json.
+Only steps with a choice count. One seed. It needs no game. Writes results/starcraft_actions.json.
 """
 
 import argparse
@@ -10,13 +10,12 @@ import numpy as np
 from keeping import keep
 
 from lzero_marl import train
-from lzero_marl.agent import load_actor
+from lzero_marl.agent.loading import load_actor
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import load_episodes, parts_under
 from lzero_marl.data.writing import write_part
-from lzero_marl.fitting import observe
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import Observation, find_task
+from lzero_marl.tasks.batching import observe
 
 TASK = find_task("sc2:3m")
 

@@ -26,7 +26,7 @@ OURS, THEIRS = ["lbf_ez", "lbf_mz"], ["mappo", "qmix"]
 
 def run_ours(name: str, seed: int) -> list[tuple[int, float, float]]:
     from lzero_marl import train
-    from lzero_marl.report.metrics import read_metrics
+    from lzero_marl.runs.metrics import read_metrics
 
     settings = {"run.threads": 1, "env.stop_value": GOAL, "policy.eval": {"final_episodes": 0, "eval_freq": 128}}
     rows = read_metrics(train(name, out="run", seed=seed, settings=settings) / "metrics.jsonl")
@@ -60,10 +60,10 @@ def baseline_policy(name: str, agents: int, size: int, actions: int) -> dict[str
 
 def run_theirs(name: str, seed: int, limit: float) -> list[tuple[int, float, float]]:
     from lzero_marl.envs import TeamEnv
-    from lzero_marl.fitting import observe
-    from lzero_marl.runtime import ENV_REGISTRY, quiet
-    from lzero_marl.seeds import episode_seed
+    from lzero_marl.envs.runtime import ENV_REGISTRY, quiet
     from lzero_marl.tasks import find_task
+    from lzero_marl.tasks.batching import observe
+    from lzero_marl.utils.seeds import episode_seed
 
     with quiet():
         from ding.entry import serial_pipeline, serial_pipeline_onpolicy

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from lzero_marl.config import Config
-from lzero_marl.schema import leaves
+from lzero_marl.config.keys import leaves
 
 INTRODUCTION = """# Config keys
 

@@ -45,7 +45,7 @@ def cell(rows: Rows, column: str, measure: str = "mean", each: bool = False) -> 
     values = [row[column][measure] for row in rows if measure in row.get(column, {})]
     if not values:
         return ""
-    seeds = f" ({', '.join(number(value, 2) for value in values)})" if len(values) > 1 else " (smoke test)"
+    seeds = f" ({', '.join(number(value, 2) for value in values)})" if len(values) > 1 else " (one seed)"
     return number(np.mean(values)) + seeds * each
 
 
@@ -119,15 +119,20 @@ def searches() -> dict[str, tuple[dict[str, float], Callable[[str, str], tuple[f
         ways = list(rows[0]["means"])
         means = {way: np.mean([row["means"][way] for row in rows]) for way in ways}
         covariance = np.sum([row["covariance"] for row in rows], 0) / len(rows) ** 2
-        bare = max(["greedy", "sampled"], key=means.__getitem__)
+        unsearched = max(["greedy", "sampled"], key=means.__getitem__)
 
         def gap(
-            a: str, b: str, ways: Any = ways, means: Any = means, bare: str = bare, covariance: Any = covariance
+            a: str,
+            b: str,
+            ways: Any = ways,
+            means: Any = means,
+            unsearched: str = unsearched,
+            covariance: Any = covariance,
         ) -> Any:
-            contrast = np.array([(way == a) - (way == (bare if b == "0" else b)) for way in ways])
+            contrast = np.array([(way == a) - (way == (unsearched if b == "0" else b)) for way in ways])
             return contrast @ list(means.values()), 1.96 * np.sqrt(max(contrast @ covariance @ contrast, 0))
 
-        found[task] = means | {"0": means[bare], "seeds": len(rows)}, gap
+        found[task] = means | {"0": means[unsearched], "seeds": len(rows)}, gap
     return found
 
 
@@ -147,10 +152,21 @@ def planning() -> str:
         )
         bound = f"{min(d - margin for d, margin in gaps) / (best - random[task]):+.1%}" if best else ""
         points = [number(means[way]) if way in means else "" for way in ("greedy", "sampled", "8", "32", "128")]
-        name = short(task) + " (smoke test)" * (means["seeds"] == 1)
+        name = short(task) + " (one seed)" * (means["seeds"] == 1)
         lines.append([name, *points, *(f"{number(d, sign='+')} ± {number(margin)}" for d, margin in gaps), bound])
     return table(
-        ["task", "bare, greedy", "bare, sampled", "8", "32", "128", "32 minus 8", "32 minus bare", "lower bound"], lines
+        [
+            "task",
+            "no search, greedy",
+            "no search, sampled",
+            "8",
+            "32",
+            "128",
+            "32 minus 8",
+            "32 minus no search",
+            "lower bound",
+        ],
+        lines,
     )
 
 

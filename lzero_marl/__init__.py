@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lzero_marl import entry, mcts
+    from lzero_marl import entry, extend, mcts
     from lzero_marl.agent import Agent
     from lzero_marl.cli import train_script
-    from lzero_marl.ding_config import make_configs
+    from lzero_marl.config.ding import make_configs
     from lzero_marl.entry import train
     from lzero_marl.errors import UserError
 
-__all__ = ["Agent", "UserError", "entry", "make_configs", "mcts", "train", "train_script"]
+__all__ = ["Agent", "UserError", "entry", "extend", "make_configs", "mcts", "train", "train_script"]
 _HOMES = {
     "Agent": "agent",
     "UserError": "errors",
-    "make_configs": "ding_config",
+    "make_configs": "config.ding",
     "train": "entry",
     "train_script": "cli",
 }

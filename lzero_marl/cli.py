@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--task", dest="tasks", metavar="ID", nargs="+", action="extend", help="default: the run's")
     evaluate.add_argument("--episodes", type=int, metavar="N", help="per task (default: 100)")
     evaluate.add_argument("--seed", type=int, metavar="N", help="picks the starting states (default: 0)")
-    evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the bare policy")
+    evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the prior, with no search")
     evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
     evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write, or the .html inspector")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     adapt = commands.add_parser("adapt", help="fit only w to a few episodes of a task")
     adapt.add_argument("run", metavar="RUN")
     adapt.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
-    adapt.add_argument("--task", required=True, metavar="ID", help="ID@NAME=W@... pays another reward")
+    adapt.add_argument("--task", required=True, metavar="ID", help="ID@NAME=W@... has another reward")
     adapt.add_argument("--data", metavar="PATH", help="recorded episodes")
     adapt.add_argument("--episodes", type=int, metavar="N", help="how many to play, or to take of the data")
     adapt.add_argument("--out", required=True, metavar="DIR")
@@ -109,9 +109,9 @@ def _list() -> None:
     import ast
     from typing import get_args
 
-    from lzero_marl.catalog import zoo_configs
     from lzero_marl.config import PolicyType
-    from lzero_marl.tasks import families
+    from lzero_marl.entry.catalog import zoo_configs
+    from lzero_marl.tasks.registry import families
 
     print("Configs:")
     for name, path in zoo_configs().items():
@@ -140,7 +140,7 @@ def _run(argv: Sequence[str] | None) -> None:
     if command == "list":
         return _list()
 
-    from lzero_marl.config_files import parse_settings
+    from lzero_marl.config.files import parse_settings
     from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, report, sweep, train
     from lzero_marl.entry.diagnosing import diagnosis_text
 

@@ -13,6 +13,25 @@ from lzero_marl import tasks
 tasks.register(tiny.FAMILY)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--optimiser-off", action="store_true", help="run the tests marked `learns`, which must then fail")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--optimiser-off"):
+        items[:] = [item for item in items if item.get_closest_marker("learns")]
+        for item in items:
+            item.add_marker(pytest.mark.xfail(strict=True, raises=AssertionError))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def optimiser_off(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--optimiser-off"):
+            patch.setattr("lzero_marl.learner.optimiser.Descent.step", lambda _: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -22,7 +41,7 @@ def scratch_folder(tmp_path, monkeypatch):
 def no_curves(request, monkeypatch):
     """Drawing curves.png takes as long as training on a tiny task, so only tests marked `curves` do it."""
     if not request.node.get_closest_marker("curves"):
-        monkeypatch.setattr("lzero_marl.entry.trainer.save_curves", lambda *_: None)
+        monkeypatch.setattr("lzero_marl.worker.trainer.save_curves", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

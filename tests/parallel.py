@@ -71,17 +71,18 @@ class Cues(ParallelEnv):
 
 
 class Sacrifice(Cues):
-    """Ann can give up a wage of 1 and leave at once, which earns Bob 5 on the step after."""
+    """By answering her cue, Ann gives up a wage of 1 and leaves at once, which earns Bob 5 two steps later."""
 
     def reset(self, seed=None, options=None):
-        self.t, self.gone, self.agents = 0, False, ["ann", "bob"]
+        self.t, self.gone, self.agents, self.cue = 0, False, ["ann", "bob"], np.random.default_rng(seed).integers(3)
         return self.look(self.agents)
 
     def look(self, agents):
-        return {agent: np.array([1, self.t, self.gone], np.float32) for agent in agents}, {a: {} for a in agents}
+        seen = np.eye(3)[self.cue] if self.t == 0 else [-1, self.t, self.gone]
+        return {agent: np.array(seen, np.float32) for agent in agents}, {a: {} for a in agents}
 
     def step(self, actions):
-        self.t, self.gone = self.t + 1, self.gone or (self.t == 0 and actions["ann"] == 0)
+        self.t, self.gone = self.t + 1, self.gone or (self.t == 0 and actions["ann"] == self.cue)
         rewards = {"ann": float(self.t == 1 and not self.gone), "bob": 5.0 * (self.t == 3 and self.gone)}
         self.agents = [] if self.t == 3 else ["bob"] if self.gone else ["ann", "bob"]
         seen, infos = self.look(actions)

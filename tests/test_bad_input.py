@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from lzero_marl.catalog import load_config
 from lzero_marl.cli import main
+from lzero_marl.entry.catalog import load_config
 
 
 def complaint(words, capsys):

@@ -18,6 +18,7 @@ from lzero_marl.cli import main
 from lzero_marl.config import DataConfig
 from lzero_marl.data.folders import load_episodes, parts_under, require_parts
 from lzero_marl.entry import collect, data_info
+from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import find_task
 
 TASK = "cn-3"
@@ -226,6 +227,7 @@ def test_a_killed_collect_leaves_whole_parts_and_goes_on():
 
 
 @pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
+@pytest.mark.learns
 def test_each_quality_from_a_config(policy):
     config = tiny.config(["tiny:delay"], policy, data__check_iters=8, data__medium_score=0.6, data__expert_score=0.9)
     returns = {}
@@ -239,10 +241,14 @@ def test_each_quality_from_a_config(policy):
     assert [len(returns[quality]) for quality in ("medium", "expert", "medium-expert")] == [300] * 3
 
 
+@pytest.mark.learns
 def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
     config = tiny.config(["tiny:delay"], data__check_iters=40)
-    collect(config, "tiny:delay", "expert", 20, out="capped", until=5, max_env_step=600)
-    assert "The step cap came before a score of 5. The best policy scored 0." in capsys.readouterr().err
+    folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=1200)
+    rows = read_metrics(next(Path("capped").rglob("metrics.jsonl")))
+    best = max(row["return_mean"] for row in rows if row["kind"] == "eval")
+    assert f"The step cap came before a score of 5. The best policy scored {best:.3g}." in capsys.readouterr().err
+    assert best > 0.8 and data_info(folder)["return_mean"] == pytest.approx(best, abs=0.1)  # random: 1/3
     greedy = {"policy.eval.temperature": 0}
     folder = collect(train(config, out="run"), "tiny:delay:3", "expert", 50, out="data", settings=greedy)
     assert data_info(folder)["agents"] == 3 and data_info(folder)["return_mean"] > 0.8

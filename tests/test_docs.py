@@ -3,7 +3,7 @@ import re
 import runpy
 from pathlib import Path
 
-from lzero_marl.entry.experiments import read_trials
+from lzero_marl.entry.sweeps.experiments import read_trials
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -37,6 +37,13 @@ def test_the_examples_of_your_own_environment_run():
         exec(code.replace("20_000", "400"), names)
         observations, _ = (names.get("make_env") or names["simple_spread_v4"].parallel_env)().reset(seed=0)
         assert names["agent"].act(observations).keys() == observations.keys()
+
+
+def test_the_first_example_of_extending_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(), re.S)
+    quick = "max_train_iter=8, settings={'env.n_evaluator_episode': 0}"
+    exec(code.replace("max_env_step=20_000", quick), {})
+    assert "smoothness_loss" in Path("runs/smooth/metrics.jsonl").read_text()
 
 
 def test_the_search_example_prints_what_it_says(capsys):

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lzero_marl import UserError
-from lzero_marl.policy.team import random_actions
 from lzero_marl.tasks import find_task
+from lzero_marl.utils.actions import random_actions
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import tiny
 from lzero_marl import Agent, train
 from lzero_marl.entry import eval_policy
 
+pytestmark = pytest.mark.learns
 GREEDY = {"policy.eval.temperature": 0}
 
 
@@ -46,7 +47,11 @@ def test_huge_costs():
 
 def test_a_time_out_is_worth_more_than_a_termination():
     train(tiny.config(["tiny:stay:1"], updates=400, policy__discount=0.8), out="run")
-    assert score("tiny:stay:1") == 1  # the action that pays less now
+    assert score("tiny:stay:1") == 1  # the action that earns less now
+    agent = Agent.load("run@latest", settings=GREEDY)
+    agent.act([[1, 1, 1, 1]])
+    values = {name: action["value"] for name, action in agent.explain()[0]["actions"].items()}
+    assert values["a"] == pytest.approx(2, abs=0.3) and 3.5 < values["c"] < 5.3  # 1 / (1 - 0.8) at best
 
 
 def test_a_partly_observed_task_gets_a_memory():
@@ -59,7 +64,7 @@ def test_a_partly_observed_task_gets_a_memory():
         assert agent.act([[0, 0, 0, 1]]) == (cue,)
 
 
-def test_aimed_actions_carry_to_more_targets():
+def test_targeted_actions_carry_to_more_targets():
     train(tiny.config(["tiny:aim:1", "tiny:aim:2"], updates=200), out="run")
     assert score("tiny:aim:3") > 0.95  # random: 1/7
 
@@ -70,15 +75,6 @@ def test_a_changed_reward_needs_no_training(policy):
     assert score("tiny:fruit:1") == pytest.approx(1.4)
     assert score("tiny:fruit:1", reward={"apples": 1, "pears": -1}) == 1
     assert score("tiny:fruit:1", reward={"apples": -300, "pears": 100}) == 100
-
-
-@pytest.mark.parametrize("algorithm", ["gumbel", "puct"])
-def test_no_illegal_action_is_played_or_targeted(algorithm):
-    settings = {"policy.search.algorithm": algorithm, "policy.collect.epsilon_start": 0.5}
-    train(tiny.config(["tiny:masked"], updates=60), out="run", settings=settings)  # the game raises on one
-    stored = torch.load("run/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]
-    assert not stored["policy"][~stored["legal"]].any()
-    assert stored["policy"][stored["steps"] > 0].sum(1).min() > 0.999
 
 
 @pytest.mark.parametrize("policy", ["ma_q", "sf_q"])

@@ -7,27 +7,25 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Batch, GameBuffer, Segment
 from lzero_marl.config import BufferConfig, PolicyConfig
-from lzero_marl.model import Planner, TeamModel
-from lzero_marl.model.heads import Dynamics
-from lzero_marl.model.native import NativeEncoder
+from lzero_marl.config.checking import build
+from lzero_marl.learner.objectives.muzero import MUZERO
+from lzero_marl.learner.objectives.reanalyse import make_targets
+from lzero_marl.model import TeamModel
 from lzero_marl.model.team import chosen_vectors
-from lzero_marl.observation import Observation, Spec
-from lzero_marl.policy.loss import unrolled_loss
-from lzero_marl.policy.optimiser import FlatAdamW
-from lzero_marl.policy.reanalyse import make_targets
-from lzero_marl.schema import build
+from lzero_marl.tasks import Observation, Spec
 from tiny import PLANNERS
 
 every_policy = pytest.mark.parametrize("policy", PLANNERS)
 
 
-def shaken(policy="sf_efficientzero", aimed=True, **settings):
+def shaken(policy="sf_efficientzero", targeted=True, **settings):
     """A model with no zero left in it."""
     torch.manual_seed(0)
     config, D = build(PolicyConfig, {"type": policy, **settings}), 2 if policy.startswith("sf") else 1
-    model = TeamModel(Spec("test", 7, 3, aimed, 1, ["a", "b"] * (D > 1), [[1.0] * D]), config)
+    model = TeamModel(Spec("test", 7, 3, targeted, 1, ["a", "b"] * (D > 1), [[1.0] * D]), config)
     model.widen_scales(0.5, 3.0)
     with torch.no_grad():
         for parameter in model.parameters():
@@ -36,7 +34,7 @@ def shaken(policy="sf_efficientzero", aimed=True, **settings):
 
 
 def scene(model, B=19):
-    rng, A = np.random.default_rng(0), 3 + 2 * model.spec.aimed_actions
+    rng, A = np.random.default_rng(0), 3 + 2 * model.spec.targeted_actions
     present, legal = rng.random((B, 6)) < 0.7, rng.random((B, A)) < 0.7
     present[:, 0] = legal[:, 1] = True
     entities = (rng.normal(size=(B, 6, 7)) * present[..., None]).astype(np.float32)
@@ -51,9 +49,9 @@ def plan(model, config, inputs=None, **search):
 
 @every_policy
 @pytest.mark.parametrize("algorithm", ["gumbel", "puct"])
-@pytest.mark.parametrize("aimed", [False, True])
-def test_fused_and_callback_planners_agree(policy, algorithm, aimed):
-    model, config = shaken(policy, aimed, learn={"unroll_steps": 2})
+@pytest.mark.parametrize("targeted", [False, True])
+def test_fused_and_callback_planners_agree(policy, algorithm, targeted):
+    model, config = shaken(policy, targeted, learn={"unroll_steps": 2})
     (fast, ours), (slow, twin) = (plan(model, config, algorithm=algorithm, fused=fused) for fused in (True, False))
     assert fast.fused and fast.native_encoder and "callback" in slow.describe()
     assert_array_equal(ours.visits, twin.visits)
@@ -74,28 +72,10 @@ def test_the_search_walks_the_model_that_training_unrolls(policy):
     entities, present, z = (torch.from_numpy(x[:1]) for x in (seen.entities, seen.present, z))
     actions = torch.tensor([order[tree["action"][0, nodes]].tolist()])
     latent, table = model.root(entities, present, z, 5)
-    _, logits, _, guard, phi = model.unroll(latent, chosen_vectors(table, actions), table)
+    _, logits, _, legality, phi = model.unroll(latent, chosen_vectors(table, actions), table)
     walked = tree["phi"][0, nodes]
     assert_allclose(walked.cumsum(0) if config.efficient else walked, 0.5 * phi[0].detach(), atol=1e-5)
-    assert_allclose(tree["prior"][0, nodes], (logits + guard)[0, 1:, order].softmax(1).detach(), atol=1e-5)
-
-
-def test_a_custom_encoder_keeps_the_fused_search_and_custom_dynamics_do_not():
-    class Summed(torch.nn.Linear):
-        def forward(self, entities, present):
-            return super().forward(entities).sum(1)
-
-    class Doubled(Dynamics):  # inherits a `layers` that no longer says what `forward` does
-        def forward(self, latent, memory, action):
-            return super().forward(latent, memory, 2 * action)
-
-    model, config = shaken()
-    model.encoder = Summed(9, config.model.latent_size)
-    planner, result = plan(model, config)
-    assert planner.describe().startswith("fused") and not planner.native_encoder
-    assert_array_equal(result.visits, plan(model, config, fused=False)[1].visits)
-    model.dynamics = Doubled(2, config.model, prefix=True)
-    assert plan(model, config)[0].describe() == "callback into torch on cpu"
+    assert_allclose(tree["prior"][0, nodes], (logits + legality)[0, 1:, order].softmax(1).detach(), atol=1e-5)
 
 
 def test_the_latent_ignores_the_order_and_the_padding_of_entities():
@@ -171,8 +151,9 @@ def test_a_search_bootstrap_weighs_actions_by_the_improved_policy():
     assert_allclose(targets.policy[0, 0], result.policy[0], atol=1e-5)
 
 
-def gradient(model, config, targets, encoder=None):
-    parts = torch.autograd.grad(unrolled_loss(model, targets, config, encoder)[0], list(model.parameters()))
+def gradient(model, config, targets):
+    total, _ = MUZERO.evaluate(MUZERO.forward(model, targets, config))
+    parts = torch.autograd.grad(total, list(model.parameters()), materialize_grads=True)
     return torch.cat([part.flatten() for part in parts])
 
 
@@ -184,25 +165,3 @@ def test_a_sample_of_weight_zero_gives_no_gradient():
     )
     assert_allclose(one, other, atol=1e-6)
     assert (second - other).abs().max() > 0.01
-
-
-def test_the_native_encoder_has_torchs_gradients():
-    model, config = shaken()
-    targets, _ = targets_for(model, config, [0, 1, 2, 3])
-    native = NativeEncoder(model.encoder, model.columns)
-    assert native.attached()
-    assert_allclose(gradient(model, config, targets, native), gradient(model, config, targets), atol=1e-4, rtol=1e-3)
-
-
-def test_the_flat_optimiser_is_adamw_with_clipping():
-    ours, theirs = (torch.manual_seed(0) and torch.nn.Linear(3, 2) for _ in range(2))
-    flat, adam = FlatAdamW(ours.parameters(), 0.1), torch.optim.AdamW(theirs.parameters(), 0.05, weight_decay=0.1)
-    for step in range(5):
-        x = torch.randn(4, 3) * 3**step
-        norm = flat.backward(ours(x).square().sum(), 20)
-        flat.step(0.05)
-        adam.zero_grad()
-        theirs(x).square().sum().backward()
-        assert norm == pytest.approx(torch.nn.utils.clip_grad_norm_(theirs.parameters(), 20).item(), rel=1e-4)
-        adam.step()
-    assert_allclose(ours.weight.detach(), theirs.weight.detach(), atol=1e-5)

@@ -14,9 +14,9 @@ from mpe2 import simple_spread_v4
 
 import tiny
 from lzero_marl import Agent, UserError, train
-from lzero_marl.catalog import load_config
 from lzero_marl.entry import eval_policy
-from lzero_marl.tasks import find_task
+from lzero_marl.entry.catalog import load_config
+from lzero_marl.tasks import TaskSet
 from parallel import Cues, Sacrifice, mean_return
 
 GREEDY = {"policy.eval.temperature": 0}
@@ -29,7 +29,7 @@ def trained(make, updates=160, **settings):
 
 
 def simulator(make, **settings):
-    return find_task(load_config(make, settings).env.tasks[0]).simulator()
+    return TaskSet(load_config(make, settings).env).trained[0].simulator()
 
 
 @pytest.mark.parametrize(
@@ -42,11 +42,13 @@ def simulator(make, **settings):
         ({"action": spaces.MultiDiscrete([3, 3])}, 4),
     ],
 )
+@pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
     trained(partial(Cues, **options), 480)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 
+@pytest.mark.learns
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
     trained(make, 600)
@@ -54,9 +56,10 @@ def test_continuous_actions():
 
 
 @pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])
+@pytest.mark.learns
 def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
     trained(Sacrifice, 400, env__rewards=rewards)
-    assert mean_return(Agent.load("run@latest", settings=GREEDY), Sacrifice(), 1) == total
+    assert mean_return(Agent.load("run@latest", settings=GREEDY), Sacrifice(), 12) == total  # blind to the cue, 7/3
 
 
 @pytest.mark.parametrize(("rewards", "phi"), [("sum", 2), ("shared", 1)])

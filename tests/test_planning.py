@@ -1,4 +1,4 @@
-"""Coordinated search, the guard, Q's units and the diagnostics."""
+"""Coordinated search, the legality mask, Q's units and the diagnostics."""
 
 import json
 
@@ -8,12 +8,12 @@ import torch
 
 import tiny
 from lzero_marl import Agent, UserError, train
-from lzero_marl.agent import load_actor
+from lzero_marl.agent import sampling
+from lzero_marl.agent.loading import load_actor
 from lzero_marl.cli import main
 from lzero_marl.entry import diagnose, eval_policy
-from lzero_marl.fitting import observe
-from lzero_marl.model import sampling
 from lzero_marl.tasks import find_task
+from lzero_marl.tasks.batching import observe
 from lzero_marl.worker.diagnostics import agreement
 
 GREEDY = {"policy.eval.temperature": 0}
@@ -23,15 +23,20 @@ def score(task, **options):
     return eval_policy("run@latest", tasks=task, episodes=30, settings=GREEDY, **options)["tasks"][task]["return_mean"]
 
 
-@pytest.mark.parametrize(("game", "best", "safe"), [("climbing", 11, 7), ("penalty", 10, 2)])
+@pytest.mark.learns
+@pytest.mark.parametrize(("game", "best", "safe"), [("climbing", 11, (5, 6, 7)), ("penalty", 10, (2,))])
 @pytest.mark.parametrize("coordinated", [False, True])
 def test_only_coordinated_search_leaves_the_safe_action(game, best, safe, coordinated):
     settings = {"policy.search.coordinated": coordinated, "policy.collect.warmup_episodes": 800}
     train(tiny.config([f"tiny:{game}"], updates=600), out="run", settings=settings)
     mean = score(f"tiny:{game}", simulations=32)
-    assert mean > best - 0.5 if coordinated else mean <= safe  # a draw may miss the optimum, once in hundreds
+    if coordinated:
+        assert mean > best - 0.5  # a draw may miss the optimum, once in hundreds
+    else:
+        assert mean in safe
 
 
+@pytest.mark.learns
 def test_coordinated_search_takes_any_team_size():
     train(
         tiny.config(["tiny:delay:1", "tiny:delay:3"], "sf_efficientzero", 400, policy__search__coordinated=True),
@@ -56,7 +61,17 @@ def test_more_actions_drawn_than_are_legal_gives_each_legal_one_once(parts, gree
         assert kept == ([[1], [3]] if parts == 1 else [[1, 1], [1, 3], [3, 1], [3, 3]])
 
 
-def test_the_guard_learns_what_is_illegal_below_the_root():
+@pytest.mark.parametrize("algorithm", ["gumbel", "puct"])
+def test_no_illegal_action_is_played_or_targeted(algorithm):
+    settings = {"policy.search.algorithm": algorithm, "policy.collect.epsilon_start": 0.5}
+    train(tiny.config(["tiny:masked"], updates=60), out="run", settings=settings)  # the game raises on one
+    stored = torch.load("run/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]
+    assert not stored["policy"][~stored["legal"]].any()
+    assert stored["policy"][stored["steps"] > 0].sum(1).min() > 0.999
+
+
+@pytest.mark.learns
+def test_the_legality_mask_learns_what_is_illegal_below_the_root():
     train(tiny.config(["tiny:door:1"], updates=300), out="run")
     planner, _ = load_actor("run@latest", {})
     ones = np.ones((1, 1), np.float32)
@@ -83,6 +98,7 @@ def test_agreement_weighs_each_pair_by_its_true_gap():
     assert agreement([np.zeros(3)], [truth]) == 0.5 and agreement([truth], [np.ones(3)]) is None
 
 
+@pytest.mark.learns
 def test_diagnostics_tell_a_trained_model_from_an_untrained_one(capsys):
     train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 400, run__checkpoint_iters=8), out="run")
     before, after = (diagnose(f"run@{name}", positions=30, rollouts=1) for name in (8, "latest"))

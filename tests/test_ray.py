@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,8 +18,10 @@ import yaml
 import tiny
 from lzero_marl import Agent, UserError, train
 from lzero_marl.entry import report, sweep
-from lzero_marl.report.metrics import read_metrics
-from lzero_marl.trials import read_record
+from lzero_marl.runs import cluster
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.runs.trials import read_record
+from lzero_marl.tasks import register
 from parallel import Cues, mean_return
 from sealed import attempts_to_leave, listening, run_sealed
 
@@ -60,12 +63,12 @@ def on_two_nodes():
     experiments = {
         "killed": {"run": "parallel:Cues", "config": SMALL},
         "broken": {"run": "parallel:Breaks", "config": SMALL | {"env": SMALL["env"] | {"tasks": ["parallel:Breaks"]}}},
-        "crew": {"run": "parallel:Cues", "config": SMALL | {"run.collectors": 2, "run.max_staleness": 16}},
+        "pool": {"run": "parallel:Cues", "config": SMALL | {"run.collectors": 2, "run.max_staleness": 16}},
     }
     process = launch(experiments, "--address", ADDRESS)
     victims = {
         "killed": lambda: read_record(Path("out/killed/seed0")).pid,
-        "crew": lambda: int(re.search(r"Collector 1 is process (\d+)", text("out/logs/crew/seed0.log"))[1]),
+        "pool": lambda: int(re.search(r"Collector 1 is process (\d+)", text("out/logs/pool/seed0.log"))[1]),
     }
     while victims:
         name = wait_for(
@@ -82,10 +85,10 @@ def on_two_nodes():
     ours, theirs = (torch.load(f"{run}/ckpt/ckpt_latest.pth.tar")["model"] for run in ("out/killed/seed0", alone))
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
 
-    assert "Collector 1 was replaced" in text("out/logs/crew/seed0.log")
-    agent = Agent.load("out/crew/seed0@latest", settings={"policy.eval.temperature": 0})
+    assert "Collector 1 was replaced" in text("out/logs/pool/seed0.log")
+    agent = Agent.load("out/pool/seed0@latest", settings={"policy.eval.temperature": 0})
     assert mean_return(agent, Cues()) > 3.8  # random: 4/3
-    assert max(row.get("staleness", 0) for row in read_metrics(Path("out/crew/seed0/metrics.jsonl"))) == 16
+    assert max(row.get("staleness", 0) for row in read_metrics(Path("out/pool/seed0/metrics.jsonl"))) == 16
 
     assert "broken, seed 0 is in no statistic" in text(report("out", out="report.html"))
     assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
@@ -120,3 +123,46 @@ def on_this_machine():
 
 def test_a_local_sweep_with_actors_and_wandb_stays_on_loopback():
     run_sealed(on_this_machine)
+
+
+def of_an_example():
+    algorithm = f"{Path(__file__).parents[1]}/examples/extending/dynamics.py:ALGORITHM"
+    config = tiny.config(["tiny:delay:1"], updates=1000, policy__algorithm=algorithm)
+    register(tiny.FAMILY)
+    with cluster.connected(None):
+        for updates in (13, 32):
+            grid = config | {"policy.options.dropout": {"grid_search": [0.0, 0.5]}}
+            Path("sweep.yaml").write_text(
+                yaml.safe_dump({"gru": {"run": "lbf_mz", "config": grid, "stop": {"train_iter": updates}}})
+            )
+            errors = sweep("sweep.yaml", out="out")
+            assert list(errors.values()) == ["", ""], errors
+        episodes = []
+        remote = {"run.collectors": 1, "run.reanalysers": 1}
+        train(
+            config,
+            out="remote",
+            max_train_iter=16,
+            settings=remote,
+            callbacks=[SimpleNamespace(on_episode=episodes.append)],
+        )
+    assert {event.values["steps"] for event in episodes} == {3}
+    assert all("Resuming at" in log.read_text() for log in Path("out/logs").rglob("*.log"))
+    alone = train("lbf_mz", out="alone", max_train_iter=32, settings=config | {"policy.options.dropout": 0.5})
+    plain, dropped, unbroken = (torch.load(run / "ckpt/ckpt_latest.pth.tar")["model"] for run in (*errors, alone))
+    assert all(torch.equal(dropped[name], unbroken[name]) for name in unbroken)
+    assert not torch.equal(plain["dynamics.cell.weight_hh"], dropped["dynamics.cell.weight_hh"])
+
+    code = f"""import lzero_marl, pytest, tiny
+lzero_marl.extend.register(tiny.FAMILY)
+with pytest.raises(lzero_marl.UserError, match="GruDynamics.*dynamics.py:ALGORITHM"):
+    lzero_marl.Agent.load({str(max(errors))!r})
+print(lzero_marl.Agent.load({str(max(errors))!r}, algorithm={algorithm!r}).act([[1, 0, 0, 0]]))"""
+    assert re.fullmatch(
+        r"\([012],\)\n", subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True).stdout
+    )
+    assert attempts_to_leave() == 0
+
+
+def test_an_example_runs_as_a_sweep_resumes_and_loads_in_a_new_process():
+    run_sealed(of_an_example)

@@ -15,8 +15,9 @@ import torch
 import yaml
 
 import tiny
-from lzero_marl import UserError, checkpoint, train
-from lzero_marl.report.metrics import read_metrics
+from lzero_marl import UserError, train
+from lzero_marl.model import checkpoint
+from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.worker import evaluator
 
 LBF = tiny.config(

@@ -10,14 +10,15 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tiny
-from lzero_marl import Agent, UserError, checkpoint, make_configs, train
-from lzero_marl.catalog import load_config
+from lzero_marl import Agent, UserError, make_configs, train
 from lzero_marl.config import PolicyType
 from lzero_marl.entry import eval_policy
+from lzero_marl.entry.catalog import load_config
 from lzero_marl.envs import TeamEnv
-from lzero_marl.report.metrics import read_metrics
-from lzero_marl.runtime import quiet
-from lzero_marl.seeds import episode_seed
+from lzero_marl.envs.runtime import quiet
+from lzero_marl.model import checkpoint
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.utils.seeds import episode_seed
 
 with quiet():
     from ding.entry import serial_pipeline
@@ -45,6 +46,7 @@ def test_the_unmodified_serial_pipeline_trains_a_zoo_config(policy):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.learns
 def test_the_serial_pipeline_learns_in_subprocesses_and_refuses_a_misspelt_key():
     main, create = make_configs(
         tiny.config(["tiny:delay:1"], env__manager__type="subprocess", env__collector_env_num=2)
@@ -89,6 +91,7 @@ def test_init_takes_the_weights_for_another_team_size(lbf_run):
         train("lbf_sf_mz", out="wide", init=lbf_run, settings={"policy.model.hidden_size": 7})
 
 
+@pytest.mark.learns
 def test_a_stop_value_ends_the_run():
     train(tiny.config(["tiny:delay:1"], updates=5000, env__stop_value=0.9, policy__eval__eval_freq=40), out="run")
     returns = [row["return_mean"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "eval"]
@@ -154,16 +157,3 @@ def test_ctrl_c_inside_an_environment_is_still_an_interrupt(monkeypatch):
             eval_policy("run")
     finally:
         signal.signal(signal.SIGINT, previous)
-
-
-def test_a_nan_loss_is_named_and_not_applied(monkeypatch):
-    from lzero_marl.policy import loss, updater
-
-    def spoiled(batch, planner, rng, iteration, make=loss.make_targets):
-        targets = make(batch, planner, rng, iteration)
-        return targets._replace(phi=targets.phi * torch.nan) if iteration == 20 else targets
-
-    monkeypatch.setattr(updater, "PLANNING", loss.PLANNING._replace(prepare=spoiled))
-    with pytest.raises(UserError, match="reward_loss is nan at update 20"):
-        train(tiny.config(["tiny:delay"], run__save_seconds=0), out="run")
-    assert checkpoint.load(Path("run/ckpt/ckpt_latest.pth.tar")).state["last_iter"] == 16

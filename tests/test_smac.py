@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tiny
 from lzero_marl import UserError, train
-from lzero_marl.actions import random_actions
 from lzero_marl.entry import eval_policy
 from lzero_marl.tasks import find_task
+from lzero_marl.utils.actions import random_actions
 from zoo.smac.envs import task as columns
 
 pytestmark = pytest.mark.xdist_group("smax")  # compiling takes seconds, once in each process

@@ -11,9 +11,9 @@ import tiny
 from lzero_marl import UserError, train
 from lzero_marl.cli import main
 from lzero_marl.entry import sweep
-from lzero_marl.entry.experiments import read_trials
-from lzero_marl.report.metrics import read_metrics
-from lzero_marl.trials import read_record
+from lzero_marl.entry.sweeps.experiments import read_trials
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.runs.trials import read_record
 
 CLEAN = """
 compare:

@@ -2,14 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lzero_marl.targets import (
-    advantage_weights,
-    decayed,
-    fit_weights,
-    largest_magnitudes,
-    successor_targets,
-    value_prefix,
-)
+from lzero_marl.targets import advantage_weights, fit_weights, largest_magnitudes, successor_targets, value_prefix
 
 
 @pytest.mark.parametrize(("terminated", "target"), [(False, 10), (True, 1)])
@@ -58,17 +51,3 @@ def test_fit_weights_recovers_what_the_data_shows_and_keeps_the_rest():
     phi = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 0]
     assert_allclose(fit_weights(phi, phi @ [2, -1, 0], np.full(3, 0.5), 1e-9), [2, -1, 0.5], atol=1e-6)
     assert_allclose(fit_weights(np.ones((1, 1)), np.array([3.0]), np.ones(1), 1), [2])
-
-
-@pytest.mark.parametrize(
-    ("kind", "quarter", "end"),
-    [
-        ("constant", 16, 16),
-        ("linear", 12.25, 1),
-        ("cosine", 13.8033, 1),
-        ("exponential", 8, 1),
-        ("inverse", 16 / 4.75, 1),
-    ],
-)
-def test_schedules(kind, quarter, end):
-    assert_allclose([decayed(kind, 16, 1, step, 100) for step in (0, 25, 100, 900)], [16, quarter, end, end], rtol=1e-5)

@@ -3,18 +3,20 @@
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import torch
 
 import tiny
-from lzero_marl import UserError, checkpoint, train
+from lzero_marl import Agent, UserError, train
 from lzero_marl.cli import main
 from lzero_marl.config import PolicyConfig, QConfig
 from lzero_marl.entry import adapt, collect, eval_policy
+from lzero_marl.model import checkpoint
 from lzero_marl.model.values import Mixer
-from lzero_marl.report.metrics import read_metrics
 from lzero_marl.runs import find_checkpoint
+from lzero_marl.runs.metrics import read_metrics
 
 APPLES, PEARS, MIX = "tiny:fruit:1@apples=1", "tiny:fruit:2@pears=1", "tiny:fruit:1@apples=-1@pears=2"
 
@@ -65,6 +67,7 @@ def learned(request, root, tmp_path_factory):
         ("ma_q", {"policy.q": {"cql_weight": 0.1, "mixer": "qplex", "cloning_iters": 50}}),
     ],
 )
+@pytest.mark.learns
 def test_offline_training_beats_its_random_data_with_no_simulator(root, policy, settings, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(tiny.Both, "look"), patch.setattr(tiny.TinyTask, "simulator", None)
@@ -75,16 +78,21 @@ def test_offline_training_beats_its_random_data_with_no_simulator(root, policy, 
     assert score("run", "tiny:both:3") > 1.9  # random: 0.07
 
 
+@pytest.mark.learns
 def test_cloning_copies_good_data_and_bad(root):
-    for quality, (low, high) in {"expert": (1.9, 2), "random": (0, 1.2)}.items():
-        config = staged(root, ["tiny:both:2"], ["offline"], "ma_bc", 200)
-        assert (
-            low
-            <= score(f"{train(config, out=quality, settings={'data.quality': quality})}@latest", "tiny:both:2")
-            <= high
+    """The bad data is the good with every answer moved on by one, and no reward."""
+    shutil.copytree(root / "tiny-both-2/expert", "data/tiny-both-2/expert")
+    shutil.copytree(root / "tiny-both-2/expert", "data/tiny-both-2/medium")
+    with h5py.File(next(Path("data/tiny-both-2/medium").rglob("*.h5")), "r+") as file:
+        file["actions"][:], file["reward"][:], file["features"][:] = (file["actions"][:] + 1) % 3, 0, 0
+    for quality, answers in {"expert": (0, 2), "medium": (1, 0)}.items():
+        run = train(
+            staged("data", ["tiny:both:2"], ["offline"], "ma_bc", 200), out=quality, settings={"data.quality": quality}
         )
+        assert Agent.load(f"{run}@latest", settings={"policy.eval.temperature": 0}).act(np.eye(4)[[0, 2]]) == answers
 
 
+@pytest.mark.learns
 def test_the_lagrangian_weight_follows_the_gap(root):
     for target, rises in [(0.1, True), (5, False)]:  # on random data the gap cannot go below ln 3
         config = staged(
@@ -107,6 +115,7 @@ def test_a_mixer_keeps_the_greedy_joint_action_and_ignores_padding(kind):
     torch.testing.assert_close(mixer(*(torch.cat([x, torch.zeros_like(x)], 1) for x in inputs)), mixer(*inputs))
 
 
+@pytest.mark.learns
 def test_learned_features_serve_each_task_and_adapt_to_a_new_mix(learned):
     _, run = learned
     assert (score(run, APPLES), score(run, PEARS)) == (1, 1)
@@ -123,6 +132,7 @@ def test_learned_features_serve_each_task_and_adapt_to_a_new_mix(learned):
         adapt(run, MIX, episodes=20, out="adapted")
 
 
+@pytest.mark.learns
 def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(learned):
     config, run = learned
     online = {"tasks": [MIX], "anneal_iters": 80, "learning_rate": 1e-3, "epsilon": 0.1}

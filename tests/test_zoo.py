@@ -10,10 +10,12 @@ from PIL import Image
 
 import tiny
 from lzero_marl import Agent, UserError, errors, train
-from lzero_marl.actions import random_actions
-from lzero_marl.catalog import load_config, zoo_configs
-from lzero_marl.fitting import spec_for
-from lzero_marl.tasks import find_task
+from lzero_marl.agent.acting import act
+from lzero_marl.entry.catalog import load_config, zoo_configs
+from lzero_marl.learner.regimes import regime_for
+from lzero_marl.tasks import TaskSet, find_task
+from lzero_marl.tasks.batching import observe
+from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
 
 SMAX = pytest.param("smax:2s3z", marks=pytest.mark.xdist_group("smax"))
@@ -43,10 +45,44 @@ def test_a_seed_reproduces_an_episode_whatever_came_before(name):
     assert before.mean() > 50 and (before != fresh.render()).any()
 
 
+FEATURES = {
+    "lbf": ["west", "east"],
+    "navigation": ["reward"],
+    "smac": ["damage", "win"],
+    "spread": ["distance", "collisions"],
+    "gobigger": ["gain", "loss"],
+}
+FIRST_TASKS = {
+    "lbf": "Foraging-",
+    "navigation": "cn-2",
+    "smac": "smax:3m",
+    "spread": "spread-3",
+    "gobigger": "gobigger:t2p2",
+}
+TYPES = {"mz": "ma_muzero", "ez": "ma_efficientzero", "sampled_ez": "ma_sampled_efficientzero"}
+TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer"], "sf_muzero")
+
+
 @pytest.mark.parametrize("name", sorted(zoo_configs()))
-def test_every_config_is_valid(name):
-    config = load_config(name)
-    assert spec_for(config).family == find_task(config.env.tasks[0]).family and config.exp_name == f"runs/{name}"
+def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(name):
+    config, (family, _, kind) = load_config(name), name.partition("_")
+    tasks, regime = TaskSet(config.env), regime_for(config)
+    spec = regime.spec(tasks)
+    assert (config.policy.type, config.exp_name) == (TYPES[kind], f"runs/{name}")
+    assert config.env.tasks[0].startswith(FIRST_TASKS[family]) and not set(config.env.tasks) & set(
+        config.env.eval_tasks
+    )
+    assert spec.features == (FEATURES[family] if TYPES[kind] == "sf_muzero" else [])
+    actor, rng = (
+        regime.algorithm.actor(regime.algorithm.model(spec, config.policy), config.policy),
+        np.random.default_rng(0),
+    )
+    z = np.float32(spec.task_vectors[:1])
+    for task in tasks.trained + tasks.unseen:
+        memories = rng.random((task.num_agents, spec.frames, task.observation_size), np.float32)
+        (decision,) = act(actor, [(task, memories)], z, z, rng)
+        legal = observe(task, memories).legal
+        assert legal[np.arange(task.num_agents), decision["action"]].all() and not decision["policy"][~legal].any()
 
 
 @pytest.mark.parametrize(
@@ -72,10 +108,13 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
         assert (step.terminated, step.truncated) == (False, t == 24)
 
 
+@pytest.mark.learns
 def test_a_spread_team_acts_in_mpe2_with_another_team_size():
-    train(tiny.config(["spread-2"], "sf_muzero", 16), out="run")
+    settings = {"policy.discount": 0.8, "policy.learn.learning_rate": 5e-3, "policy.task_vectors": [{"distance": 1}]}
+    train(tiny.config(["spread-1"], "sf_muzero", 480, env__n_evaluator_episode=1), out="run", settings=settings)
     assert Image.open("run/replay.gif").n_frames > 20
-    assert -400 < mean_return(Agent.load("run", "spread-4"), simple_spread_v4.parallel_env(N=4), 1) < 0
+    agent = Agent.load("run@latest", "spread-2", settings={"policy.eval.temperature": 0})
+    assert mean_return(agent, simple_spread_v4.parallel_env(N=2), 20) > -36  # random: -45; standing still: -42
 
 
 @pytest.mark.parametrize("side", [0, 1])

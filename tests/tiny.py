@@ -5,9 +5,8 @@ import signal
 
 import numpy as np
 
-from lzero_marl.config_files import merged
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import Family, Simulator, Task, Transition
+from lzero_marl.config.files import merged
+from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 
 PLANNERS = ["ma_muzero", "ma_efficientzero", "ma_sampled_efficientzero", "sf_muzero", "sf_efficientzero"]
 SIZE = 4  # numbers in an observation
@@ -67,13 +66,13 @@ class Recall(Delay):
 
 
 class Stay(Game):
-    """Action 0 pays 1 and times out; any other pays 2 and terminates. Only bootstrapping shows that 0 is better."""
+    """Action 2 earns 1 and times out; any other earns 2 and terminates. Only bootstrapping shows that 2 is better."""
 
     def look(self):
         return np.ones((self.n, SIZE))
 
     def play(self, actions):
-        return (1, False, True) if actions[0] == 0 else (2, True, False)
+        return (1, False, True) if actions[0] == 2 else (2, True, False)
 
 
 class Fruit(Game):
@@ -173,9 +172,12 @@ class Broken(Delay):
 
 
 class Climbing(Game):
-    """Claus and Boutilier's matrix game, for the first two agents. The best is 11, and the safe actions pay 5 to 7."""
+    """Claus and Boutilier's matrix game, for the first two agents. The best is 11, and the safe actions earn 5 to 7.
 
-    payoff = ((11, -30, 0), (-30, 7, 6), (0, 0, 5))
+    The actions are in another order than theirs, so that always taking the first is the worst.
+    """
+
+    payoff = ((-30, 6, 7), (0, 5, 0), (11, 0, -30))
 
     def look(self):
         return np.eye(SIZE)[: self.n]
@@ -187,7 +189,7 @@ class Climbing(Game):
 class Penalty(Climbing):
     """Their other game. The best is 10, in two ways, and the safe actions pay 2."""
 
-    payoff = ((10, 0, -100), (0, 2, 0), (-100, 0, 10))
+    payoff = ((-100, 0, 10), (0, 2, 0), (10, 0, -100))
 
 
 GAMES = {game.__name__.lower(): game for game in list(globals().values()) if Game in getattr(game, "__mro__", ())}
@@ -206,14 +208,14 @@ class TinyTask(Task):
         if game == "fruit":
             self.features, self.weights = ("apples", "pears"), (1.0, 1.0)
         if game == "aim":
-            self.aimed_actions = self.num_agents + 1
-            self.num_entities = 1 + self.aimed_actions
+            self.targeted_actions = self.num_agents + 1
+            self.num_entities = 1 + self.targeted_actions
 
     def observe(self, observations):
         B = len(observations)
         entities = np.zeros((B, self.num_entities, SIZE), np.float32)
         if self.game == "aim":
-            entities[:, 1:, 0], entities[:, 1:, 1] = 1, observations[:, : self.aimed_actions]
+            entities[:, 1:, 0], entities[:, 1:, 1] = 1, observations[:, : self.targeted_actions]
         else:
             entities[:, 0] = observations
         legal = observations[:, :3] > 0 if self.game == "masked" else np.ones((B, self.num_actions), bool)

@@ -1,6 +1,6 @@
 """A ring of steps. Each agent's segment lies in consecutive rows and ends with its final observation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from lzero_marl.buffer.weights import WeightedRows
 from lzero_marl.config import BufferConfig
 from lzero_marl.errors import UserError
+from lzero_marl.utils.contracts import check_outputs, name_of
 
 MIN_ERROR = 0.01  # of the value scale: a step that is predicted well is still drawn now and then
 
@@ -25,7 +26,7 @@ class Segment(NamedTuple):
     actions: np.ndarray  # [R, N]
     policy: np.ndarray  # [R, N, A]; zero where there is no target yet
     phi: np.ndarray  # [R, D], the team's; or each agent's, [R, N, D]
-    rewarded: np.ndarray  # [R] whether the step paid anything
+    rewarded: np.ndarray  # [R] whether the step had a reward
     steps: np.ndarray  # [R] steps left; 0 at a final observation
     terminated: np.ndarray  # [R] false before a time-out or a cut
     z: np.ndarray  # [D]
@@ -70,8 +71,8 @@ class GameBuffer:
     The oldest row is overwritten first and windows only look forward, so what is left of a segment stays whole.
     """
 
-    def __init__(self, config: BufferConfig, rng: np.random.Generator) -> None:
-        self.config, self.rng = config, rng
+    def __init__(self, config: BufferConfig, rng: np.random.Generator, sampler: "Sampler | None" = None) -> None:
+        self.config, self.rng, self.sampler = config, rng, sampler
         self.clear()
 
     def clear(self) -> None:
@@ -107,13 +108,34 @@ class GameBuffer:
         self.magnitudes = max(self.magnitudes[0], segment.magnitudes[0]), max(self.magnitudes[1], segment.magnitudes[1])
 
     def draw(self, count: int) -> Batch:
+        """`count` rows, chosen by the sampler."""
+        if self.sampler is None:
+            return Batch(self, *self.prioritised(count))
+        outputs = self.sampler(self, count)
+        check_outputs("sampler", self.sampler, outputs, rows=(count,), weights=(count,))
+        rows, weights = (np.asarray(output) for output in outputs)
+        inside = rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < self.config.capacity
+        if not inside or not self._priority.weights[rows].all() or weights.min() < 0 or not weights.any():
+            raise UserError(
+                f"The sampler ({name_of(self.sampler)}) must return rows from `buffer.drawable()`, and weights that "
+                "are not negative and not all zero."
+            )
+        return Batch(self, rows.astype(np.int64), weights.astype(np.float32))
+
+    def prioritised(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows by value error (Schaul et al. 2016) and from before rewards, and their importance weights."""
         rewarded = self._rewarded.total()
         near = round(count * self.config.reward_fraction) if rewarded else 0
         rows = np.concatenate([self._priority.draw(count - near, self.rng), self._rewarded.draw(near, self.rng)])
         chance = (count - near) * self._priority.weights[rows] / self._priority.total()
         chance += near * self._rewarded.weights[rows] / max(rewarded, 1)
         weights = chance**-self.config.importance_exponent
-        return Batch(self, rows, (weights / weights.mean()).astype(np.float32))
+        return rows, (weights / weights.mean()).astype(np.float32)
+
+    def drawable(self) -> np.ndarray:
+        """The rows that a window can start from, oldest first."""
+        rows = np.flatnonzero(self._priority.weights)
+        return np.roll(rows, -int(np.searchsorted(rows, self._written % self.config.capacity)))
 
     def window(self, rows: np.ndarray, steps: int) -> Window:
         columns = self._columns
@@ -169,3 +191,6 @@ class GameBuffer:
             if name not in self._columns:
                 self._columns[name] = np.zeros((self.config.capacity, *data.shape[1:]), data.dtype)
             self._columns[name][rows] = data
+
+
+Sampler = Callable[[GameBuffer, int], tuple[np.ndarray, np.ndarray]]  # gives rows [B] and their weights in the loss [B]

@@ -11,8 +11,8 @@ import numpy as np
 
 from lzero_marl.data.episodes import Episodes
 from lzero_marl.data.reading import FORMAT_VERSION
-from lzero_marl.files import replacing
 from lzero_marl.tasks import Task
+from lzero_marl.utils.files import replacing
 
 
 def write_part(path: Path, task: Task, episodes: Episodes, provenance: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.diagnosing import diagnose
 from lzero_marl.entry.evaluation import eval_policy
 from lzero_marl.entry.reporting import report
-from lzero_marl.entry.sweeping import sweep
+from lzero_marl.entry.sweeps.sweeping import sweep
 from lzero_marl.entry.training import train
 
 __all__ = ["adapt", "collect", "data_info", "diagnose", "eval_policy", "report", "sweep", "train"]

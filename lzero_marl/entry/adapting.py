@@ -13,18 +13,20 @@ from lzero_marl.config import Config
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import load_episodes, named_parts
 from lzero_marl.errors import UserError, check_count
-from lzero_marl.fitting import check_fit, reward_weights, with_tasks
-from lzero_marl.report.metrics import write_metrics
+from lzero_marl.runs.metrics import write_metrics
 from lzero_marl.targets import fit_weights
-from lzero_marl.tasks import find_task
+from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.tasks.fitting import check_fit, reward_weights, with_tasks
+from lzero_marl.tasks.task_set import listed_task
+from lzero_marl.utils import user_code
 
 if TYPE_CHECKING:
-    from lzero_marl.model import Actor
+    from lzero_marl.agent.acting import Actor
 
 
 def adapt(
     run: str | os.PathLike[str],
-    task: str,
+    task: str | Task,
     *,
     out: str | os.PathLike[str],
     data: str | os.PathLike[str] | None = None,
@@ -40,20 +42,21 @@ def adapt(
         raise UserError("Say what to adapt to: --data PATH, or --episodes N to play.")
     if episodes is not None:
         check_count("episodes", episodes)
-    folder, source, _ = Path(out).expanduser(), runs.find_checkpoint(run), find_task(task)
+    folder, source, name = Path(out).expanduser(), runs.find_checkpoint(run), user_code.admit(task)
+    opened = listed_task(name)
     if runs.saved_config(folder):
         raise UserError(f"{folder} already holds a run. Choose another --out.")
-    recorded = None if data is None else load_episodes(named_parts(data), find_task(task), episodes)
+    recorded = None if data is None else load_episodes(named_parts(data), opened, episodes)
     played = {} if episodes is None else {"adapt.episodes": episodes}
-    adapt_tasks(source, {task: recorded}, folder, {"seed": seed, **played, **(settings or {})})
+    adapt_tasks(source, {name: recorded}, folder, {"seed": seed, **played, **(settings or {})})
     return folder
 
 
 def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path, settings: Mapping[str, Any]) -> None:
     """Fits each task's w, to its episodes or to new ones."""
-    from lzero_marl import checkpoint
-    from lzero_marl.agent import load_actor
-    from lzero_marl.experience import model_features, seen_in
+    from lzero_marl.agent.loading import load_actor
+    from lzero_marl.learner.experience import model_features, seen_in
+    from lzero_marl.model import checkpoint
 
     actor, config = load_actor(source, settings)
     spec, rows = actor.model.spec, []
@@ -61,9 +64,9 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
     if not spec.features:
         raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
     for name, recorded in tasks.items():
-        task = find_task(name)
+        task = listed_task(name)
         check_fit(spec, task)
-        episodes = _explore(actor, name, config) if recorded is None else recorded
+        episodes = _explore(actor, with_tasks(config, [name])) if recorded is None else recorded
         seen = seen_in(task, episodes, episodes.memories(spec.frames))
         phi = model_features(actor.model, task, episodes, seen, residual=False)[episodes.steps > 0]
         reward, count = episodes.reward[episodes.steps > 0], len(episodes.starts)
@@ -80,7 +83,7 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
         config, env=replace(config.env, tasks=list(tasks), judged_tasks=[], eval_tasks=[], eval_rewards=[])
     )
     state = {name: value for name, value in checkpoint.load(source).state.items() if name not in ("training", "score")}
-    state |= {"config": asdict(config), "spec": asdict(replace(spec, task_weights=spec.task_weights | fitted))}
+    state |= {"config": asdict(config), "spec": replace(spec, task_weights=spec.task_weights | fitted).stored()}
     with runs.claim(folder, config):
         runs.write_config(folder, config)
         write_metrics(folder / "metrics.jsonl", rows)
@@ -88,16 +91,17 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
             checkpoint.save(folder / "ckpt" / name, state)
 
 
-def _explore(actor: "Actor", task: str, config: Config) -> Episodes:
+def _explore(actor: "Actor", config: Config) -> Episodes:
     """Episodes shared among the trained task vectors, so that every feature turns up."""
     from lzero_marl.data.episodes import joined
-    from lzero_marl.entry.parts import compiled, environments
+    from lzero_marl.envs.managers import environments
     from lzero_marl.worker.play import following_team, record
 
     vectors = np.unique(np.array(actor.model.spec.task_vectors, np.float32), axis=0)
     shares = np.array_split(np.arange(config.adapt.episodes), len(vectors))
-    with environments(compiled(with_tasks(config, [task])), "eval") as env:
-        frames = actor.model.spec.frames
+    tasks = TaskSet(config.env)
+    with environments(config, tasks, "eval") as env:
+        (task,), frames = tasks.trained, actor.model.spec.frames
         parts = [
             record(env, following_team(actor, z, z), task, frames, len(share), config.seed, int(share[0]))
             for z, share in zip(vectors, shares, strict=True)

@@ -5,24 +5,29 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from lzero_marl import runs, user_code
-from lzero_marl.catalog import Source, load_config, names_config
-from lzero_marl.config import Config, Quality, parse
-from lzero_marl.config_files import merged
+from lzero_marl import runs
+from lzero_marl.config import Config, Quality
+from lzero_marl.config.files import merged
+from lzero_marl.config.parsing import identifying_values, own_code, parse
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import data_info, parts_under, task_folder
 from lzero_marl.data.writing import write_part
+from lzero_marl.entry.catalog import Source, load_config, names_config
+from lzero_marl.entry.single_run import checked_tasks, continued, train_one
 from lzero_marl.errors import UserError, check_count, suggest
-from lzero_marl.files import remove_partials
-from lzero_marl.fitting import check_fit, with_tasks
-from lzero_marl.seeds import stream
-from lzero_marl.tasks import Task, family_task, find_task
+from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.tasks.fitting import with_tasks
+from lzero_marl.tasks.task_set import listed_task
+from lzero_marl.utils import user_code
+from lzero_marl.utils.files import remove_partials
+from lzero_marl.utils.seeds import stream
 
 PART_EPISODES = 250
 
@@ -31,6 +36,7 @@ class Recorder(NamedTuple):
     """Where a dataset's parts go, and what each says of its origin."""
 
     folder: Path
+    name: str  # of the task, as a config has it
     task: Task
     seed: int
     provenance: dict[str, Any]
@@ -45,25 +51,26 @@ class Recorder(NamedTuple):
             done, index = done + count, index + 1
 
     def play(self, total: int, checkpoint: Path | None, settings: Mapping[str, Any], **about: Any) -> None:
-        from lzero_marl.agent import load_actor
-        from lzero_marl.entry.parts import compiled, environments
-        from lzero_marl.worker.play import planning_team, random_team, record
+        from lzero_marl.agent.loading import load_actor
+        from lzero_marl.envs.managers import environments
+        from lzero_marl.worker.play import TeamActions, planning_team, random_team, record
 
-        name = self.task.name
+        team: TeamActions
         if checkpoint is None:
-            config, team, frames = parse(merged({"env": {"tasks": [name]}}, settings)), random_team, 1
+            config, team, frames = parse(merged({"env": {"tasks": [self.name]}}, settings)), random_team, 1
         else:
             actor, config = load_actor(checkpoint, settings)
-            check_fit(actor.model.spec, self.task)
-            config = with_tasks(config, [name])
-            team, frames = planning_team(actor, name), actor.model.spec.frames  # type: ignore[assignment]
-        with environments(compiled(config), "eval") as env:
-            self.write(total, lambda first, count: record(env, team, name, frames, count, self.seed, first), **about)
+            config = with_tasks(config, [self.name])
+            team, frames = planning_team(actor, self.task), actor.model.spec.frames
+        with environments(config, TaskSet(config.env), "eval") as env:
+            self.write(
+                total, lambda first, count: record(env, team, self.task, frames, count, self.seed, first), **about
+            )
 
 
 def collect(
     source: Source,
-    task: str,
+    task: str | Task,
     quality: str,
     episodes: int,
     *,
@@ -82,28 +89,28 @@ def collect(
     if quality not in get_args(Quality):
         raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
     check_count("episodes", episodes)
-    if user_code.is_name(task) and family_task(task) is None:
-        raise UserError(
-            f"Datasets hold native observations, so recording your own environment, {task}, is not supported."
-        )
+    given = user_code.admit(task)
+    opened = listed_task(given)
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")
     config, checkpoint, origin = None, None, "random"
     if source != "random" and names_config(source):
-        config = _teacher(source, find_task(task), quality, until, max_env_step, seed, settings)
-        origin = json.dumps([asdict(config.policy), config.env.tasks, config.env.stop_value], sort_keys=True)
+        config = _teacher(source, given, opened, quality, until, max_env_step, seed, settings)
+        origin = json.dumps(
+            [identifying_values(config)["policy"], config.env.tasks, config.env.stop_value], sort_keys=True
+        )
     elif until is not None or max_env_step is not None or quality not in ("random", "medium", "expert"):
         raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
     elif source != "random":
         checkpoint = runs.find_checkpoint(source)  # type: ignore[arg-type]
         origin = hashlib.sha256(checkpoint.read_bytes()).hexdigest() + json.dumps(
-            settings.get("policy"), sort_keys=True
+            user_code.admitted(settings).get("policy"), sort_keys=True
         )
     kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
     name = f"{kind}_seed{seed}_{hashlib.sha256(origin.encode()).hexdigest()[:8]}"
     provenance = {"quality": quality, "policy": kind, "seed": seed, "name": name}
-    recorder = Recorder(task_folder(root, find_task(task)) / quality / name, find_task(task), seed, provenance)
+    recorder = Recorder(task_folder(root, opened) / quality / name, given, opened, seed, provenance)
     # Apart from the data, since other tools take every entry of a dataset's folders for data.
     work = root / ".collect" / recorder.task.folder / quality / name
     with runs.locked(work):
@@ -119,6 +126,7 @@ def collect(
 
 def _teacher(
     source: Source,
+    name: str,
     task: Task,
     quality: str,
     until: float | None,
@@ -134,10 +142,11 @@ def _teacher(
     given = load_config(source, settings)
     data, wanted = given.data, dict(zip(task.features, task.weights, strict=True))
     goal = until if until is not None else data.expert_score if "expert" in quality else data.medium_score
-    alike = [name for name in given.env.tasks if find_task(name).reward_suffix == task.reward_suffix]
+    tasks = TaskSet(given.env)
+    alike = [other for other in given.env.tasks if tasks[other].reward_suffix == task.reward_suffix]
     env: dict[str, Any] = {
-        "tasks": alike if task.name in alike else [task.name],
-        "judged_tasks": [task.name],
+        "tasks": alike if name in alike else [name],
+        "judged_tasks": [name],
         "eval_tasks": [],
     }
     env |= {"eval_rewards": [], "n_evaluator_episode": data.check_episodes}
@@ -155,8 +164,7 @@ def _teacher(
 
 
 def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: int) -> None:
-    from lzero_marl import checkpoint
-    from lzero_marl.entry.training import train
+    from lzero_marl.model import checkpoint
 
     quality, goal = recorder.provenance["quality"], config.env.stop_value
     assert goal is not None
@@ -166,7 +174,9 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
     for goal, total in steps:
         if parts_under(recorder.folder) and data_info(recorder.folder)["episodes"] >= total:
             continue
-        folder = train(asdict(config), out=work / "run", settings={"env.stop_value": goal})
+        folder = work / "run"
+        teacher = continued(replace(config, env=replace(config.env, stop_value=goal)), folder)
+        train_one(teacher, checked_tasks(teacher), folder, None, Callbacks())
         latest = checkpoint.load(folder / "ckpt" / runs.LATEST).state
         reached = latest["training"]["evaluator"]["skill"] >= goal
         chosen = folder / "ckpt" / (runs.LATEST if reached else runs.BEST)
@@ -177,7 +187,7 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
         if quality.endswith("replay"):
             _write_replay(recorder, latest["training"]["collector"]["kept"], total, about)
         else:
-            recorder.play(total, chosen, {"policy.cuda": config.policy.cuda}, **about)
+            recorder.play(total, chosen, {"policy.cuda": config.policy.cuda} | own_code(config), **about)
 
 
 def _write_replay(recorder: Recorder, kept: list[Any], total: int, about: dict[str, Any]) -> None:

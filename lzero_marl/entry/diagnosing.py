@@ -4,14 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from lzero_marl import user_code
-from lzero_marl.config_files import merged
-from lzero_marl.entry.evaluation import TaskName
+from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError, check_count
-from lzero_marl.fitting import reward_weights, with_tasks
 from lzero_marl.runs import find_checkpoint
-from lzero_marl.seeds import stream
-from lzero_marl.tasks import evaluated, find_task
+from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.fitting import reward_weights, with_tasks
+from lzero_marl.tasks.task_set import TaskName
+from lzero_marl.utils.seeds import stream
 
 
 def diagnose(
@@ -33,31 +32,35 @@ def diagnose(
         check_count(name, count, least)
     path = find_checkpoint(run)
 
-    from lzero_marl.agent import choose_task_vector, load_actor
-    from lzero_marl.model import Planner
+    from lzero_marl.agent.loading import choose_task_vector, given_tasks, load_actor
+    from lzero_marl.agent.planner import Planner
 
     chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
     planner, config = load_actor(path, merged(settings or {}, chosen))
     if not isinstance(planner, Planner):
         raise UserError(f"{config.policy.type} has no model to diagnose. It takes a planning policy.")
-    config = with_tasks(config, [user_code.admit(task) or config.env.tasks[0]])
-    (name,) = evaluated(config.env.tasks)
-    config, spec = with_tasks(config, [name]), planner.model.spec
-    w = reward_weights(spec, find_task(name), None)
-    z = choose_task_vector(planner, find_task(name), w)
+    config = with_tasks(config, config.env.tasks[:1] if task is None else given_tasks(path, config, [task]))
+    if stand_in := TaskSet(config.env).trained[0].evaluated_as:
+        config = with_tasks(config, [stand_in])
+    tasks, spec = TaskSet(config.env), planner.model.spec
+    (chosen_task,) = tasks.trained
+    w = reward_weights(spec, chosen_task, None)
+    z = choose_task_vector(planner, chosen_task, w)
 
-    from lzero_marl.entry.parts import compiled, environments
-    from lzero_marl.experience import played_segment
+    from lzero_marl.envs.managers import environments
+    from lzero_marl.learner.experience import played_segment
     from lzero_marl.worker.diagnostics import blocked_share, model_errors, rankings
     from lzero_marl.worker.play import following_team, play
 
-    with environments(compiled(config), "eval") as env:
+    with environments(config, tasks, "eval") as env:
         team = following_team(planner, z, w)
-        played = play(env, team, name, spec.frames, episodes, "test", seed, keep=True)
-        ranking = rankings(env, planner, team, played, (z, w), (positions, rollouts), stream("selection", seed))
-    segments = [played_segment(planner.model, config, episode.transitions, z) for episode in played]
+        played = play(env, team, chosen_task, spec.frames, episodes, "test", seed, keep=True)
+        ranking = rankings(
+            env, planner, team, chosen_task, played, (z, w), (positions, rollouts), stream("selection", seed)
+        )
+    segments = [played_segment(planner.model, config.policy, tasks, episode.transitions, z) for episode in played]
     errors = model_errors(planner, segments, w, 2 * config.policy.learn.unroll_steps)
-    return {"task": name, **errors, "ranking": ranking, "blocked": blocked_share(played)}
+    return {"task": chosen_task.name, **errors, "ranking": ranking, "blocked": blocked_share(played)}
 
 
 def diagnosis_text(found: Mapping[str, Any]) -> str:

@@ -1,20 +1,20 @@
 """A run of several stages. Each is an ordinary run folder inside it, and starts from the one before."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from lzero_marl import runs
 from lzero_marl.config import STAGES, Config, LearnConfig, Stage
+from lzero_marl.config.parsing import own_code
 from lzero_marl.data.folders import find_parts, quality_of, require_parts
 from lzero_marl.entry.adapting import adapt_tasks
 from lzero_marl.entry.collecting import collect
+from lzero_marl.entry.single_run import train_one
 from lzero_marl.errors import UserError
-from lzero_marl.report.metrics import read_metrics, write_metrics
-from lzero_marl.tasks import find_task
-
-TrainOne = Callable[[Config, Path, Path | None], None]
+from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.runs.metrics import read_metrics, write_metrics
+from lzero_marl.tasks import TaskSet
 
 
 def stage_config(config: Config, stage: Stage) -> Config:
@@ -40,7 +40,7 @@ def stage_config(config: Config, stage: Stage) -> Config:
     return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
 
 
-def check_stages(config: Config, folder: Path, promised: bool = False) -> None:
+def check_stages(config: Config, tasks: TaskSet, folder: Path, promised: bool = False) -> None:
     """Finds what the stages will need, before the first one starts. An earlier run may have `promised` its inputs."""
     stages = ordered(config)
     first = next((stage for stage in stages if stage != "collect"), None)
@@ -52,9 +52,9 @@ def check_stages(config: Config, folder: Path, promised: bool = False) -> None:
         if saved := runs.saved_config(folder / stage):
             runs.check_same_run(folder / stage, saved, stage_config(config, stage))
     for name in config.online.tasks + config.adapt.tasks:
-        find_task(name)
+        tasks[name]  # refuses an unknown one
     if {"collect", "pretrain", "offline"} & set(stages):
-        for task in map(find_task, config.env.tasks):
+        for task in tasks.trained:
             (find_parts if "collect" in stages or promised else require_parts)(config.data, task)
 
 
@@ -62,7 +62,7 @@ def ordered(config: Config) -> list[Stage]:
     return [stage for stage in STAGES if stage in config.stages]
 
 
-def run_stages(config: Config, folder: Path, train_one: TrainOne) -> None:
+def run_stages(config: Config, folder: Path, callbacks: Callbacks) -> None:
     runs.write_config(folder, config)
     for stage in ordered(config):
         print(f"\n== {stage} ==", file=sys.stderr)
@@ -75,11 +75,14 @@ def run_stages(config: Config, folder: Path, train_one: TrainOne) -> None:
         elif stage == "adapt":
             assert source is not None
             tasks = config.adapt.tasks or config.online.tasks or config.env.eval_tasks or config.env.tasks
-            settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)}
+            settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)} | own_code(config)
             adapt_tasks(source, dict.fromkeys(tasks), inside, settings)
         else:
-            train_one(stage_config(config, stage), inside, source)
+            own = stage_config(config, stage)
+            train_one(own, TaskSet(own.env), inside, source, callbacks)
         _publish(folder)
+        if callbacks.stopped:
+            break
 
 
 def _init(config: Config, stage: Stage) -> str | None:
@@ -101,8 +104,10 @@ def _source(config: Config, folder: Path, stage: Stage) -> Path | None:
 def _collect_missing(config: Config) -> None:
     """Runs that share the data take turns, so it is recorded once. It does not depend on their seeds."""
     data = config.data
-    teacher = asdict(replace(config, policy=replace(config.policy, type=data.policy), max_seconds=None))
-    for task in map(find_task, config.env.tasks):
+    learn = replace(config.policy.learn, loss_weights={})  # the data is the same whatever algorithm learns from it
+    policy = replace(config.policy, type=data.policy, algorithm=None, options={}, learn=learn)
+    teacher = asdict(replace(config, policy=policy, max_seconds=None))
+    for name, task in zip(config.env.tasks, TaskSet(config.env).trained, strict=True):
         quality = quality_of(data, task)
         unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
         if find_parts(data, task) and not unfinished.exists():  # no lock, since the data may be read-only
@@ -110,18 +115,19 @@ def _collect_missing(config: Config) -> None:
         with runs.locked(unfinished.with_suffix(""), wait=True):
             if unfinished.exists() or not find_parts(data, task):
                 unfinished.touch()
-                collect("random" if quality == "random" else teacher, task.name, quality, data.episodes, out=data.root)
+                collect("random" if quality == "random" else teacher, name, quality, data.episodes, out=data.root)
                 unfinished.unlink()
 
 
 def _zero_shot(config: Config, source: Path, folder: Path) -> None:
     if not config.env.n_evaluator_episode:
         return
-    from lzero_marl.entry.parts import compiled, environments
-    from lzero_marl.entry.summary import score_and_show
+    from lzero_marl.envs.managers import environments
+    from lzero_marl.worker.summary import score_and_show
 
-    with environments(compiled(config), "eval") as env:
-        rows = score_and_show(config, source, folder, env)
+    tasks = TaskSet(config.env)
+    with environments(config, tasks, "eval") as env:
+        rows = score_and_show(config, tasks, source, folder, env)
     write_metrics(folder / "metrics.jsonl", rows)
 
 

@@ -1,5 +1,5 @@
-"""Tasks as a DI-engine environment. Importing this registers it."""
+"""Tasks as a DI-engine environment, and its managers. Importing this registers it."""
 
-from lzero_marl.envs.team import TeamEnv, running, step_all
+from lzero_marl.envs.team import TeamEnv
 
-__all__ = ["TeamEnv", "running", "step_all"]
+__all__ = ["TeamEnv"]

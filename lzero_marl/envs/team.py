@@ -1,16 +1,20 @@
-"""The team environment, and starting a manager of them."""
+"""Tasks as one DI-engine environment."""
 
 import multiprocessing
 import signal
 from collections.abc import Mapping
+from dataclasses import fields
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from lzero_marl.errors import UserError
-from lzero_marl.observation import remember
-from lzero_marl.runtime import ENV_REGISTRY, BaseEnv, BaseEnvManager, BaseEnvTimestep
-from lzero_marl.tasks import Simulator, find_task
+from lzero_marl.config import EnvConfig
+from lzero_marl.config.checking import build
+from lzero_marl.envs.runtime import ENV_REGISTRY, BaseEnv, BaseEnvTimestep
+from lzero_marl.tasks import Simulator, TaskSet
+from lzero_marl.tasks.batching import remember
+from lzero_marl.utils import user_code
 
 
 @ENV_REGISTRY.register("lzero_marl_team")
@@ -25,7 +29,7 @@ class TeamEnv(BaseEnv):
     observation_space = action_space = reward_space = None  # they depend on the task
 
     def __init__(self, cfg: Mapping[str, Any]) -> None:
-        self.cfg = cfg
+        self.cfg, self.tasks = cfg, cfg.get("task_set") or _task_set(cfg)
         self._simulators: dict[str, Simulator] = {}
         self._seed, self._dynamic_seed = 0, True
         if multiprocessing.current_process().name.startswith("subprocess_env_manager"):
@@ -34,35 +38,45 @@ class TeamEnv(BaseEnv):
 
     @staticmethod
     def create_collector_env_cfg(cfg: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [cfg] * cfg["collector_env_num"]
+        return [{**cfg, "task_set": _task_set(cfg)}] * cfg["collector_env_num"]
 
     @staticmethod
     def create_evaluator_env_cfg(cfg: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [cfg] * cfg["evaluator_env_num"]
+        """DI-engine's own evaluator names no task, so the environments share out the judged ones."""
+        tasks = _task_set(cfg)
+        judged = cycle(tasks.evaluated(tasks.judged))
+        return [{**cfg, "task_set": tasks, "first_task": next(judged).name} for _ in range(cfg["evaluator_env_num"])]
 
     def seed(self, seed: int, dynamic_seed: bool = True) -> None:
         """Seeds the resets that bring no seed of their own."""
         self._seed, self._dynamic_seed = seed, dynamic_seed
 
-    def reset(self, task: str | None = None, seed: int | None = None, frames: int = 1) -> dict[str, Any]:
-        self._name, self._frames, self._return = task or self.cfg["tasks"][0], frames, 0.0
-        self._task = find_task(self._name)
+    def reset(self, task: str | None = None, seed: int | None = None, frames: int | None = None) -> dict[str, Any]:
+        self._task = self.tasks[task or self.cfg.get("first_task") or self.cfg["tasks"][0]]
+        self._name, self._frames, self._return = self._task.name, frames or self.tasks.frames, 0.0
         if self._name not in self._simulators:
             self._simulators[self._name] = self._task.simulator()
         if seed is None:
             seed = self._seed
             self._seed = int(np.random.default_rng(seed).integers(2**31)) if self._dynamic_seed else seed
         self._memory: np.ndarray | None = None
-        return self._observation(self._simulators[self._name].reset(seed))
+        try:
+            return self._observation(self.simulator.reset(seed))
+        except TimeoutError as error:
+            raise self._explained(error, "reset") from error
 
     @property
     def simulator(self) -> Simulator:
         return self._simulators[self._name]
 
     def step(self, action: np.ndarray) -> BaseEnvTimestep:
-        observations, phi, terminated, truncated, extra = self.simulator.step(action)
+        try:
+            observations, phi, terminated, truncated, extra = self.simulator.step(action)
+        except TimeoutError as error:
+            raise self._explained(error, "step") from error
         phi = np.array(phi, np.float64)
-        reward = float(phi @ self._task.weights)
+        fits = phi.shape == (len(self._task.features),)
+        reward = float(phi @ self._task.weights) if fits else np.nan  # which `step_all` reports
         self._return += reward
         info = {**extra, "phi": phi, "terminated": bool(terminated)}
         if terminated or truncated:
@@ -77,28 +91,17 @@ class TeamEnv(BaseEnv):
     def __repr__(self) -> str:
         return f"TeamEnv({', '.join(self.cfg['tasks'])})"
 
+    def _explained(self, error: TimeoutError, call: str) -> TimeoutError:
+        """DI-engine's alarm raises one with no message."""
+        return TimeoutError(*error.args or [f"A {call} of {self._name} took longer than env.manager.{call}_timeout."])
+
     def _observation(self, observations: Any) -> dict[str, Any]:
         self._memory = remember(self._memory, self._task.flatten(observations), self._frames)
         return {"task": self._name, "agent_state": self._memory}
 
 
-def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict[int, BaseEnvTimestep]:
-    """Steps the manager. Rewards are checked here, since DI-engine buries what an environment raises."""
-    if envs := vars(manager).get("_envs"):  # in this process
-        for i, action in actions.items():
-            envs[i].simulator.announce(action)
-    timesteps = manager.step(actions)
-    for timestep in timesteps.values():
-        if not abs(timestep.reward[0]) < 1e30:
-            phi = timestep.info["phi"].tolist()
-            raise UserError(f"A reward of {timestep.obs['task']} is NaN, infinite or beyond 1e30: {phi}.")
-    return timesteps
-
-
-def running(manager: BaseEnvManager) -> BaseEnvManager:
-    """The manager, launched."""
-    if manager._cfg.auto_reset or manager._cfg.get("shared_memory"):
-        raise UserError("env.manager.auto_reset and shared_memory must be false. `make_configs` sets them.")
-    if manager.closed:
-        manager.launch()
-    return manager
+def _task_set(cfg: Mapping[str, Any]) -> TaskSet:
+    """From the `env` part of DI-engine's config."""
+    keys = {spec.name for spec in fields(EnvConfig)} - {"manager", "stop_value"}
+    values = user_code.admitted({"env": {name: value for name, value in cfg.items() if name in keys}})
+    return TaskSet(build(EnvConfig, values["env"], "env."))

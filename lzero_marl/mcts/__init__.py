@@ -1,4 +1,4 @@
-"""Batched tree search over any model. It needs NumPy only."""
+"""Batched tree search over any model. It needs neither torch nor DI-engine."""
 
 from lzero_marl.config import SearchOptions
 from lzero_marl.mcts.api import Fused, Result, Root, Step, search

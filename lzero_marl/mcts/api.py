@@ -14,7 +14,6 @@ from lzero_marl.mcts import _native
 from lzero_marl.mcts.arrays import floats
 from lzero_marl.mcts.network import Network
 from lzero_marl.mcts.tree import Tree, padded
-from lzero_marl.schema import build
 
 
 class Root(NamedTuple):
@@ -87,7 +86,8 @@ def search(
     """
     if operator.index(num_simulations) < 0 or operator.index(threads) < 1:
         raise ValueError(f"num_simulations must be at least 0 and threads 1, not {num_simulations} and {threads}.")
-    _check_options(options)
+    if options is not _MCTX:
+        _check_options(options)
     root, legal = _checked_root(root)
     if not callable(expand):
         root, expand = _checked_fused(root, expand)
@@ -136,6 +136,8 @@ def search(
 
 @lru_cache(maxsize=64)
 def _check_options(options: SearchOptions) -> None:
+    from lzero_marl.config.checking import build  # here, so that importing the search loads NumPy alone
+
     build(SearchOptions, {spec.name: getattr(options, spec.name) for spec in fields(SearchOptions)})
 
 

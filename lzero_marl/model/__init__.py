@@ -1,24 +1,11 @@
-"""The learned models. Axes: B agents, E entities, F entity columns, A actions, D features, K unrolled steps."""
+"""The networks, and their checkpoints.
 
-from lzero_marl.config import PolicyConfig
+Axes: B agents, E entities, F entity columns, A actions, D features, K unrolled steps. Checkpoints hold the modules'
+attribute names, and the optimiser's state follows the order of their parameters, so neither may change.
+"""
+
 from lzero_marl.model.backbone import Backbone
-from lzero_marl.model.joint import JointPlanner
-from lzero_marl.model.planner import Planner
 from lzero_marl.model.team import TeamModel
-from lzero_marl.model.values import Reflex, ValueModel
-from lzero_marl.observation import Spec
+from lzero_marl.model.values import ValueModel
 
-Actor = Planner | Reflex
-
-__all__ = ["Actor", "Backbone", "Planner", "TeamModel", "actor_for", "model_for"]
-
-
-def model_for(spec: Spec, config: PolicyConfig) -> Backbone:
-    return TeamModel(spec, config) if config.plans else ValueModel(spec, config)
-
-
-def actor_for(model: Backbone, config: PolicyConfig, threads: int = 1) -> Actor:
-    if isinstance(model, ValueModel):
-        return Reflex(model, config)
-    assert isinstance(model, TeamModel)
-    return (JointPlanner if config.search.coordinated else Planner)(model, config, threads)
+__all__ = ["Backbone", "TeamModel", "ValueModel"]

@@ -1,26 +1,23 @@
 """What the planner's model and the baselines' share: the encoder, the actions, the scales and learned features."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lzero_marl import user_code
 from lzero_marl.config import ModelConfig, PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
-from lzero_marl.observation import Spec
-
-Encoder = Callable[[Tensor, Tensor], Tensor]
+from lzero_marl.tasks import Spec
+from lzero_marl.utils import user_code
+from lzero_marl.utils.contracts import check_outputs, name_of
 
 
 def _encoder(columns: int, config: ModelConfig) -> nn.Module:
     if config.encoder is None:
         return EntityEncoder(columns, config)
-    encoder = user_code.resolve(config.encoder, "policy.model.encoder")(columns, config.latent_size)
+    encoder = user_code.resolve_function(config.encoder, "policy.model.encoder")(columns, config.latent_size)
     if not isinstance(encoder, nn.Module):
         raise UserError(f"policy.model.encoder must make a torch module, not a {type(encoder).__name__}.")
     return encoder
@@ -35,7 +32,8 @@ class Backbone(nn.Module):
 
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__()
-        self.spec, self._latent_size = spec, config.model.latent_size
+        self.spec, self.latent_size = spec, config.model.latent_size
+        self.action_size = config.model.action_size
         self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
         self.encoder: nn.Module = _encoder(self.columns, config.model)
         self.actions = ActionEmbedding(spec, config.model)
@@ -67,19 +65,35 @@ class Backbone(nn.Module):
                     parameter.mul_(old / new)
                 self.magnitudes[i] = new
 
-    def payment(self, w: np.ndarray) -> np.ndarray:
+    def reward_weights(self, w: np.ndarray) -> np.ndarray:
         """w [B, D] scaled to a largest weight of 1, after the residual feature has been given its present weight."""
         unit = np.maximum(np.abs(w).max(1, keepdims=True), 1e-12)
         if self.spec.learned:
             w = np.concatenate([w[:, :-1], np.full_like(unit, float(self.residual_weight))], 1)
         return w / unit
 
-    def encode(self, entities: Tensor, present: Tensor, z: Tensor, encoder: Encoder | None = None) -> Tensor:
+    def encode(self, entities: Tensor, present: Tensor, z: Tensor) -> Tensor:
         """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
         rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
-        latent = (self.encoder if encoder is None else encoder)(rows, present)
-        if latent.shape != (len(rows), self._latent_size):
-            raise UserError(
-                f"The encoder must return the shape {(len(rows), self._latent_size)}, not {tuple(latent.shape)}."
-            )
+        latent = self.encoder(rows, present)
+        check_outputs("encoder", self.encoder, latent, latents=(len(rows), self.latent_size))
         return latent
+
+    def embed(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> tuple[Tensor, Tensor]:
+        """Each agent's latent, and the table of action vectors: [A, size], or [B, A, size] if any is targeted."""
+        latent = self.encode(entities, present, z)
+        check_outputs("model's encode", self, latent, latents=(len(entities), self.latent_size))
+        table = self.actions(entities, num_actions)
+        rows = (len(entities), num_actions) if table.ndim == 3 else (num_actions,)
+        check_outputs("action embedding", self.actions, table, vectors=(*rows, self.action_size))
+        return latent, table
+
+    def output_layer(self, part: str, name: str) -> nn.Module:
+        """A layer whose weights `widen_scales` multiplies, which a part of the user's must have too."""
+        owner = getattr(self, part)
+        if not isinstance(layer := getattr(owner, name, None), nn.Module):
+            raise UserError(
+                f"The {part} ({name_of(owner)}) must have its linear output layer as `self.{name}`, which is "
+                "rescaled when larger rewards turn up."
+            )
+        return layer

@@ -1,19 +1,13 @@
 """Learned reward features. Axes: B team steps, N agents (padded), D features."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.heads import ActionEmbedding
-from lzero_marl.observation import Spec
-
-
-def spread(values: Tensor, agents: Tensor) -> Tensor:
-    """Rows for the real agents [M, ...] as [B, N, ...], with zeros where `agents` [B, N] is false."""
-    return values.new_zeros(*agents.shape, *values.shape[1:]).index_put((agents,), values)
+from lzero_marl.model.operations import pad_teams
+from lzero_marl.tasks import Spec
 
 
 class FeatureModel(nn.Module):
@@ -41,16 +35,14 @@ class FeatureModel(nn.Module):
         self.w = nn.Parameter(torch.tensor(list(spec.task_weights.values()))[:, :-1].clone())  # a row per task
         self.register_buffer("unit", torch.ones(()))  # of phi: the largest reward in the pretraining data
 
-    def forward(
-        self, entities: Tensor, present: Tensor, agents: Tensor, encoder: Callable[..., Tensor] | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, entities: Tensor, present: Tensor, agents: Tensor) -> tuple[Tensor, Tensor]:
         """The real agents' observations before and after [M, 2, E, ...] -> the team's phi [B, D] in units of `unit`,
         and the trunk's output [M, hidden]."""
-        latents = (encoder or self.encoder)(entities.flatten(0, 1), present.flatten(0, 1))
+        latents = self.encoder(entities.flatten(0, 1), present.flatten(0, 1))
         hidden = self.trunk(latents.view(len(entities), -1))
-        phi = spread(self.phi(hidden), agents)
+        phi = pad_teams(self.phi(hidden), agents)
         if self.config.mixer == "attention":
-            phi = phi * spread(self.attention(hidden), agents).masked_fill(~agents[..., None], -1e9).softmax(1)
+            phi = phi * pad_teams(self.attention(hidden), agents).masked_fill(~agents[..., None], -1e9).softmax(1)
         return phi.sum(1), hidden
 
     def action_logits(self, hidden: Tensor, entities: Tensor, num_actions: int) -> Tensor:

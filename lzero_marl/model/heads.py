@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import ModelConfig
-from lzero_marl.mcts.network import Layer, Match
-from lzero_marl.model.export import linear, norm
-from lzero_marl.observation import Spec
+from lzero_marl.model.operations import pad_teams
+from lzero_marl.tasks import Spec
 
 
 def zeroed(inputs: int, outputs: int) -> nn.Linear:
@@ -18,15 +17,15 @@ def zeroed(inputs: int, outputs: int) -> nn.Linear:
 
 
 class ActionEmbedding(nn.Module):
-    """A vector per action: learned for plain actions, and computed from its target for an aimed one."""
+    """A vector per action: learned for plain actions, and computed from its entity's row for a targeted one."""
 
     def __init__(self, spec: Spec, config: ModelConfig) -> None:
         super().__init__()
         self.plain = nn.Parameter(torch.randn(spec.plain_actions, config.action_size) / spec.action_parts**0.5)
         self.blur: Tensor | None
         self.register_buffer("blur", _blur(spec) if spec.continuous else None, persistent=False)
-        if spec.aimed_actions:
-            self.aimed = nn.Sequential(
+        if spec.targeted_actions:
+            self.aimed = nn.Sequential(  # embeds the targeted actions
                 nn.Linear(spec.entity_size, config.hidden_size),
                 nn.ReLU(),
                 nn.Linear(config.hidden_size, config.action_size),
@@ -35,10 +34,10 @@ class ActionEmbedding(nn.Module):
 
     def forward(self, entities: Tensor, actions: int) -> Tensor:
         """[A, size] if all actions are plain, else [B, A, size]."""
-        aimed = actions - len(self.plain)
-        if aimed == 0:
+        targeted = actions - len(self.plain)
+        if targeted == 0:
             return self.plain if self.blur is None else self.blur @ self.plain
-        return torch.cat([self.plain.expand(len(entities), -1, -1), self.aimed(entities[:, 1 : 1 + aimed])], 1)
+        return torch.cat([self.plain.expand(len(entities), -1, -1), self.aimed(entities[:, 1 : 1 + targeted])], 1)
 
 
 def _blur(spec: Spec) -> Tensor:
@@ -65,9 +64,7 @@ class JointRoot(nn.Module):
         """[M, latent] and [A, size] or [M, A, size], of the M real `agents` [B, N] -> [B, latent], [B, N * A, size]."""
         members = latents + self.team(torch.relu(self.member(latents)))
         vectors = self.vector_norm(self.vector(torch.relu(self.actor(latents)[:, None] + self.action(table))))
-        members, vectors = (
-            x.new_zeros(*agents.shape, *x.shape[1:]).index_put((agents,), x) for x in (members, vectors)
-        )
+        members, vectors = pad_teams(members, agents), pad_teams(vectors, agents)
         return self.norm(members.sum(1) / agents.sum(1, keepdim=True)), vectors.flatten(1, 2)
 
 
@@ -94,26 +91,11 @@ class Dynamics(nn.Module):
             memory = torch.relu(self.write(hidden) + self.keep(memory))
         return self.norm(latent + self.change(hidden)), memory, self.reward(memory if self.memory_size else hidden)
 
-    def layers(self, scale: float) -> list[Layer]:
-        """`forward` for native code, with the slots of `mcts.Fused`."""
-        layers: list[Layer] = [
-            linear(self.action, "action", "hidden"),
-            linear(self.state, "state", "hidden", add="hidden", relu=True),
-            linear(self.change, "hidden", "next_state", add="state"),
-            norm(self.norm, "next_state", "next_state"),
-        ]
-        if self.memory_size:
-            layers += [
-                linear(self.keep, "memory", "next_memory"),
-                linear(self.write, "hidden", "next_memory", add="next_memory", relu=True),
-            ]
-        return [*layers, linear(self.reward, "next_memory" if self.memory_size else "hidden", "reward", scale=scale)]
-
 
 class Prediction(nn.Module):
     """psi, and a logit for each action: its vector's dot product with a query.
 
-    Below the root there is no mask, so a second query learns to stand in for one.
+    Below the root there is no mask, so a second query learns a legality mask.
     """
 
     def __init__(self, features: int, config: ModelConfig) -> None:
@@ -121,24 +103,14 @@ class Prediction(nn.Module):
         self.hidden = nn.Linear(config.latent_size, config.hidden_size)
         self.value = zeroed(config.hidden_size, features)
         self.query = zeroed(config.hidden_size, config.action_size)
-        self.guard = zeroed(config.hidden_size, config.action_size)
+        self.guard = zeroed(config.hidden_size, config.action_size)  # the query of the learned legality mask
         self.query_scale = config.action_size**-0.5
 
     def forward(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[B, K, latent], [A, size] or [B, A, size] -> logits, psi in units of the value scale, and the guard.
+        """[B, K, latent], [A, size] or [B, A, size] -> logits [B, K, A], psi [B, K, D] and legality [B, K, A].
 
-        psi is [B, K, D]. The guard, [B, K, A] like the logits, is added to them where legality is not known.
+        psi is in units of the value scale. The legality is added to the logits where the mask is not known.
         """
-        hidden, vectors = torch.relu(self.hidden(latents)), (actions * self.query_scale).transpose(-1, -2)
+        hidden = torch.relu(self.hidden(latents))
+        vectors = (actions * self.query_scale).transpose(-1, -2)
         return self.query(hidden) @ vectors, self.value(hidden), self.guard(hidden) @ vectors
-
-    def layers(self, source: str, actions: int, scale: float, guarded: bool) -> list[Layer]:
-        """`forward` for native code, to the slots "value" and "logits"."""
-        query, guard = (linear(part, "hidden", "query", scale=self.query_scale) for part in (self.query, self.guard))
-        assert query.bias is not None
-        return [
-            linear(self.hidden, source, "hidden", relu=True),
-            linear(self.value, "hidden", "value", scale=scale),
-            query._replace(weight=query.weight + guard.weight, bias=query.bias + guard.bias) if guarded else query,
-            Match("query", "logits", actions),
-        ]

@@ -1,19 +1,18 @@
 """The model-free baselines' model: action values on the planner's encoder. Axes: B team steps, N agents (padded)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
-from lzero_marl.model.export import array
 from lzero_marl.model.heads import zeroed
-from lzero_marl.model.native import NativeEncoder, native_encoder
-from lzero_marl.observation import Observation, Spec
+from lzero_marl.model.operations import pad_teams
+from lzero_marl.model.team import chosen_vectors
+from lzero_marl.tasks import Spec
+from lzero_marl.utils.contracts import check_outputs
 
 
 class ValueHead(nn.Module):
@@ -30,9 +29,8 @@ class ValueHead(nn.Module):
         )
         self.value = zeroed(sizes.hidden_size, features)
         self.query = zeroed(sizes.hidden_size, features * sizes.action_size)
-        self.scale = sizes.action_size**-0.5 * (
-            1.0 if config.type == "ma_bc" else 0.1
-        )  # Q's gaps are smaller than logits'
+        gap = 1.0 if config.type == "ma_bc" else 0.1  # Q's gaps are smaller than logits'
+        self.scale = sizes.action_size**-0.5 * gap
 
     def forward(self, latent: Tensor, actions: Tensor) -> Tensor:
         """[M, latent], [A, size] or [M, A, size] -> [M, A, D]."""
@@ -59,6 +57,10 @@ class Mixer(nn.Module):
         if self.kind == "qplex":
             self.joint = network(2 * (latent + config.model.action_size), 1)
 
+    def scaled_layers(self) -> list[nn.Module]:
+        """Those whose outputs are in units of the value scale."""
+        return [self.bias[2]] if self.kind in ("qmix", "qplex") else []
+
     def forward(self, taken: Tensor, best: Tensor, latents: Tensor, vectors: Tensor, agents: Tensor) -> Tensor:
         """psi of the actions taken and of the greedy ones [B, N, D] -> [B, 1, D]; with no mixer, [B, N, D].
 
@@ -80,70 +82,37 @@ class Mixer(nn.Module):
         return (weights * taken).sum(1, keepdim=True) + self.bias(state)
 
 
+class ActionValues(NamedTuple):
+    psi: Tensor  # [M, A, D], in units of the value scale
+    latent: Tensor  # [M, latent]
+    table: Tensor  # [A, size] or [M, A, size]
+
+
 class ValueModel(Backbone):
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__(spec, config)
         self.prediction = ValueHead(spec.num_features, config)
-        self.mixer = Mixer(spec.num_features, config)
+        self.mixer: nn.Module = Mixer(spec.num_features, config)
         self.log_multiplier = nn.Parameter(torch.zeros(()))  # of the Lagrangian form of CQL
         self.logit_scale = 1.0 if config.type == "ma_bc" else 1 / config.q.temperature
 
     def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
-        bias = [self.mixer.bias[2]] if hasattr(self.mixer, "bias") else []
-        return [], [self.prediction.value, self.prediction.query, *bias]
+        heads = [self.output_layer("prediction", name) for name in ("value", "query")]
+        return [], heads + getattr(self.mixer, "scaled_layers", list)()
 
+    def action_values(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> ActionValues:
+        latent, table = self.embed(entities, present, z, num_actions)
+        psi = self.prediction(latent, table)
+        check_outputs("prediction", self.prediction, psi, psi=(len(latent), num_actions, self.spec.num_features))
+        return ActionValues(psi, latent, table)
 
-class Choice(NamedTuple):
-    action: np.ndarray  # [B]
-    policy: np.ndarray  # [B, A]
-
-
-class Reflex:
-    """Acts on the action values at once, where a `Planner` would search."""
-
-    def __init__(self, model: ValueModel, config: PolicyConfig) -> None:
-        self.model, self.config = model, config
-        self._encoder: NativeEncoder | None = None
-        self._stale = True
-
-    def describe(self) -> str:
-        return "none, in a model-free baseline"
-
-    def refresh(self) -> None:
-        self._stale = True
-
-    @torch.no_grad()
-    def action_psi(
-        self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """psi [M, A, D] in units of the value scale, the latents and the actions' vectors."""
-        model = self.model
-        if self._stale and not (self._encoder and self._encoder.attached()):
-            self._encoder = native_encoder(model.encoder, model.columns) if self.config.search.fused else None
-        self._stale = False
-        latent, table = model.encode(entities, present, z, self._encoder), model.actions(entities, num_actions)
-        return model.prediction(latent, table), latent, table
-
-    def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
-        """psi [B, D] of following z."""
-        psi = self._psi(seen, z)
-        return psi[np.arange(len(z)), np.where(seen.legal, np.einsum("bad,bd->ba", psi, z), -np.inf).argmax(1)]
-
-    def plan(
-        self,
-        seen: Observation,
-        z: np.ndarray,
-        w: np.ndarray,
-        rng: np.random.Generator,
-        evaluating: bool = False,
-        sizes: Sequence[int] | None = None,
-    ) -> Choice:
-        """Draws from the softmax of Q over `policy.q.temperature`, scaled again by the search's temperature."""
-        scores = np.einsum("bad,bd->ba", self._psi(seen, z), self.model.payment(w)) * self.model.logit_scale
-        noise = rng.gumbel(size=scores.shape) * self.config.search_for(evaluating).temperature
-        action = np.where(seen.legal, scores + noise, -np.inf).argmax(1)
-        return Choice(action, np.eye(scores.shape[1], dtype=np.float32)[action])
-
-    def _psi(self, seen: Observation, z: np.ndarray) -> np.ndarray:
-        entities, present, task = (torch.from_numpy(x).to(self.model.device) for x in (seen.entities, seen.present, z))
-        return array(self.action_psi(entities, present, task, seen.legal.shape[1])[0])
+    def mix(self, values: ActionValues, actions: Tensor, best: Tensor, agents: Tensor) -> Tensor:
+        """The team's psi [B, 1, D], or each agent's [B, N, D], from the real agents' actions and greedy ones [M]."""
+        taken, top = chosen_vectors(values.psi, torch.stack([actions, best], 1)).unbind(1)
+        vectors = chosen_vectors(values.table, actions[:, None])[:, 0]
+        team = self.mixer(*(pad_teams(own, agents) for own in (taken, top, values.latent, vectors)), agents)
+        (B, N), D = agents.shape, self.spec.num_features
+        check_outputs(
+            "mixer", self.mixer, team, psi=(B, N, D) if getattr(team, "shape", ()) == (B, N, D) else (B, 1, D)
+        )
+        return team

@@ -1,60 +1,35 @@
-"""One DI-engine policy, registered under each algorithm's name."""
+"""One DI-engine policy, registered under each released algorithm's name: a shell around the learner and the actor."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import torch
 from easydict import EasyDict
 
-from lzero_marl.actions import random_actions
+from lzero_marl.agent.acting import Actor, Team, act
+from lzero_marl.agent.loading import choose_task_vector
 from lzero_marl.buffer import Batch, Segment
-from lzero_marl.checkpoint import FORMAT_VERSION, device_for, plain
-from lzero_marl.config import Config, PolicyConfig, PolicyType, parse
-from lzero_marl.ding_config import from_ding
+from lzero_marl.config import Config, PolicyConfig, PolicyType
+from lzero_marl.config.ding_settings import from_ding
+from lzero_marl.config.parsing import parse
+from lzero_marl.envs.runtime import POLICY_REGISTRY, CommandModePolicy
 from lzero_marl.errors import UserError
-from lzero_marl.experience import played_segment
-from lzero_marl.fitting import check_same_inputs, observe_teams, spec_for
-from lzero_marl.model import Actor, Backbone, actor_for, model_for
-from lzero_marl.policy.loss import PLANNING
-from lzero_marl.policy.qlearning import Q_LEARNING
-from lzero_marl.policy.updater import LOGGED, Updater
-from lzero_marl.runtime import POLICY_REGISTRY, CommandModePolicy
-from lzero_marl.seeds import stream
-from lzero_marl.targets import decayed
-from lzero_marl.tasks import find_task
+from lzero_marl.learner.algorithm import algorithm_for
+from lzero_marl.learner.experience import played_segment
+from lzero_marl.learner.regimes import regime_for
+from lzero_marl.learner.update import LOGGED, Learner
+from lzero_marl.model import Backbone, checkpoint
+from lzero_marl.model.checkpoint import FORMAT_VERSION, device_for, new_model, plain
+from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
+from lzero_marl.utils import user_code
+from lzero_marl.utils.seeds import stream
 
 Observations = Mapping[int, Mapping[str, Any]]  # by environment
-Watch = Callable[[Any, np.ndarray, np.ndarray], None]  # shown a search, its masks and the first team's memories
-
-
-def act(
-    planner: Actor,
-    data: Observations,
-    z: np.ndarray,
-    w: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    epsilon: np.ndarray | float = 0.0,
-    evaluating: bool = False,
-    watch: Watch | None = None,
-) -> dict[int, dict[str, np.ndarray]]:
-    """Each environment's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per environment."""
-    teams = [(find_task(obs["task"]), obs["agent_state"]) for obs in data.values()]
-    seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
-    result = planner.plan(seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, evaluating, sizes)
-    if watch is not None:
-        watch(result, seen.legal, teams[0][1])
-    actions = result.action
-    if np.any(epsilon):
-        explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
-        actions = np.where(explores, random_actions(seen.legal, rng, teams[0][0].action_parts), actions)
-    output, start = {}, 0
-    for env_id, (task, _) in zip(data, teams, strict=True):
-        team = slice(start, start := start + task.num_agents)
-        output[env_id] = {"action": actions[team], "policy": result.policy[team, : task.num_actions]}
-    return output
 
 
 class TeamPolicy(CommandModePolicy):
@@ -69,43 +44,55 @@ class TeamPolicy(CommandModePolicy):
     def __init__(self, cfg: EasyDict, model: Backbone | None = None, enable_field: Sequence[str] | None = None) -> None:
         # DI-engine shows a policy only `cfg.policy`, and the model depends on the tasks: `bind` finishes the job.
         if model is not None and not isinstance(model, Backbone):
-            raise UserError(f"model must be a lzero_marl.model.TeamModel, not {type(model).__name__}.")
+            raise UserError(f"model must be a lzero_marl.extend.TeamModel, not {type(model).__name__}.")
         self._cfg, self._model = cfg, model
         self._on_policy, self._priority, self._policy = False, True, self
         self._seed = torch.initial_seed() % 2**32  # as DI-engine's pipelines have just set it
         self._bound = False
+        self._vectors: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # z and w by task, for DI-engine's evaluator
 
     @classmethod
     def default_config(cls) -> EasyDict:
         return EasyDict(on_policy=False)  # the typed config holds the defaults
 
-    def bind(self, source: Config | Mapping[str, Any]) -> None:
-        """Builds the model, given the whole config or its `env` part. Only the first call counts."""
-        if self._bound:
-            return
-        if not isinstance(source, Config):
-            source = parse(from_ding({"env": source, "policy": self._cfg, "seed": self._seed}))
-        self.settings, self.spec = source, spec_for(source, self._model.spec if self._model else None)
-        policy = source.policy
-        if self._model is None:
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(source.seed)
-                self._model = model_for(self.spec, policy)
-        else:
-            check_same_inputs(self._model.spec, self.spec, "The given model")
-            self.spec = self._model.spec
-        self._model.to(device_for(policy))
-        self._device = str(self._model.device)
-        self._planner = actor_for(self._model, policy, source.run.threads)
-        self.updater = Updater(self._model, source)
-        self.rng, self._planned_at, self._bound = stream("acting", source.seed), -1, True
+    def bind(self, config: Config, tasks: TaskSet) -> None:
+        """Builds the model, or takes the one that was given."""
+        self.settings, self.tasks, self.regime = config, tasks, regime_for(config)
+        spec = self.regime.spec(tasks, self._model.spec if self._model else None)
+        if self._model is not None:
+            check_same_inputs(self._model.spec, spec, "The given model")
+        self._build(spec)
+
+    def bind_in_pipeline(self, env: Mapping[str, Any], tasks: TaskSet) -> None:
+        """The same, from the `env` part of the config, unless `train` has done it."""
+        if not self._bound:
+            self.bind(self._pipeline_config(env), tasks)
+            # The pipeline builds the buffer next, from this part of the config.
+            self._cfg.other.replay_buffer.sampler = self.regime.algorithm.sampler_for(self.settings.policy)
+            if self._needs or self.settings.policy.model.encoder:
+                print(f"Search: {self._planner.describe()}.", file=sys.stderr)
+
+    def _pipeline_config(self, env: Mapping[str, Any]) -> Config:
+        env = {name: value for name, value in env.items() if name not in ("task_set", "first_task")}
+        values = from_ding({"env": env, "policy": self._cfg, "seed": self._seed}, in_pipeline=True)
+        values["policy"]["other"]["replay_buffer"].pop("sampler", None)
+        return parse(user_code.admitted(values))
+
+    def _build(self, spec: Spec) -> None:
+        config, algorithm = self.settings, self.regime.algorithm
+        model = self._model or new_model(algorithm.model, spec, config.policy, config.seed)
+        self._model, self.spec = model.to(device_for(config.policy)), model.spec
+        self._device, self._needs = str(model.device), algorithm.needs(model, config.policy)
+        self.learner = Learner(model, self.regime)
+        self._planner = algorithm.actor(model, config.policy, config.run.threads)
+        self.rng, self._planned_at, self._bound = stream("acting", config.seed), -1, True
 
     @property
     def planner(self) -> Actor:
         """The planner, with the latest weights."""
-        if self._planned_at != self.updater.iteration:
+        if self._planned_at != self.learner.iteration:
             self._planner.refresh()
-            self._planned_at = self.updater.iteration
+            self._planned_at = self.learner.iteration
         return self._planner
 
     def __repr__(self) -> str:
@@ -115,55 +102,87 @@ class TeamPolicy(CommandModePolicy):
         return self.settings.policy.learn.batch_size
 
     def _forward_learn(self, data: Batch) -> dict[str, Any]:
-        return self.updater.update(data)
+        return self.learner.update(data)
 
     def _monitor_vars_learn(self) -> list[str]:
         """DI-engine's pipeline asks before the policy is bound."""
-        objective = PLANNING if PolicyConfig(self._cfg.type.removesuffix("_command")).plans else Q_LEARNING
-        return [*(self.updater.objective if self._bound else objective).parts, *LOGGED]
+        if self._bound:
+            return self.learner.curves
+        given = user_code.admit(self._cfg.get("algorithm"))
+        algorithm = algorithm_for(PolicyConfig(self._cfg.type.removesuffix("_command"), given))
+        return [*algorithm.objective.curves, *LOGGED]
 
     def _state_dict_learn(self) -> dict[str, Any]:
-        spec = self.spec
-        if self.settings.stage == "pretrain":
-            learned = [[*w, 0.0] for w in self._planner.model.features.w.tolist()]
-            spec = replace(spec, task_vectors=learned, task_weights=dict(zip(spec.task_weights, learned, strict=True)))
+        model = self.learner.model
         state = {
             "format_version": FORMAT_VERSION,
             "config": asdict(self.settings),
-            "spec": asdict(spec),
-            "model": self._planner.model.state_dict(),
-            "learner": self.updater.state_dict(),
+            "spec": self.regime.saved_spec(model).stored(),
+            "model": model.state_dict(),
+            "algorithm": self.regime.algorithm.name,
+            "needs": self._needs,
+            "learner": self.learner.state_dict(),
             "acting_rng": self.rng.bit_generator.state,
         }
         return plain(state)
 
     def _load_state_dict_learn(self, state_dict: dict[str, Any]) -> None:
-        self._planner.model.load_state_dict(state_dict["model"])
-        self.updater.load_state_dict(state_dict["learner"])
+        self.learner.model.load_state_dict(state_dict["model"])
+        self.learner.load_state_dict(state_dict["learner"])
         self.rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
 
+    def _load_state_dict_eval(self, state_dict: dict[str, Any]) -> None:
+        """`ding.entry.eval` shows the policy no environment, so the checkpoint says what the model takes in."""
+        if self._bound:
+            self.learner.model.load_state_dict(state_dict["model"])
+        else:
+            saved = checkpoint.from_state(Path("the checkpoint"), state_dict)
+            self.settings = self._pipeline_config(user_code.recalled(None, asdict(saved.config))["env"])
+            self.tasks, self.regime = TaskSet(self.settings.env), regime_for(self.settings)
+            if "planner" in saved.needs and not self.settings.policy.algorithm:
+                raise saved.refusal()
+            given = self._model
+            make = self.regime.algorithm.model if given is None else lambda *_: given
+            self._model = saved.model(make, self.settings.policy)
+            self._build(saved.spec)
+        self._planned_at = -1
+        self._vectors.clear()
+
     _state_dict_collect = _state_dict_eval = _state_dict_learn
-    _load_state_dict_collect = _load_state_dict_eval = _load_state_dict_learn
+    _load_state_dict_collect = _load_state_dict_learn
 
     def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
         collect = self.settings.policy.collect
-        step, length = command_info["envstep"], collect.epsilon_decay_steps
-        return {"eps": decayed("linear", collect.epsilon_start, collect.epsilon_end, step, length)}
+        done = min(command_info["envstep"] / collect.epsilon_decay_steps, 1.0)
+        return {"eps": collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * done}
 
     def _forward_collect(self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float) -> dict[int, Any]:
-        return act(self.planner, data, z, z, self.rng, epsilon=eps)
+        return dict(zip(data, act(self.planner, self._teams(data), z, z, self.rng, epsilon=eps), strict=True))
 
-    def _forward_eval(
-        self, data: Observations, *, z: np.ndarray, w: np.ndarray, rng: np.random.Generator
-    ) -> dict[int, Any]:
-        return act(self.planner, data, z, w, rng, evaluating=True)
+    def _forward_eval(self, data: Observations) -> dict[int, Any]:
+        """For DI-engine's own evaluator. Ours plays through `worker.play`."""
+        if not data:
+            raise UserError("DI-engine's own evaluator needs env.manager.auto_reset=True.")
+        teams = self._teams(data)
+        for task in {task for task, _ in teams if task.name not in self._vectors}:
+            w = reward_weights(self.spec, task, None)
+            self._vectors[task.name] = choose_task_vector(self.planner, task, w), w
+        if any(memories.shape[1] != self.spec.frames for _, memories in teams):
+            raise UserError(f"This checkpoint remembers {self.spec.frames} observations. Set env.frames to that.")
+        z, w = (np.array(vectors) for vectors in zip(*(self._vectors[task.name] for task, _ in teams), strict=True))
+        return dict(zip(data, act(self.planner, teams, z, w, self.rng, evaluating=True), strict=True))
+
+    def _teams(self, data: Observations) -> list[Team]:
+        return [(self.tasks[obs["task"]], np.asarray(obs["agent_state"])) for obs in data.values()]
 
     def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
         ending = {name: timestep.info[name] for name in ("phi", "own_phi", "terminated") if name in timestep.info}
         return {"obs": obs, "next_obs": timestep.obs, **policy_output, **ending}
 
     def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
-        return [played_segment(self._planner.model, self.settings, transitions, z, self.updater.iteration)]
+        return [
+            played_segment(self.planner.model, self.settings.policy, self.tasks, transitions, z, self.learner.iteration)
+        ]
 
     def _nothing(self, *_: Any) -> dict[str, Any]:
         return {}

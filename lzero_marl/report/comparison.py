@@ -10,11 +10,11 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from lzero_marl.files import replacing
 from lzero_marl.report.figures import STYLE, Painter
 from lzero_marl.report.findings import Finding, caveats, findings
 from lzero_marl.report.gathering import AXES, Method
 from lzero_marl.report.page import write_page
+from lzero_marl.utils.files import replacing
 
 COLUMNS = ("statistic", "method", "against", "role", "task", "value", "low", "high", "seeds", "seed", "run", "status")
 

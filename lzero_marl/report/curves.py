@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from lzero_marl.files import replacing
+from lzero_marl.utils.files import replacing
 
 
 def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[str], offline: bool) -> None:

@@ -63,7 +63,7 @@ def caveats(methods: Sequence[Method]) -> Iterator[str]:
             if missing := sorted(every - {run.seed for run in runs}, key=lambda seed: (len(seed), seed)):
                 said.setdefault(f"is missing seed {', '.join(missing)}, which other runs have", []).append(task)
             if len(runs) == 1:
-                said.setdefault("has one seed, so it is a smoke test with no interval", []).append(task)
+                said.setdefault("has one seed, so it has no interval", []).append(task)
             for axis, unit in (("env_step", "steps"), ("train_iter", "updates")):
                 ends = [run.curve(task, axis)[0, -1] for run in runs]
                 if np.ptp(ends) > UNEQUAL * max(ends):

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.config import Config
-from lzero_marl.config_files import merged, read_yaml
+from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.errors import UserError
 from lzero_marl.runs import FREE_KEYS
-from lzero_marl.trials import FILE, read_record
+from lzero_marl.runs.trials import FILE, read_record
 
 AXES = {"env_step": "team steps", "train_iter": "updates", "seconds": "seconds"}
 ROLES = ("trained", "unseen")

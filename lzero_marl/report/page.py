@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from lzero_marl.files import replacing
+from lzero_marl.utils.files import replacing
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from lzero_marl.errors import UserError
-from lzero_marl.files import replacing
+from lzero_marl.utils.files import replacing
 
 
 def check_replay_path(path: Path) -> None:

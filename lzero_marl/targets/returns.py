@@ -12,7 +12,8 @@ def successor_targets(
     td_lambda: float = 1.0,
     horizon: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The lambda-return from each step of a window: phi [B, T, D], psi [B, T + 1, D] -> [B, T + 1, D].
+    """The lambda-return (Sutton 1988) from each step of a window:
+    phi [B, T, D], psi [B, T + 1, D] -> [B, T + 1, D].
 
     The episode has `steps` [B] more steps, after which psi is zero if it `terminated` [B] and the given estimate if it
     timed out. A return bootstraps at the window's end, or after `horizon` [B] steps if that is sooner.
@@ -33,8 +34,8 @@ def advantage_weights(advantage_t: np.ndarray, played_t: np.ndarray, weights: np
 
     It is capped, so that no one step takes over a batch, and floored, so that a batch of bad steps does not vanish.
     """
-    merit = np.exp(np.clip(advantage_t, -60, 3)) * played_t
-    return merit / (merit * weights[:, None]).mean()
+    preference = np.exp(np.clip(advantage_t, -60, 3)) * played_t
+    return preference / (preference * weights[:, None]).mean()
 
 
 def value_prefix(phi_t: np.ndarray) -> np.ndarray:

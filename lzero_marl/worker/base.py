@@ -5,9 +5,9 @@ from typing import Any
 
 from easydict import EasyDict
 
-from lzero_marl.envs import running
+from lzero_marl.envs.managers import running
+from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.policy import TeamPolicy
-from lzero_marl.runtime import BaseEnvManager
 
 
 class Worker:
@@ -35,7 +35,7 @@ class Worker:
         if _policy is not None:
             self._mode = _policy
         self._policy: TeamPolicy = self._mode.get_attribute("policy")
-        self._policy.bind(self._env.env_ref.cfg)
+        self._policy.bind_in_pipeline(self._env.env_ref.cfg, self._env.env_ref.tasks)
         running(self._env)
 
     def close(self) -> None:

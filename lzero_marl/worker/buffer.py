@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lzero_marl import checkpoint
 from lzero_marl.buffer import Batch, GameBuffer, Segment
 from lzero_marl.config import BufferConfig
-from lzero_marl.runtime import BUFFER_REGISTRY, IBuffer
-from lzero_marl.schema import build
-from lzero_marl.seeds import stream
+from lzero_marl.config.checking import build
+from lzero_marl.envs.runtime import BUFFER_REGISTRY, IBuffer
+from lzero_marl.model import checkpoint
+from lzero_marl.utils.seeds import stream
 
 
 @BUFFER_REGISTRY.register("lzero_marl_team")
@@ -22,7 +22,7 @@ class TeamBuffer(GameBuffer, IBuffer):
         self, cfg: Mapping[str, Any], tb_logger: Any = None, exp_name: str = "", seed: int | None = None
     ) -> None:
         config = build(BufferConfig, {spec.name: cfg[spec.name] for spec in fields(BufferConfig) if spec.name in cfg})
-        super().__init__(config, stream("buffer", torch.initial_seed() if seed is None else seed))
+        super().__init__(config, stream("buffer", torch.initial_seed() if seed is None else seed), cfg.get("sampler"))
 
     @classmethod
     def default_config(cls) -> dict[str, Any]:

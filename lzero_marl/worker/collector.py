@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.actions import all_legal
 from lzero_marl.buffer import Segment
 from lzero_marl.data.episodes import Episodes, joined
-from lzero_marl.envs import step_all
-from lzero_marl.experience import played_episode
-from lzero_marl.fitting import observe, training_pairs
-from lzero_marl.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
-from lzero_marl.seeds import episode_seed, stream
-from lzero_marl.tasks import find_task
+from lzero_marl.envs.managers import step_all
+from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
+from lzero_marl.learner.experience import played_episode
+from lzero_marl.tasks.batching import observe
+from lzero_marl.tasks.fitting import training_pairs
+from lzero_marl.utils.actions import all_legal
+from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
 
 
@@ -34,7 +34,8 @@ class TeamCollector(Worker, ISerialCollector):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._pairs = training_pairs(self._policy.spec, self._policy.settings.env.tasks)
+        self._pairs = training_pairs(self._policy.spec, self._policy.tasks.trained)
+        self.finished: list[dict[str, Any]] = []  # the episodes that ended in the latest collection
         self._kept: list[Episodes] = []
         self._pair_steps = [0] * len(self._pairs)
         self._episodes: dict[int, Episode] = {}
@@ -53,7 +54,7 @@ class TeamCollector(Worker, ISerialCollector):
         self, n_sample: int | None = None, train_iter: int = 0, policy_kwargs: Mapping[str, Any] | None = None
     ) -> list[Segment]:
         """Plays at least `n_sample` team steps, and returns the segments that they completed."""
-        settings, segments = self._policy.settings, []
+        settings, segments, self.finished = self._policy.settings, [], []
         config = settings.policy.collect
         goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
         while self._envstep < goal:
@@ -76,10 +77,7 @@ class TeamCollector(Worker, ISerialCollector):
                     episode.transitions = []
                 if timestep.done:
                     del self._episodes[i]
-                    if settings.run.keep_episodes and episode.obs["task"] in (
-                        settings.env.judged_tasks or settings.env.tasks
-                    ):
-                        self._kept.append(played_episode(find_task(episode.obs["task"]), episode.history)[0])
+                    self._finish(episode, timestep.info)
             self._envstep += len(episodes)
         return segments
 
@@ -116,6 +114,13 @@ class TeamCollector(Worker, ISerialCollector):
                 del self._episodes[i]
         return len(state["episodes"]) - len(self._episodes)
 
+    def _finish(self, episode: Episode, info: Mapping[str, Any]) -> None:
+        task = self._pairs[episode.pair][0]
+        summary = {"task": task.name, "return": info["eval_episode_return"], "steps": len(episode.history)}
+        self.finished.append(summary | ({"won": bool(info["won"])} if "won" in info else {}))
+        if self._policy.settings.run.keep_episodes and task in self._policy.tasks.judged:
+            self._kept.append(played_episode(task, episode.history)[0])
+
     def _set_counters(self, state: Mapping[str, Any]) -> None:
         self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
 
@@ -123,8 +128,8 @@ class TeamCollector(Worker, ISerialCollector):
         episode = self._start(i, saved["number"], saved["pair"])
         actions, policies = np.asarray(saved["actions"]), np.asarray(saved["policies"])
         delivered = len(actions) - len(policies)
+        task = self._pairs[episode.pair][0]
         for t, action in enumerate(actions):
-            task = find_task(episode.obs["task"])
             if not all_legal(action, observe(task, episode.obs["agent_state"]).legal, task.action_parts):
                 return False
             timestep = self._env.step({i: action})[i]
@@ -153,7 +158,7 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _start(self, i: int, number: int, pair: int) -> Episode:
         seed = episode_seed("training", self._policy.settings.seed, number)
-        self._env.reset({i: {"task": self._pairs[pair][0], "seed": seed, "frames": self._policy.spec.frames}})
+        self._env.reset({i: {"task": self._pairs[pair][0].name, "seed": seed, "frames": self._policy.spec.frames}})
         self._episodes[i] = Episode(number, pair, self._env.ready_obs[i])
         return self._episodes[i]
 

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from lzero_marl.actions import root_marks
+from lzero_marl.agent.export import array
+from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Segment
-from lzero_marl.envs import step_all
-from lzero_marl.fitting import observe
-from lzero_marl.model import Planner
-from lzero_marl.model.export import array
-from lzero_marl.policy.teams import tensor
-from lzero_marl.runtime import BaseEnvManager
-from lzero_marl.tasks import find_task
-from lzero_marl.worker.play import Played, Team
+from lzero_marl.envs.managers import step_all
+from lzero_marl.envs.runtime import BaseEnvManager
+from lzero_marl.learner.objectives.teams import tensor
+from lzero_marl.model.team import unrolled
+from lzero_marl.tasks import Task
+from lzero_marl.tasks.batching import observe
+from lzero_marl.utils.actions import root_marks
+from lzero_marl.worker.play import Played, TeamActions, actions_of
 
 NEGLIGIBLE = 0.02  # a rollout stops once the discount has fallen to this
 MAX_ROLLOUT = 200
@@ -27,7 +28,7 @@ def model_errors(planner: Planner, episodes: Sequence[Segment], w: np.ndarray, d
     A realised return is discounted, and after a time-out ends with the model's own value.
     """
     columns = zip(*(_unrolled(planner, episode, w, depth) for episode in episodes), strict=True)
-    values, returns, rewards, paid, known = (np.concatenate(column, 1) for column in columns)
+    values, returns, rewards, given, known = (np.concatenate(column, 1) for column in columns)
 
     def errors(gaps: np.ndarray) -> list[float | None]:
         return [float(np.abs(gap[use]).mean()) if use.any() else None for gap, use in zip(gaps, known, strict=True)]
@@ -39,7 +40,7 @@ def model_errors(planner: Planner, episodes: Sequence[Segment], w: np.ndarray, d
         "realised_return": float(realised.mean()),
         "correlation": float(np.corrcoef(predicted, realised)[0, 1]) if varied else None,
         "value_error": errors(values - returns),
-        "reward_error": [None, *errors(rewards - paid)[1:]],
+        "reward_error": [None, *errors(rewards - given)[1:]],
     }
 
 
@@ -49,25 +50,24 @@ def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> 
     model, config, (R, N, A) = planner.model, planner.config, episode.legal.shape
     entities, present = (column.reshape(R * N, *column.shape[2:]) for column in (episode.entities, episode.present))
     estimate = planner.estimate(entities, present, np.tile(episode.z, (R * N, 1)), A)
-    paid = np.broadcast_to((episode.phi @ w).reshape(R, -1), (R, N))
+    given = np.broadcast_to((episode.phi @ w).reshape(R, -1), (R, N))
     returns = (estimate.psi @ w).reshape(R, N) * ~episode.terminated[:, None]
     for t in reversed(range(R - 1)):
-        returns[t] = paid[t] + config.discount * returns[t + 1]
+        returns[t] = given[t] + config.discount * returns[t + 1]
     taken = root_marks(episode.actions, A, model.spec.action_parts)
     latent, table = tensor(estimate.latent, model.device), tensor(estimate.actions, model.device)
     values, rewards, (reward_scale, value_scale) = [estimate.psi @ w], [np.zeros(R * N)], model.scales()
     later = np.minimum(np.arange(R) + np.arange(depth + 1)[:, None], R - 1)  # [depth + 1, R]
-    for k in range(depth):
-        if not config.efficient or k % config.learn.unroll_steps == 0:  # as in the search
-            memory, before = latent.new_zeros(R * N, model.dynamics.memory_size), np.zeros(R * N)
-        vectors = tensor(taken[later[k]].reshape(R * N, 1, A), model.device) @ table
-        latent, memory, phi = model.dynamics(latent, memory, vectors[:, 0])
-        values.append(array(model.prediction(latent[:, None], table)[1][:, 0]) @ w * value_scale)
-        rewards.append(array(phi) @ w * reward_scale - before)
-        before = before + rewards[-1]
+    K = config.learn.unroll_steps
+    for first in range(0, depth, K):  # as in the search, a value prefix restarts after K steps
+        marks = taken[later[first : min(first + K, depth)]].reshape(-1, R * N, A).swapaxes(0, 1)
+        ahead = unrolled(model, latent, tensor(marks, model.device) @ table, table)
+        latent, phi = ahead.latents[:, -1], array(ahead.phi) @ w * reward_scale
+        values += list(array(ahead.psi[:, 1:]).swapaxes(0, 1) @ w * value_scale)
+        rewards += list((np.diff(phi, prepend=0) if config.efficient else phi).T)
     active = np.ones((R, N), bool) if episode.active is None else episode.active
     known = (episode.steps >= np.maximum(np.arange(depth + 1), 1)[:, None])[..., None] & active
-    real = returns[later], paid[np.roll(later, 1, 0)], known
+    real = returns[later], given[np.roll(later, 1, 0)], known
     realised, earned, known = (column.reshape(depth + 1, -1) for column in real)
     return [np.array(values), realised, np.array(rewards), earned, known]
 
@@ -90,7 +90,8 @@ def agreement(scores: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> flo
 def rankings(
     env: BaseEnvManager,
     planner: Planner,
-    team: Team,
+    team: TeamActions,
+    task: Task,
     played: Sequence[Played],
     vectors: tuple[np.ndarray, np.ndarray],
     counts: tuple[int, int],
@@ -100,7 +101,7 @@ def rankings(
 
     `vectors` are z and w, and `counts` the positions to try and the rollouts for each action.
     """
-    task, (positions, rollouts) = find_task(played[0].transitions[0]["obs"]["task"]), counts
+    positions, rollouts = counts
     steps = [(episode, t) for episode in played for t in range(len(episode.transitions))]
     scores: dict[str, list[np.ndarray]] = {"prior": [], "q": [], "policy": []}
     truths: list[np.ndarray] = []
@@ -111,7 +112,9 @@ def rankings(
         result, legal = planner.plan(seen, z, w, rng, evaluating=True), np.flatnonzero(seen.legal[agent])
         forced = legal.repeat(rollouts) if len(legal) > 1 else legal[:0]
         batches = [forced[start : start + env.env_num] for start in range(0, len(forced), env.env_num)]
-        returns = [_roll_out(env, team, episode, t, agent, batch, planner.config.discount, rng) for batch in batches]
+        returns = [
+            _roll_out(env, team, task, episode, t, agent, batch, planner.config.discount, rng) for batch in batches
+        ]
         if returns and np.isfinite(np.concatenate(returns)).all():
             truths.append(np.concatenate(returns).reshape(-1, rollouts).mean(1))
             for name, column in scores.items():
@@ -121,7 +124,8 @@ def rankings(
 
 def _roll_out(
     env: BaseEnvManager,
-    team: Team,
+    team: TeamActions,
+    task: Task,
     episode: Played,
     t: int,
     agent: int,
@@ -143,7 +147,7 @@ def _roll_out(
         if not live or discount**k < NEGLIGIBLE:
             break
         ready = env.ready_obs
-        actions = team({i: ready[i] for i in live}, rng)
+        actions = actions_of(team, task, {i: ready[i] for i in live}, rng)
         for i in live if k == 0 else ():
             actions[i][agent] = forced[i]
         for i, timestep in step_all(env, actions).items():

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.envs.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
 from lzero_marl.runs import BEST
-from lzero_marl.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
-from lzero_marl.tasks import evaluated
 from lzero_marl.worker.base import Worker
 from lzero_marl.worker.play import planning_team, play, scores
 
@@ -41,16 +40,17 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
         config, planner, results = self._policy.settings, self._policy.planner, {}
         episodes, frames = n_episode or max(config.env.n_evaluator_episode, 1), self._policy.spec.frames
-        judged = evaluated(config.env.judged_tasks or config.env.tasks)
-        for task in evaluated(judged + config.env.eval_tasks):
+        tasks = self._policy.tasks
+        for task in tasks.evaluated(tasks.judged + tasks.unseen):
             played = play(self._env, planning_team(planner, task), task, frames, episodes, "validation", config.seed)
-            results[task] = scores(task, played)
-            for name, value in results[task].items():
+            results[task.name] = scores(task, played)
+            for name, value in results[task.name].items():
                 if self._tb_logger is not None and name != "returns":
-                    self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
-        returns = [value for task in judged for value in results[task]["returns"]]
+                    self._tb_logger.add_scalar(f"eval/{task.name}/{name}", value, envstep)
+        judged = [results[task.name] for task in tasks.evaluated(tasks.judged)]
+        returns = [value for result in judged for value in result["returns"]]
         self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
-        wins: list[Any] = [results[task].get("win_rate") for task in judged]
+        wins: list[Any] = [result.get("win_rate") for result in judged]
         self.skill = float(np.mean(wins)) if config.env.stop_on == "win_rate" and None not in wins else self.score
         if self.best_score is None or self.score >= self.best_score:  # a tie goes to the one that trained longer
             self.best_score = self.score

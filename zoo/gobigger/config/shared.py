@@ -11,7 +11,7 @@ SHARED: dict[str, Any] = {
     "env.n_evaluator_episode": 4,
     "policy.collect": {"warmup_episodes": 0, "segment_steps": 50},
     "policy.discount": 0.9,
-    # Being eaten costs hundreds of times what a piece of food pays, and would set the unit in which both are learned.
+    # Being eaten costs hundreds of times what a piece of food earns, and would set the unit in which both are learned.
     "policy.learn": {"reward_scale": 0.3, "entropy_weight": 0.02, "update_per_collect": 16},
     "policy.learn.lr_schedule": "cosine",
     "policy.learn.lr_decay_iters": 3000,

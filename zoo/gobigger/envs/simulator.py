@@ -12,7 +12,7 @@ import numpy as np
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Simulator, Transition
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
-from zoo.gobigger.envs.task import GoBiggerTask
+from zoo.gobigger.envs.view import moves_of, observations_of
 
 try:
     with (
@@ -50,17 +50,18 @@ class GoBiggerSimulator(Simulator):
     An even seed plays as team 0 and an odd one as team 1, since the sides are not equal.
     """
 
-    def __init__(self, task: GoBiggerTask) -> None:
-        self.task, self._random = task, random.Random(0).getstate()
+    def __init__(self, team_size: int, self_play: bool, bot_level: int) -> None:
+        self.team_size, self.self_play, self.bot_level = team_size, self_play, bot_level
+        self._random = random.Random(0).getstate()
         with self._own_randomness():
-            self.env = create_env("st_t2p2", {"player_num_per_team": task.team_size}, step_mul=FRAME_SKIP)
+            self.env = create_env("st_t2p2", {"player_num_per_team": team_size}, step_mul=FRAME_SKIP)
 
     def reset(self, seed: int) -> np.ndarray:
-        size, self._side = self.task.team_size, seed % 2
+        size, self._side = self.team_size, seed % 2
         self._team = list(range(self._side * size, (self._side + 1) * size))
         rivals = [player for player in range(2 * size) if player not in self._team]
-        self._players = self._team + rivals * self.task.self_play
-        self._bots = {} if self.task.self_play else {player: BotAgent(player, self.task.bot_level) for player in rivals}
+        self._players = self._team + rivals * self.self_play
+        self._bots = {} if self.self_play else {player: BotAgent(player, self.bot_level) for player in rivals}
         self._random, self._paid = random.Random(seed).getstate(), 0.0
         self.env.server._random.seed(seed)  # env.seed() replaces this generator, and the managers keep the old one
         with self._own_randomness():
@@ -70,7 +71,7 @@ class GoBiggerSimulator(Simulator):
     def step(self, actions: np.ndarray) -> Transition:
         before = self._log_scores()
         with self._own_randomness():
-            moves = self.task.answer(None, self._players, actions.tolist())
+            moves = moves_of(self._players, actions.tolist())
             moves |= {player: self._bot_move(player) for player in self._bots}
             self._seen, _, done, extra = self.env.step(moves)
         world = self._seen[0]
@@ -106,7 +107,7 @@ class GoBiggerSimulator(Simulator):
             return [None, None, 0]
 
     def _observations(self) -> np.ndarray:
-        return self.task.read([self._seen[0], {player: self._seen[1][player] for player in self._players}])[1]
+        return observations_of(self._seen[0], {player: self._seen[1][player] for player in self._players})
 
     def _log_scores(self) -> np.ndarray:
         """[N, (own, team's)]."""

@@ -7,7 +7,8 @@ from lbforaging.foraging import ForagingEnv
 
 from lzero_marl.tasks import Simulator, Transition
 from zoo.grid import draw_grid
-from zoo.lbf.envs.task import SIGHT, ForagingTask
+
+SIGHT = 2  # cells, on a partly observed map
 
 
 class QuickForagingEnv(ForagingEnv):
@@ -24,19 +25,21 @@ class QuickForagingEnv(ForagingEnv):
 
 
 class ForagingSimulator(Simulator):
-    def __init__(self, task: ForagingTask) -> None:
-        self.task = task
+    def __init__(
+        self, label: str, size: tuple[int, int], players: int, foods: int, coop: bool, partly_observed: bool, limit: int
+    ) -> None:
+        self.label, self.size, self.partly_observed = label, size, partly_observed
         self.env = QuickForagingEnv(  # the arguments of lbforaging's own v3 ids
-            players=task.num_agents,
+            players=players,
             min_player_level=1,
             max_player_level=2,
             min_food_level=1,
             max_food_level=None,
-            field_size=task.size,
-            max_num_food=task.foods,
-            sight=SIGHT if task.partly_observed else max(task.size),
-            max_episode_steps=task.time_limit,
-            force_coop=task.coop,
+            field_size=size,
+            max_num_food=foods,
+            sight=SIGHT if partly_observed else max(size),
+            max_episode_steps=limit,
+            force_coop=coop,
         )
 
     def reset(self, seed: int) -> tuple[np.ndarray, ...]:
@@ -67,11 +70,9 @@ class ForagingSimulator(Simulator):
         east = 2 * np.indices(field.shape)[1] >= field.shape[1]
         foods = [(row, column, str(field[row, column])) for row, column in np.argwhere(field)]
         players = [(player.position[0], player.position[1], str(player.level)) for player in self.env.players]
-        return draw_grid(
-            east, foods, players, f"{self.task.world.removeprefix('Foraging-')}   step {self.env.current_step}"
-        )
+        return draw_grid(east, foods, players, f"{self.label}   step {self.env.current_step}")
 
     def _food(self) -> np.ndarray:
         """The levels of the food on the field, summed for each reward feature."""
-        field, west = self.env.field, (self.task.size[1] + 1) // 2
-        return np.array([field.sum()] if self.task.partly_observed else [field[:, :west].sum(), field[:, west:].sum()])
+        field, west = self.env.field, (self.size[1] + 1) // 2
+        return np.array([field.sum()] if self.partly_observed else [field[:, :west].sum(), field[:, west:].sum()])

@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from lzero_marl.errors import UserError
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import Family, Simulator, Task
+from lzero_marl.tasks import Family, Observation, Simulator, Task
 
 _ID = re.compile(
     r"(?:lbforaging:)?Foraging(?P<near>-2s)?-(?P<rows>\d+)x(?P<columns>\d+)-(?P<players>\d+)p-(?P<foods>\d+)f"
@@ -14,7 +13,6 @@ _ID = re.compile(
 )
 _EXAMPLE = "Foraging-8x8-2p-2f-coop-v3"
 _MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], np.float32)  # north, south, west, east
-SIGHT = 2
 CELLS = 3.0  # distances are in units of this many cells on every map, so that they transfer between maps
 
 
@@ -80,7 +78,10 @@ class ForagingTask(Task):
     def simulator(self) -> Simulator:
         from zoo.lbf.envs.simulator import ForagingSimulator
 
-        return ForagingSimulator(self)
+        label = self.world.removeprefix("Foraging-")
+        return ForagingSimulator(
+            label, self.size, self.num_agents, self.foods, self.coop, self.partly_observed, self.time_limit
+        )
 
 
 def find(name: str) -> ForagingTask | None:

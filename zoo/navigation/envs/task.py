@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from lzero_marl.errors import UserError
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import Family, Simulator, Task, Transition
+from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 from zoo.grid import draw_grid
 
 MOVES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])

@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from lzero_marl.errors import UserError, require_extra
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import Family, Simulator, Task, Transition
+from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
 
 

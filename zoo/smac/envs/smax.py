@@ -13,7 +13,6 @@ import numpy as np
 from lzero_marl.tasks import Simulator, Transition
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
 from zoo.smac.envs.maps import RACES, UNITS, Battle
-from zoo.smac.envs.task import SmaxTask
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")  # on a GPU, JAX would take most of the memory from torch
 # Importing jaxmarl prints, after setting both streams back to the process's own.
@@ -98,8 +97,8 @@ engine_for = cache(Engine)
 
 
 class SmaxSimulator(Simulator):
-    def __init__(self, task: SmaxTask) -> None:
-        self.task, self.engine = task, engine_for(task.battle)
+    def __init__(self, label: str, battle: Battle) -> None:
+        self.label, self.battle, self.engine = label, battle, engine_for(battle)
         self.result: list[np.ndarray] | None = None
 
     def reset(self, seed: int) -> np.ndarray:
@@ -123,7 +122,7 @@ class SmaxSimulator(Simulator):
 
     def render(self) -> np.ndarray:
         """A unit's disc shows its health, its type's letter and its number, and a line its target."""
-        env, allies = self.engine.env, self.task.num_agents
+        env, allies = self.engine.env, self.battle.allies
         state = jax.tree.map(np.asarray, self.engine.unravel(self.state).state)
         places, health = state.unit_positions, state.unit_health / np.asarray(env.unit_type_health)[state.unit_types]
         discs, lines = [], []
@@ -132,4 +131,4 @@ class SmaxSimulator(Simulator):
             discs.append(Disc(places[i, 0], places[i, 1], 0.85, OURS if i < allies else THEIRS, health[i], label))
             if (target := state.prev_attack_actions[i] - 5) >= 0:
                 lines.append([*places[i], *places[allies + target if i < allies else allies - 1 - target]])
-        return draw_discs((0, 0, env.map_width), discs, f"{self.task.world}   step {self.clock[1]}", lines)
+        return draw_discs((0, 0, env.map_width), discs, f"{self.label}   step {self.clock[1]}", lines)

@@ -6,20 +6,33 @@ import tempfile
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from lzero_marl.errors import UserError
-from lzero_marl.files import replacing
 from lzero_marl.tasks import Simulator, Transition
-from zoo.smac.envs.maps import RACES
-from zoo.smac.envs.task import StarCraftTask
+from lzero_marl.utils.files import replacing
+from zoo.smac.envs.maps import RACES, Battle
 
 GAME_HELP = "https://github.com/oxwhirl/smac#installing-starcraft-ii"
 
 
-def check_installation(task: StarCraftTask) -> None:
+class Match(Protocol):
+    """What the game needs to know of a task."""
+
+    name: str
+    battle: Battle
+    type_bits: int
+    shields: int
+    time_limit: int
+    observation_size: int
+
+    @property
+    def num_actions(self) -> int: ...
+
+
+def check_installation(task: Match) -> None:
     package = "smacv2" if task.battle.race else "smac"
     install = f"pip install git+https://github.com/oxwhirl/{package}.git"
     spare = "" if "medivac" in task.battle.units else f"(smax:{task.battle.map} needs no game.) "
@@ -45,7 +58,7 @@ def check_installation(task: StarCraftTask) -> None:
         )
 
 
-def make_game(task: StarCraftTask, seed: int) -> Any:
+def make_game(task: Match, seed: int) -> Any:
     battle, shared = task.battle, {"seed": seed, "continuing_episode": True}  # which flags a time-out
     if not battle.race:
         _register(task)
@@ -63,7 +76,7 @@ def make_game(task: StarCraftTask, seed: int) -> Any:
     return wrapper(capability_config=capabilities, map_name=f"10gen_{battle.race}", **view, **shared)
 
 
-def _register(task: StarCraftTask) -> None:
+def _register(task: Match) -> None:
     """Tells SMAC of a map that it does not list, such as 4m."""
     maps, battle = import_module("smac.env.starcraft2.maps.smac_maps"), task.battle
     if battle.map not in maps.map_param_registry:
@@ -83,8 +96,8 @@ def _register(task: StarCraftTask) -> None:
 class StarCraftSimulator(Simulator):
     """The game takes a seed only at its launch, so that of the first episode seeds them all."""
 
-    def __init__(self, task: StarCraftTask) -> None:
-        task.check_engine()
+    def __init__(self, task: Match) -> None:
+        check_installation(task)
         self.task, self._fresh = task, False
         self.game: Any = None
 

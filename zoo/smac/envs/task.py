@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.errors import UserError, require_extra
-from lzero_marl.observation import Observation
-from lzero_marl.tasks import Family, Simulator, Task
+from lzero_marl.tasks import Family, Observation, Simulator, Task
 from zoo.smac.envs.maps import RACES, UNITS, Battle, parse_battle
 
 # The columns of an entity row. Offsets are in units of the agent's sight, and the unit's type follows, one-hot.
@@ -34,9 +33,9 @@ class BattleTask(Task):
 
     def __init__(self, name: str, battle: Battle) -> None:
         self.name, self.battle, self.num_agents = name, battle, battle.allies
-        self.aimed_actions, self.num_entities = battle.enemies, battle.allies + battle.enemies
+        self.targeted_actions, self.num_entities = battle.enemies, battle.allies + battle.enemies
 
-    def aimed_name(self, target: int) -> str:
+    def target_name(self, target: int) -> str:
         return f"attack or heal {target}" if self.heals else f"attack {target}"
 
     def alive(self, observations: np.ndarray) -> np.ndarray:
@@ -69,7 +68,7 @@ class SmaxTask(BattleTask):
         return super().read(observations)
 
     def observe(self, observations: np.ndarray) -> Observation:
-        B, allies, enemies = len(observations), self.num_agents - 1, self.aimed_actions
+        B, allies, enemies = len(observations), self.num_agents - 1, self.targeted_actions
         units, own = np.roll(observations[:, :-10].reshape(B, -1, 13), -allies, 1), observations[:, -10:]
         rows = np.zeros((B, self.num_entities, self.entity_size), np.float32)
         me, others, foes = rows[:, 0], rows[:, 1:], rows[:, 1 : 1 + enemies]
@@ -99,7 +98,7 @@ class SmaxTask(BattleTask):
         self.check_engine()
         from zoo.smac.envs.smax import SmaxSimulator
 
-        return SmaxSimulator(self)
+        return SmaxSimulator(self.world, self.battle)
 
 
 class StarCraftTask(BattleTask):
@@ -107,7 +106,7 @@ class StarCraftTask(BattleTask):
     seen), distance, offset, health, any shield and any type; then the agent's own health, any shield, in SMACv2 its
     place, and any type.
 
-    A medivac's aimed actions heal, so its target rows hold its allies.
+    A medivac's targeted actions heal, so its target rows hold its allies.
     """
 
     family = "sc2"
@@ -126,8 +125,8 @@ class StarCraftTask(BattleTask):
         self._ally_types, self._enemy_types = ([TYPE + UNITS.index(kind) for kind in side] for side in names)
         self.shields, self.heals = int("stalker" in self.kinds or "zealot" in self.kinds), "medivac" in self.kinds
         if self.heals:
-            self.aimed_actions = max(battle.allies, battle.enemies)
-            self.num_entities = 1 + 2 * self.aimed_actions
+            self.targeted_actions = max(battle.allies, battle.enemies)
+            self.num_entities = 1 + 2 * self.targeted_actions
         self._unit_size = 5 + self.shields + self.type_bits
         own_size = 1 + self.shields + 2 * bool(battle.race) + self.type_bits
         self.observation_size = 4 + (battle.allies + battle.enemies - 1) * self._unit_size + own_size
@@ -135,7 +134,7 @@ class StarCraftTask(BattleTask):
         self._heal_reach = (4 / 11 if battle.race else 6 / 9) - 1e-5  # never more than the game allows
 
     def observe(self, observations: np.ndarray) -> Observation:
-        B, enemies, T = len(observations), self.battle.enemies, self.aimed_actions
+        B, enemies, T = len(observations), self.battle.enemies, self.targeted_actions
         end = 4 + (self.num_agents + enemies - 1) * self._unit_size
         units, own = observations[:, 4:end].reshape(B, -1, self._unit_size), observations[:, end:]
         me = self._rows(own[:, None], SELF, self._ally_types)[:, 0]

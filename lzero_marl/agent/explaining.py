@@ -1,0 +1,45 @@
+"""A search's result in the task's own words and the reward's own units."""
+
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.sampling import Sampled
+from lzero_marl.errors import UserError
+from lzero_marl.mcts import Result
+from lzero_marl.tasks import Task
+
+
+def check_explainable(actor: Actor) -> None:
+    if not actor.config.plans:
+        raise UserError(f"{actor.config.type} does not search, so there is no search to inspect.")
+
+
+def explain(actor: Actor, task: Task, result: Result, legal: np.ndarray, w: np.ndarray, row: int) -> dict[str, Any]:
+    """The decision in one row of the latest search, as `Agent.explain` describes it. `legal` is [B, A] and w is [D]."""
+    names, features = task.all_action_names, actor.model.spec.features or ["reward"]
+    worth = actor.model.reward_weights(w[None])[0] * np.abs(w).max()
+
+    def valued(psi: np.ndarray) -> dict[str, Any]:
+        return {"value": float(psi @ worth), "features": dict(zip(features, (psi * worth + 0.0).tolist(), strict=True))}
+
+    actions = {
+        names[a]: {name: getattr(result, name)[row, a].item() for name in ("prior", "visits", "policy")}
+        | (valued(result.action_psi[row, a]) if result.visits[row, a] else {"value": None, "features": None})
+        for a in np.flatnonzero(legal[row])
+    }
+    width = legal.shape[1] // task.action_parts
+    plan = [", ".join(names[part * width + choice] for part, choice in enumerate(step)) for step in _line(result, row)]
+    return {"action": plan[0], "plan": plan, **valued(result.psi[row]), "actions": actions}
+
+
+def _line(result: Result, row: int) -> list[Any]:
+    """The choices of the action played, then of the most visited action at each node below it."""
+    root, first = (result.root[row], result.picked[row]) if isinstance(result, Sampled) else (row, result.action[row])
+    child, visits, q = (result.tree[name][root] for name in ("child", "visits", "q"))
+    line, node = [first], child[0, first]
+    while node > 0 and visits[node].any():
+        line.append(np.lexsort((q[node], visits[node]))[-1])
+        node = child[node, line[-1]]
+    return [result.choices[row, action] if isinstance(result, Sampled) else [action] for action in line]

@@ -1,0 +1,165 @@
+"""Runs a model without gradients: in native code where it can, and through torch where it cannot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lzero_marl.agent import sampling
+from lzero_marl.agent.export import array
+from lzero_marl.agent.native import root_program, step_program
+from lzero_marl.agent.torch_search import SteppingCallback, UnrollingCallback
+from lzero_marl.config import PolicyConfig, SearchConfig
+from lzero_marl.mcts import Fused, Network, Result, Root, Tree, search
+from lzero_marl.mcts.api import Expand
+from lzero_marl.mcts.network import INSTRUCTIONS
+from lzero_marl.model.stock import overridden
+from lzero_marl.model.team import TeamModel, unrolled
+from lzero_marl.tasks import Observation
+from lzero_marl.utils.actions import join
+
+MIN_ERROR = 1e-3  # of the value scale
+
+
+class Estimate(NamedTuple):
+    """The model's view of B observations, before any search."""
+
+    latent: np.ndarray  # [B, latent]
+    logits: np.ndarray  # [B, A]
+    psi: np.ndarray  # [B, D], in the reward's own units
+    actions: np.ndarray  # [A, size] or [B, A, size]
+    parts: int = 1  # choices in an action
+
+    def rows(self, index: np.ndarray) -> "Estimate":
+        actions = self.actions[index] if self.actions.ndim == 3 else self.actions
+        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions, self.parts)
+
+
+class Planner:
+    """Independent search: every agent's observation is one root. Call `refresh` after the weights change.
+
+    `sizes` says which consecutive agents are a team, which only `JointPlanner` needs to know.
+    """
+
+    def __init__(self, model: TeamModel, config: PolicyConfig, threads: int = 1) -> None:
+        self.model, self.config, self.threads = model, config, threads
+        self._tree, self._options = Tree(), (config.search_for(False), config.search_for(True))
+        self._networks: dict[tuple[str, int], Network] = {}
+        self.refresh()
+        self._native = {"root": root_program(model, config), "step": step_program(model, config)}
+        self.native_encoder, self.fused = (self._native[part].program is not None for part in ("root", "step"))
+        self._unrolls = bool(overridden(model, "unroll"))
+
+    def describe(self) -> str:
+        """One line on what runs in native code, and why the rest does not."""
+        reasons = " and ".join(dict.fromkeys(native.reason for native in self._native.values() if native.reason))
+        if self.fused:
+            where = f"fused, {INSTRUCTIONS[-1]} kernels" + (
+                "" if self.native_encoder else ", with the encoder in torch"
+            )
+        else:
+            where = f"callback into torch on {self.model.device.type}"
+        return where + (reasons and f", since {reasons}")
+
+    def refresh(self) -> None:
+        if self.model.training:
+            self.model.eval()
+        self._current: set[tuple[str, int]] = set()
+        self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
+
+    @torch.no_grad()
+    def estimate(self, entities: np.ndarray, present: np.ndarray, z: np.ndarray, num_actions: int) -> Estimate:
+        model = self.model
+        if not self.native_encoder:
+            latent, table = model.root(self._tensor(entities), self._tensor(present), self._tensor(z), num_actions)
+            return self._predicted(latent, table, model.parts(entities.shape))
+        vectors = array(model.actions(self._tensor(entities), num_actions))
+        rows = np.concatenate([entities, np.broadcast_to(z[:, None], (*present.shape, z.shape[1]))], 2)
+        outputs = self._network("root", num_actions).run(rows, ["latent", "logits", "value"], present, vectors)
+        return Estimate(outputs[0], outputs[1], outputs[2], vectors, model.spec.action_parts)
+
+    def _predicted(self, latent: torch.Tensor, table: torch.Tensor, parts: int) -> Estimate:
+        if self._unrolls:  # the user's `unroll` may change what is predicted at its first step too
+            any_action = latent.new_zeros(len(latent), 1, table.shape[-1])
+            _, logits, psi, _, _ = unrolled(self.model, latent, any_action, table)
+        else:
+            logits, psi, _ = self.model.predict(latent[:, None], table)
+        return Estimate(array(latent), array(logits[:, 0]), array(psi[:, 0]) * self._scales[1], array(table), parts)
+
+    def search(
+        self,
+        estimate: Estimate,
+        legal: np.ndarray,
+        w: np.ndarray,
+        rng: np.random.Generator,
+        evaluating: bool = False,
+    ) -> Result:
+        """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
+        options, parts = self._options[evaluating], estimate.parts
+        if not self.config.sampled:
+            return self._search(estimate, legal, w, rng, options)
+        drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=not options.temperature)
+        subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
+        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, options), drawn, parts)
+
+    def _search(
+        self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, options: SearchConfig
+    ) -> Result:
+        # In units of its own error, so that Q counts for as much as it can be trusted.
+        weights = self.model.reward_weights(w) / np.float32(self._scales[1] * self._error)
+        expand: Expand | Fused
+        if self._unrolls:
+            expand = path = UnrollingCallback(self.model, self.config, self._tensor(estimate.actions))
+            extra, memory = path.columns, 0
+        else:
+            extra = memory = self.model.memory_size
+            if self.fused:
+                expand = Fused(self._network("step", legal.shape[1]), estimate.actions, self.config.discount)
+            else:
+                expand = SteppingCallback(self.model, self.config, self._tensor(estimate.actions))
+        state = np.pad(estimate.latent, ((0, 0), (0, extra))) if extra else estimate.latent
+        prefix_steps = self.config.learn.unroll_steps if self.config.efficient else 0
+        return search(
+            Root(state, estimate.logits, estimate.psi, legal, weights, prefix_steps, memory),
+            expand,
+            num_simulations=options.num_simulations,
+            rng=rng,
+            options=options,
+            tree=self._tree,
+            threads=self.threads,
+        )
+
+    def plan(
+        self,
+        seen: Observation,
+        z: np.ndarray,
+        w: np.ndarray,
+        rng: np.random.Generator,
+        evaluating: bool = False,
+        sizes: Sequence[int] | None = None,
+    ) -> Result:
+        """A decision for each agent that follows z [B, D] under the reward weights w [B, D]."""
+        estimate = self.estimate(seen.entities, seen.present, z, seen.legal.shape[1])
+        result = self.search(estimate, seen.legal, w, rng, evaluating)
+        return replace(result, action=join(result.action, seen.legal.shape[1])) if self.config.sampled else result
+
+    def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
+        """psi [B, D] of following z."""
+        return self.estimate(seen.entities, seen.present, z, seen.legal.shape[1]).psi
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(values).to(self.model.device)
+
+    def _network(self, part: str, num_actions: int) -> Network:
+        key, program = (part, num_actions), self._native[part].program
+        assert program is not None
+        if key not in self._current:
+            layers = program.layers(num_actions, {"reward": self._scales[0], "value": self._scales[1]})
+            if key in self._networks:
+                self._networks[key].load(layers)
+            else:
+                self._networks[key] = Network(program.inputs, layers)
+            self._current.add(key)
+        return self._networks[key]

@@ -1,0 +1,398 @@
+"""The typed config: the one home of every default. docs/config.md is generated from this file."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+from lzero_marl.config.keys import key
+
+PolicyType = Literal[
+    "ma_muzero",
+    "ma_efficientzero",
+    "ma_sampled_efficientzero",
+    "sf_muzero",
+    "sf_efficientzero",
+    "ma_q",
+    "sf_q",
+    "ma_bc",
+]
+Stage = Literal["collect", "pretrain", "offline", "zero_shot", "adapt", "online"]
+Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay", "medium-expert"]
+Part = Literal["features", "encoder", "actions", "joint", "dynamics", "prediction", "mixer"]
+Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How a search selects. The defaults are mctx's."""
+
+    algorithm: Literal["gumbel", "puct"] = key("gumbel", "Gumbel MuZero's selection, or MuZero's PUCT.")
+    temperature: float = key(
+        1.0, "Scale of the Gumbel noise; for PUCT, the temperature on the visit counts. 0 is greedy.", low=0
+    )
+    max_depth: int | None = key(None, "Deepest node of a tree; null is no limit.", low=1)
+    min_q_range: float = key(
+        1e-8, "Q is rescaled to [0, 1] as if its range were at least this, so that smaller gaps count less.", above=0
+    )
+    max_considered: int = key(16, "Gumbel: most root actions drawn, without replacement.", low=1)
+    rescale: bool = key(True, "Gumbel: whether Q is rescaled to [0, 1]. PUCT always does it.")
+    value_scale: float = key(0.1, "Gumbel: weight of Q against the logits.", low=0)
+    visit_offset: float = key(50.0, "Gumbel: Q is weighted by this plus the largest visit count.", low=0)
+    pb_c_init: float = key(1.25, "PUCT: weight of the prior.", low=0)
+    pb_c_base: float = key(19652.0, "PUCT: visits over which the prior's weight grows.", above=0)
+    dirichlet_fraction: float = key(0.25, "PUCT: share of noise in the root's prior.", low=0, high=1)
+    dirichlet_alpha: float = key(0.3, "PUCT: concentration of the root's noise.", above=0)
+
+
+@dataclass(frozen=True)
+class SearchConfig(SearchOptions):
+    """The search of a learned model, which gets Q in units of its mean error on recent batches."""
+
+    max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
+    min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
+    rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
+    value_scale: float = key(
+        0.05,
+        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth.",
+        low=0,
+    )
+    num_simulations: int = key(8, "Simulations per decision; 0 plays the prior, with no search.", low=0)
+    sampled_actions: int | None = key(
+        None,
+        "Sampled and coordinated search: actions drawn from the prior. null is one a simulation, up to "
+        "`max_considered`.",
+        low=1,
+        high=4096,
+    )
+    coordinated: bool = key(
+        False, "For teams that can communicate: one tree searches joint actions, from all the agents' observations."
+    )
+    fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
+
+    @property
+    def drawn_actions(self) -> int:
+        return (self.sampled_actions or min(self.num_simulations, self.max_considered)) if self.num_simulations else 1
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    encoder: str | None = key(None, "Your own encoder: a function, `module:function` or `file.py:function`.")
+    width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
+    layers: int = key(1, "Attention layers in the encoder.", low=0, high=64)
+    heads: int = key(3, "Attention heads; must divide `width`.", low=1)
+    latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
+    hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
+    action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
+    memory_size: int = key(32, "Size of the value prefix's recurrent memory (EfficientZero).", low=1, high=4096)
+
+
+@dataclass(frozen=True)
+class LearnConfig:
+    update_per_collect: int = key(8, "Updates after each collection.", low=1)
+    batch_size: int = key(128, "Windows in a batch.", low=1, high=65536)
+    unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
+    td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
+    td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
+    bootstrap: Literal["network", "search"] = key(
+        "network", "Bootstrap from the target network, or from a reanalysing search of it."
+    )
+    reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
+    reanalyse_steps: int = key(1, "How many leading steps of such a window are searched again.", low=1)
+    stale_iters: int = key(
+        1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
+    )
+    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("constant", "How the rate falls; `inverse` is 1/T.")
+    lr_decay_iters: int = key(10_000, "Updates over which the rate falls; it then stays.", low=1)
+    lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
+    weight_decay: float = key(1e-4, "AdamW's weight decay.", low=0)
+    max_grad_norm: float = key(5.0, "The gradient is scaled down to this norm.", above=0)
+    target_rate: float = key(
+        0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
+    )
+    policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
+    entropy_weight: float = key(0.1, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
+    behaviour_weight: float = key(1.0, "Weight of advantage-weighted regression on the played actions.", low=0)
+    behaviour_temperature: float = key(
+        0.05, "An action counts e times more for each such share of the largest return that it gained.", above=0
+    )
+    value_weight: float = key(40.0, "Weight of the value (psi) loss.", low=0)
+    reward_weight: float = key(40.0, "Weight of the reward (phi) or value prefix loss.", low=0)
+    consistency_weight: float | None = key(
+        None, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
+    )
+    loss_weights: dict[str, float] = key(
+        dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
+    )
+    reward_scale: float | None = key(
+        None, "The unit in which rewards and values are learned; null follows the largest seen.", above=0
+    )
+
+
+@dataclass(frozen=True)
+class CollectConfig:
+    n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
+    warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
+    epsilon_start: float = key(0.05, "Chance that an agent acts at random, at the start.", low=0, high=1)
+    epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
+    epsilon_decay_steps: int = key(50_000, "Team steps over which epsilon falls linearly.", low=1)
+    segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    eval_freq: int = key(1000, "Updates between evaluations.", low=1)
+    temperature: float = key(1.0, "The search's temperature in evaluation. Greedy teammates can deadlock.", low=0)
+    value_scale: float = key(
+        0.02, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
+    )
+    final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
+
+
+@dataclass(frozen=True)
+class BufferConfig:
+    capacity: int = key(60_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
+    priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
+    importance_exponent: float = key(0.4, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
+    reward_fraction: float = key(0.25, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
+    reward_window: int = key(8, "How many steps count as before a reward.", low=1)
+
+
+@dataclass(frozen=True)
+class FeatureConfig:
+    count: int = key(4, "How many features the pretrain stage learns.", low=1, high=256)
+    mixer: Literal["attention", "sum"] = key("attention", "How the agents' phi become the team's.")
+    w_low: float = key(0.1, "Least weight in a learned w. Left free, w shrinks to zero or cancels in signs.")
+    w_high: float = key(1.0, "Greatest weight in a learned w.")
+    inverse_weight: float = key(0.1, "Weight of the inverse dynamics loss.", low=0)
+    reward_weight: float = key(10.0, "Weight of the loss on phi . w against the reward.", low=0)
+    sparsity_weight: float = key(0.02, "Weight of phi's size, which silences what no reward needs.", low=0)
+
+
+@dataclass(frozen=True)
+class QConfig:
+    mixer: Literal["none", "vdn", "qmix", "qplex"] = key(
+        "qmix", "Independent Q, a sum, monotonic attention (QMIX for any team size), or QPLEX."
+    )
+    steps: int = key(3, "Steps that a target sums before it bootstraps.", low=1, high=100)
+    temperature: float = key(
+        0.02, "Q over this, in units of the largest return, gives the logits for CQL, cloning and acting.", above=0
+    )
+    cql_weight: float = key(0.0, "Weight of the CQL term; with `cql_target`, where it starts.", low=0)
+    cql_target: float | None = key(None, "Lagrangian CQL: the weight moves so as to hold the term at this.", low=0)
+    cloning_iters: int = key(0, "Updates at the start that only clone the data's actions.", low=0)
+
+
+@dataclass(frozen=True)
+class OtherConfig:
+    replay_buffer: BufferConfig = field(default_factory=BufferConfig)
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    type: PolicyType = key("ma_muzero", "The algorithm. In a Python config it is `create_config.policy.type`.")
+    algorithm: str | None = key(
+        None, "[Your own algorithm](extending.md): an `Algorithm`, `module:NAME` or `file.py:NAME`. It sets `type`."
+    )
+    options: dict[str, Any] = key(dict, "The keys that your own algorithm declares.")
+    cuda: bool = key(False, "Run the networks on the GPU.")
+    discount: float = key(0.95, "Discount per step.", low=0, high=1)
+    task_vectors: list[dict[str, float]] | None = key(
+        None,
+        "Successor features: the rewards trained on, as non-negative weights by feature name. Each gets an equal "
+        "share of the steps. null is the environment's own reward for half the steps, and each feature alone for "
+        "the rest.",
+    )
+    model: ModelConfig = field(default_factory=ModelConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    learn: LearnConfig = field(default_factory=LearnConfig)
+    collect: CollectConfig = field(default_factory=CollectConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    features: FeatureConfig = field(default_factory=FeatureConfig)
+    q: QConfig = field(default_factory=QConfig)
+    other: OtherConfig = field(default_factory=OtherConfig)
+
+    @property
+    def plans(self) -> bool:
+        return self.type.endswith("zero")
+
+    @property
+    def successor_features(self) -> bool:
+        return self.type.startswith("sf_")
+
+    @property
+    def sampled(self) -> bool:
+        return "sampled" in self.type or self.search.coordinated
+
+    @property
+    def efficient(self) -> bool:
+        return self.type.endswith("efficientzero")
+
+    def search_for(self, evaluating: bool) -> SearchConfig:
+        chosen = self.eval if evaluating else self.search
+        return replace(self.search, temperature=chosen.temperature, value_scale=chosen.value_scale)
+
+    @property
+    def consistency_weight(self) -> float:
+        chosen = self.learn.consistency_weight
+        return 2.0 * self.efficient if chosen is None else chosen
+
+
+@dataclass(frozen=True)
+class ManagerConfig:
+    type: Literal["base", "subprocess"] = key(
+        "base", "DI-engine's env manager. `subprocess` is faster only for environments slower than about 1 ms a step."
+    )
+    step_timeout: float | None = key(None, "Seconds after which a step is an error; null is no limit.", above=0)
+    reset_timeout: float | None = key(None, "The same for a reset.", above=0)
+    connect_timeout: float = key(60.0, "`subprocess`: seconds to wait for a process to answer a reset.", above=0)
+    max_retry: int = key(1, "Attempts at a step or a reset that raises.", low=0)
+    retry_type: Literal["reset", "renew"] = key("reset", "Whether a failed reset is tried in a new environment.")
+    retry_waiting_time: float = key(0.1, "Seconds between attempts at a reset.", low=0)
+
+
+@dataclass(frozen=True)
+class NewReward:
+    task: str = key("", "The task to play.")
+    reward: dict[str, float] = key(dict, "Weights by feature name.")
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    tasks: list[str] = key(
+        list, "The tasks trained on: ids, `Task` objects, or functions that make your own environment."
+    )
+    eval_tasks: list[str] = key(list, "Further tasks that are only evaluated.")
+    judged_tasks: list[str] = key(
+        list, "If given, only these of `tasks` are evaluated, and the rest just help training."
+    )
+    eval_rewards: list[NewReward] = key(
+        list,
+        "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. "
+        "One is skipped if the model has no named features, or its task is in neither list above.",
+    )
+    frames: int | None = key(
+        None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64
+    )
+    entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
+    rewards: Literal["sum", "shared", "own"] = key(
+        "sum",
+        "Your own environment: every agent learns the sum of the rewards; or a reward that all are handed in common, "
+        "which counts once; or each learns its own, as rivals must.",
+    )
+    image_pixels: int = key(256, "Your own environment: a larger image is shrunk to this many pixels.", low=1)
+    action_bins: int = key(
+        11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
+    )
+    time_limit: int = key(10_000, "Your own environment: an episode that gets this long is timed out.", low=1)
+    collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
+    evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
+    n_evaluator_episode: int = key(
+        32, "Episodes per task in each evaluation during training. 0 turns all evaluation off.", low=0
+    )
+    stop_value: float | None = key(None, "Stop once the mean return on `tasks` reaches this.")
+    stop_on: Literal["return", "win_rate"] = key("return", "With `win_rate`, tasks that have one stop on that instead.")
+    manager: ManagerConfig = field(default_factory=ManagerConfig)
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    threads: int = key(2, "CPU threads. From 2 up, targets are computed beside the updates.", low=1, high=256)
+    log_iters: int = key(100, "Updates between rows of losses.", low=1)
+    save_seconds: float = key(30.0, "Seconds between writes of `ckpt_latest.pth.tar`.", low=0)
+    checkpoint_iters: int | None = key(None, "Updates between `iteration_N.pth.tar` files; null keeps none.", low=1)
+    keep_episodes: bool = key(False, "Keep the judged task's training episodes in the checkpoint, for replay sets.")
+    init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
+    note: str = key("", "Free text kept with the run (`--note`).")
+    tags: list[str] = key(list, "Labels kept with the run (`--tag`).")
+    wandb: Literal["offline", "online"] | None = key(None, "Also log to W&B: in the run folder, or to your account.")
+    wandb_project: str = key("lzero-marl", "The W&B project.")
+    collectors: int = key(
+        0, "Ray actors that collect, each with `env.collector_env_num` environments; 0 uses none.", low=0, high=1024
+    )
+    reanalysers: int = key(0, "Ray actors that compute a planner's targets; 0 uses none.", low=0, high=1024)
+    max_staleness: int = key(
+        32, "Most updates by which a collecting actor's weights are behind when its steps reach the buffer.", low=0
+    )
+    address: str | None = key(None, "The Ray cluster for those actors; null starts Ray on this machine.")
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    root: str = key("data", "The folder of datasets.")
+    quality: str | dict[str, str] = key("expert", "One quality, or a map from task to quality.")
+    max_episodes: int | None = key(None, "Most episodes used per task, spread evenly; null is all.", low=1)
+    episodes: int = key(1000, "The collect stage: episodes recorded per task.", low=1)
+    policy: PolicyType = key("ma_efficientzero", "The collect stage: the algorithm that is trained and recorded.")
+    medium_score: float = key(0.5, "Collecting: the win rate, or else return, of a medium policy (`--until`).")
+    expert_score: float = key(0.98, "Collecting: that of an expert.")
+    max_env_step: int = key(200_000, "Collecting: the step cap on that training.", low=1)
+    check_iters: int = key(32, "Collecting: updates between checks of the score.", low=1)
+    check_episodes: int = key(64, "Collecting: episodes in each check.", low=1)
+
+
+@dataclass(frozen=True)
+class PretrainConfig:
+    max_train_iter: int = key(1500, "Budget in updates.", low=1)
+    batch_size: int = key(64, "Team steps in a batch.", low=1, high=65536)
+    learning_rate: float = key(1e-3, "AdamW's rate at the start. Above 1e-3 the loss can spike late.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls.")
+    lr_decay_iters: int = key(1500, "Updates over which it falls.", low=1)
+
+
+@dataclass(frozen=True)
+class OfflineConfig:
+    max_train_iter: int = key(4000, "Budget in updates.", low=1)
+    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls.")
+    lr_decay_iters: int = key(4000, "Updates over which it falls.", low=1)
+    bootstrap: Literal["network", "search"] = key(
+        "network", "What reanalysed psi targets bootstrap from. A search overrates actions that the data lacks."
+    )
+    policy_weight: float = key(0.3, "Weight of the search's policy target, which the data cannot correct.", low=0)
+    behaviour_weight: float = key(1.0, "Weight of advantage-weighted regression, which stays near the data.", low=0)
+    entropy_weight: float = key(0.05, "Bonus for the prior's entropy.", low=0)
+
+
+@dataclass(frozen=True)
+class AdaptConfig:
+    tasks: list[str] = key(list, "The tasks to adapt to; empty is `online.tasks`, or else `env.eval_tasks`.")
+    episodes: int = key(20, "Episodes played per task.", low=1)
+    ridge: float = key(1e-3, "Pull of w towards the trained mean, as a share of the features' energy.", above=0)
+
+
+@dataclass(frozen=True)
+class OnlineConfig:
+    tasks: list[str] = key(list, "The tasks to fine-tune on; empty is `env.tasks`. The budget is `max_env_step`.")
+    learning_rate: float = key(3e-4, "AdamW's rate.", above=0, high=1)
+    epsilon: float = key(0.01, "Chance of a random action. A high one destroys the offline policy.", low=0, high=1)
+    freeze: list[Part] = key(lambda: ["features"], "Parts of the model that stay as they are.")
+    anneal_iters: int = key(500, "Updates over which the weight of reward - phi . w rises from 0 to 1.", low=1)
+    eval_freq: int = key(200, "Updates between evaluations.", low=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    exp_name: str = key("runs/experiment", "Without `--out`, the run folder is this plus `_seedN`.")
+    seed: int = key(0, "Seeds the weights, the episodes and the search.", low=0, high=2**32 - 1)
+    max_env_step: int = key(100_000, "Budget in team steps; the last collection may pass it.", low=1)
+    max_train_iter: int | None = key(None, "Budget in updates, and a cap on each stage; null is no limit.", low=1)
+    max_seconds: float | None = key(None, "Budget in seconds, and a cap on each stage; null is no limit.", above=0)
+    stages: list[Stage] = key(list, "The transfer stages to run (`--stages`); empty is plain online training.")
+    env: EnvConfig = field(default_factory=EnvConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
+    run: RunConfig = field(default_factory=RunConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    pretrain: PretrainConfig = field(default_factory=PretrainConfig)
+    offline: OfflineConfig = field(default_factory=OfflineConfig)
+    adapt: AdaptConfig = field(default_factory=AdaptConfig)
+    online: OnlineConfig = field(default_factory=OnlineConfig)
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage, in the config of one."""
+        return self.stages[0] if len(self.stages) == 1 else None
+
+    @property
+    def from_data(self) -> bool:
+        return self.stage in ("pretrain", "offline")

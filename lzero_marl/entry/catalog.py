@@ -1,0 +1,111 @@
+"""Finding a config: a zoo name, a Python or YAML file, or values in memory."""
+
+import os
+import runpy
+import traceback
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from lzero_marl.config import Config
+from lzero_marl.config.ding_settings import from_ding
+from lzero_marl.config.files import merged, read_yaml
+from lzero_marl.config.parsing import parse, with_settings
+from lzero_marl.errors import UserError, suggest
+from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.registry import family_task, load_entry
+from lzero_marl.tasks.task_set import TaskName
+from lzero_marl.utils import user_code
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | TaskName
+# For an environment that we know nothing of: it may be slow, with long episodes, and its observation is one wide row.
+OWN_ENVIRONMENT = {
+    "exp_name": "runs/own",
+    "env": {"collector_env_num": 8, "evaluator_env_num": 8, "n_evaluator_episode": 16},
+    "policy.model.width": 96,
+    "policy.collect": {"warmup_episodes": 4, "segment_steps": 50},
+    "policy.eval": {"eval_freq": 500, "final_episodes": 32},
+}
+
+
+def zoo_configs() -> dict[str, Path]:
+    """The `NAME_config.py` files of every package in the entry point group `lzero_marl.configs`."""
+    folders = [Path(load_entry(entry).__file__).parent for entry in entry_points(group="lzero_marl.configs")]
+    return {
+        file.stem.removesuffix("_config"): file for folder in folders for file in sorted(folder.glob("*_config.py"))
+    }
+
+
+def names_config(source: Source) -> bool:
+    """Whether this is a config, where a run could stand too."""
+    if not isinstance(source, str | os.PathLike):
+        return True
+    return (
+        Path(source).suffix.lower() in (".py", ".yaml", ".yml")
+        or os.fspath(source) in zoo_configs()
+        or _names_env(source)
+    )
+
+
+def _names_env(source: Source) -> bool:
+    if isinstance(source, Mapping | os.PathLike):
+        return False
+    return user_code.is_object(source) or (
+        isinstance(source, str) and user_code.is_name(source) and not Path(source).exists()
+    )
+
+
+def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
+    """A checked config. The user chose it, so the code that it names may be imported."""
+    if _names_env(source):
+        return _own_config(source, settings or {})
+    if isinstance(source, tuple | list) and len(source) == 2:
+        values = from_ding(*source)
+    elif isinstance(source, Mapping):
+        values = from_ding(source)
+    elif isinstance(source, str | os.PathLike):
+        values = _read(Path(source).expanduser())
+    else:
+        raise UserError(
+            "A config is a zoo name, a file, a dict, (main_config, create_config) or a function that makes an "
+            f"environment, not {source!r}."
+        )
+    return parse(with_settings(values, settings or {}))
+
+
+def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
+    if isinstance(make, str) and family_task(make):
+        raise UserError(f"{make} is a task, not a config. Name a config, and add env.tasks=[{make}].")
+    values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT), settings)
+    config = parse(values)
+    if config.policy.algorithm or "type" in values["policy"]:
+        return config
+    kind = "ma_sampled_efficientzero" if TaskSet(config.env).trained[0].action_parts > 1 else "ma_efficientzero"
+    return parse(merged(values, {"policy.type": kind}))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    kind = path.suffix.lower()
+    if kind not in (".py", ".yaml", ".yml"):
+        zoo = zoo_configs()
+        if str(path) not in zoo:
+            raise UserError(f"'{path}' is no zoo config, and no .py or .yaml file. {suggest(path, zoo)}")
+        return _run(zoo[str(path)])
+    if not path.is_file():
+        raise UserError(f"There is no config file at {path}.")
+    values = _run(path) if kind == ".py" else read_yaml(path)
+    values.pop("format_version", None)  # a run's own config.yaml repeats the run
+    return {"exp_name": f"runs/{path.stem.removesuffix('_config')}"} | values
+
+
+def _run(path: Path) -> dict[str, Any]:
+    try:
+        names = runpy.run_path(str(path))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+        raise UserError(f"{path}{f', line {lines[-1]}' if lines else ''}: {kind}{error}") from error
+    if not {"main_config", "create_config"} <= names.keys():
+        raise UserError(f"{path} must define main_config and create_config.")
+    return from_ding(names["main_config"], names["create_config"])

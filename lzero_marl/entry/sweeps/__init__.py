@@ -1,0 +1,1 @@
+"""`sweep`, and the experiment files that it reads."""

@@ -1,0 +1,74 @@
+"""DI-engine, imported quietly. Every other module takes DI-engine's names from here."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hides DI-engine's notices about optional packages, and undoes what it does to logging and warnings."""
+    root = logging.getLogger()
+    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(record=True), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)
+        root.handlers[:] = handlers
+        root.setLevel(level)
+
+
+with quiet():
+    from ding.config import compile_config
+    from ding.envs import BaseEnv, BaseEnvManager, BaseEnvTimestep, create_env_manager
+    from ding.policy import CommandModePolicy, create_policy
+    from ding.utils import (
+        BUFFER_REGISTRY,
+        ENV_REGISTRY,
+        POLICY_REGISTRY,
+        SERIAL_COLLECTOR_REGISTRY,
+        SERIAL_EVALUATOR_REGISTRY,
+    )
+    from ding.worker import (
+        BaseLearner,
+        BaseSerialCommander,
+        IBuffer,
+        ISerialCollector,
+        ISerialEvaluator,
+        create_buffer,
+        create_serial_collector,
+        create_serial_evaluator,
+    )
+    from ding.worker.learner.learner_hook import LearnerHook, register_learner_hook
+    from tensorboardX import SummaryWriter  # it imports whichever cloud clients are installed, and they warn too
+
+__all__ = [
+    "BUFFER_REGISTRY",
+    "ENV_REGISTRY",
+    "POLICY_REGISTRY",
+    "SERIAL_COLLECTOR_REGISTRY",
+    "SERIAL_EVALUATOR_REGISTRY",
+    "BaseEnv",
+    "BaseEnvManager",
+    "BaseEnvTimestep",
+    "BaseLearner",
+    "BaseSerialCommander",
+    "CommandModePolicy",
+    "IBuffer",
+    "ISerialCollector",
+    "ISerialEvaluator",
+    "LearnerHook",
+    "SummaryWriter",
+    "compile_config",
+    "create_buffer",
+    "create_env_manager",
+    "create_policy",
+    "create_serial_collector",
+    "create_serial_evaluator",
+    "quiet",
+    "register_learner_hook",
+]

@@ -1,0 +1,1 @@
+"""Algorithms, and the update that trains their models. Nothing here imports DI-engine."""

@@ -1,0 +1,105 @@
+"""The losses of every planning policy. Axes: B windows, K unrolled steps, A actions, D features, P parts of an action.
+
+Each is a mean over windows and steps, in which a step with no target counts as zero.
+"""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lzero_marl.config import PolicyConfig
+from lzero_marl.learner.objectives.base import Loss, Objective, Values
+from lzero_marl.learner.objectives.reanalyse import Targets, make_targets
+from lzero_marl.model.team import TeamModel, unrolled
+
+
+class MuZeroPass:
+    """The model, unrolled along the played actions from each window's first observation."""
+
+    def __init__(self, model: TeamModel, targets: Targets, config: PolicyConfig) -> None:
+        self.model, self.targets, self.config = model, targets, config
+        latent, table = model.root(targets.entities, targets.present, targets.z, targets.policy.shape[2])
+        self.latents, self.logits, self.psi, self.legality, self.phi = unrolled(
+            model, latent, targets.actions @ table, table
+        )
+        self.weights = targets.weights[:, None, None] / targets.known.numel()  # [B, 1, 1], of each step in a mean
+        self.known = targets.known[..., None] * self.weights  # [B, K + 1, 1] the same, and zero with no target
+        self.parts = model.parts(targets.entities.shape)
+        # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
+        self.log_prior = self.log_softmax(self.logits + targets.illegal)
+
+    def log_softmax(self, logits: Tensor) -> Tensor:
+        """Within each part of an action, and divided by their number."""
+        return functional.log_softmax(logits.unflatten(2, (self.parts, -1)), 3).flatten(2) / self.parts
+
+    @cached_property
+    def entropy(self) -> Tensor:
+        searched = self.targets.policy.sum(2, keepdim=True) * self.weights / self.parts
+        return -(self.log_prior * (self.parts * self.log_prior).exp() * searched).sum()
+
+    def values(self) -> Values:
+        reward_scale, value_scale = self.model.scales()
+        psi, phi = self.psi.detach(), self.phi.detach()
+        q = phi[:, 0] * (reward_scale / value_scale) + self.config.discount * psi[:, 1]
+        return Values(psi[:, 0], self.targets.psi[:, 0], self.targets.z, q)
+
+
+def policy(step: MuZeroPass) -> Tensor:
+    """Cross-entropy with the search's improved policy (Schrittwieser et al. 2020; Danihelka et al. 2022)."""
+    return -(step.log_prior * (step.targets.policy * step.weights)).sum()
+
+
+def value(step: MuZeroPass) -> Tensor:
+    """Squared error of the successor features (Barreto et al. 2017); with one feature, MuZero's value loss."""
+    return ((step.psi - step.targets.psi).square() * step.known).sum()
+
+
+def reward(step: MuZeroPass) -> Tensor:
+    """Squared error of phi (Schrittwieser et al. 2020), or of the value prefix (Ye et al. 2021)."""
+    return ((step.phi - step.targets.phi).square() * step.known[:, 1:]).sum()
+
+
+def consistency(step: MuZeroPass) -> Tensor:
+    """One less the cosine between each unrolled latent and the target encoder's (Ye et al. 2021)."""
+    latents, wanted = step.latents[:, 1:], step.targets.latents  # at unit length, or zero with no target
+    cosine = (latents * wanted).sum(2) / (torch.linalg.vector_norm(latents, dim=2) + 1e-8)
+    return ((wanted.square().sum(2) - cosine) * step.weights[:, 0]).sum()
+
+
+def behaviour(step: MuZeroPass) -> Tensor:
+    """Advantage-weighted regression on the played actions (Peng et al. 2019)."""
+    return -(step.log_prior * (step.targets.behaviour * step.weights)).sum()
+
+
+def mask(step: MuZeroPass) -> Tensor:
+    """The learned legality mask: with it, unmasked logits should give the masked prior, by KL divergence.
+
+    It is ours. MuZero (Schrittwieser et al. 2020) has no mask below the root, and trains its policy unmasked.
+    """
+    wanted = step.log_prior.detach()
+    unmasked = step.log_softmax(step.logits.detach() + step.legality)
+    played = step.targets.behaviour.any(2, keepdim=True) * step.weights
+    return ((wanted - unmasked) * (step.parts * wanted).exp() * played).sum()
+
+
+def entropy(step: MuZeroPass) -> Tensor:
+    """Minus the prior's entropy, so a bonus (Mnih et al. 2016)."""
+    return -step.entropy
+
+
+MUZERO = Objective(
+    make_targets,
+    MuZeroPass,
+    {
+        "policy": Loss(policy, lambda step: step.config.learn.policy_weight),
+        "value": Loss(value, lambda step: step.config.learn.value_weight),
+        "reward": Loss(reward, lambda step: step.config.learn.reward_weight),
+        "consistency": Loss(consistency, lambda step: step.config.consistency_weight),
+        "behaviour": Loss(behaviour, lambda step: step.config.learn.behaviour_weight),
+        "mask": Loss(mask),
+        "entropy": Loss(entropy, lambda step: step.config.learn.entropy_weight),
+    },
+    statistics={"entropy": lambda step: step.entropy},
+)

@@ -1,0 +1,104 @@
+"""The baselines' losses: n-step Q-learning through a mixer, with CQL and cloning. Axes: B team steps, M real agents."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lzero_marl.agent.greedy import GreedyPolicy
+from lzero_marl.buffer import Batch
+from lzero_marl.config import PolicyConfig
+from lzero_marl.learner.objectives.base import Loss, Objective, Values
+from lzero_marl.learner.objectives.teams import Teams, team_steps, tensor
+from lzero_marl.model import ValueModel
+
+
+class QTargets(NamedTuple):
+    teams: Teams
+    psi: Tensor  # [B, 1, D], or with no mixer [B, N, D]; in units of the value scale
+    w: Tensor  # [M, D]
+    cloning: bool
+
+
+def greedy(psi: Tensor, w: Tensor, legal: Tensor) -> Tensor:
+    return (psi * w[:, None]).sum(2).masked_fill(~legal, -torch.inf).argmax(1)
+
+
+@torch.no_grad()
+def n_step_targets(batch: Batch, target: GreedyPolicy, rng: np.random.Generator, train_iter: int) -> QTargets:
+    model, config, n = target.model, target.config, target.config.q.steps
+    teams, window = team_steps(batch, n, model.device)
+    sizes = teams.agents.sum(1)
+    z, w = (tensor(v, model.device).repeat_interleave(sizes, 0) for v in (window.z, model.reward_weights(window.z)))
+    values = target.action_values(teams.entities[:, 1], teams.present[:, 1], z, teams.legal.shape[2])
+    best = greedy(values.psi, w, teams.legal[:, 1])
+    later = model.mix(values, best, best, teams.agents)
+    gathered = np.einsum("btd,t->bd", window.phi[:, :n], config.discount ** np.arange(n)) / model.scales()[1]
+    discount = config.discount ** np.minimum(window.steps, n) * ~(window.terminated & (window.steps <= n))
+    now, scale = (tensor(values.astype(np.float32), model.device) for values in (gathered, discount))
+    cloning = config.type == "ma_bc" or train_iter < config.q.cloning_iters
+    return QTargets(teams=teams, psi=now[:, None] + scale[:, None, None] * later, w=w, cloning=cloning)
+
+
+class QPass:
+    """Each agent's action values, and the team's value of the actions that it took."""
+
+    def __init__(self, model: ValueModel, targets: QTargets, config: PolicyConfig) -> None:
+        self.model, self.targets, self.config = model, targets, config
+        teams, sizes = targets.teams, targets.teams.agents.sum(1)
+        legal, z = teams.legal[:, 0], teams.z.repeat_interleave(sizes, 0)
+        own = model.action_values(teams.entities[:, 0], teams.present[:, 0], z, legal.shape[1])
+        self.psi, self.latents = own.psi, own.latent  # [M, A, D] and [M, latent]
+        self.team_psi = model.mix(own, teams.actions, greedy(own.psi.detach(), targets.w, legal), teams.agents)
+        self.weights = teams.agents / sizes[:, None] * teams.weights[:, None] / len(sizes)  # [B, N], in a mean
+        logits = ((own.psi * targets.w[:, None]).sum(2) * model.logit_scale).masked_fill(~legal, -1e9)
+        # The log-sum-exp of Q / temperature, less that of the action taken.
+        self.gap = (
+            functional.cross_entropy(logits, teams.actions, reduction="none") * self.weights[teams.agents]
+        ).sum()
+        self.multiplier = config.q.cql_weight * model.log_multiplier.clamp(-10, 10).exp()
+
+    def values(self) -> Values:
+        predicted = self.team_psi[:, 0].detach()
+        wanted = predicted if self.config.type == "ma_bc" else self.targets.psi[:, 0]  # a clone has no value to miss
+        return Values(predicted, wanted, self.targets.teams.z)
+
+
+def value(step: QPass) -> Tensor:
+    """Squared n-step TD error of the mixed value (Sunehag et al. 2018; Rashid et al. 2018; Wang et al. 2021)."""
+    return ((step.team_psi - step.targets.psi).square().sum(2) * step.weights).sum()
+
+
+def cql(step: QPass) -> Tensor:
+    """Conservative Q-learning's term (Kumar et al. 2020)."""
+    return step.gap
+
+
+def cloning(step: QPass) -> Tensor:
+    """Behaviour cloning (Pomerleau 1988) on the logits of Q, which is the same cross-entropy."""
+    return step.gap
+
+
+def lagrange(step: QPass) -> Tensor:
+    """Always zero. Its gradient raises CQL's weight while the gap is above its target (Kumar et al. 2020)."""
+    return (step.multiplier.detach() - step.multiplier) * (step.gap.detach() - (step.config.q.cql_target or 0.0))
+
+
+def _unless_cloning(weight: Callable[[QPass], float]) -> Callable[[QPass], float]:
+    return lambda step: 0.0 if step.targets.cloning else weight(step)
+
+
+Q_LEARNING = Objective(
+    n_step_targets,
+    QPass,
+    {
+        "value": Loss(value, _unless_cloning(lambda step: step.config.learn.value_weight)),
+        "cql": Loss(cql, _unless_cloning(lambda step: step.multiplier.item())),
+        "cloning": Loss(cloning, lambda step: 1.0 if step.targets.cloning else 0.0),
+        "lagrange": Loss(lagrange, _unless_cloning(lambda step: 0.0 if step.config.q.cql_target is None else 1.0)),
+    },
+    statistics={"behaviour_loss": lambda step: step.gap, "cql_weight": lambda step: step.multiplier},
+)

@@ -1,0 +1,132 @@
+"""The optimiser and its schedule."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer, lr_scheduler
+from torch.optim.lr_scheduler import LRScheduler
+
+from lzero_marl.config import PolicyConfig
+from lzero_marl.errors import UserError
+from lzero_marl.utils.contracts import name_of
+
+MakeOptimiser = Callable[[dict[str, nn.Parameter], PolicyConfig], Optimizer]
+MakeSchedule = Callable[[Optimizer, PolicyConfig], LRScheduler]
+
+
+def flatten(parameters: Iterable[Tensor]) -> Tensor:
+    """Moves the parameters into one tensor, of which each becomes a view."""
+    parameters = list(parameters)
+    flat = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
+    for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+        parameter.data = part.view_as(parameter)
+    return flat
+
+
+class FlatAdamW(torch.optim.AdamW):
+    """With dozens of small tensors, stepping and clipping them one by one costs more than the arithmetic does."""
+
+    def __init__(self, parameters: dict[str, nn.Parameter], config: PolicyConfig) -> None:
+        self.flat = flatten(parameters.values())
+        super().__init__([self.flat], config.learn.learning_rate, weight_decay=config.learn.weight_decay, fused=True)
+
+
+def decay(optimiser: Optimizer, config: PolicyConfig) -> LRScheduler:
+    """`policy.learn.lr_schedule`, for its first `lr_decay_iters` steps."""
+    kind, length, ratio = config.learn.lr_schedule, config.learn.lr_decay_iters, config.learn.lr_final_ratio
+    if kind == "linear":
+        return lr_scheduler.LinearLR(optimiser, 1.0, ratio, length)
+    if kind == "cosine":
+        return lr_scheduler.CosineAnnealingLR(optimiser, length, ratio * min(g["lr"] for g in optimiser.param_groups))
+    if kind == "exponential":
+        return lr_scheduler.ExponentialLR(optimiser, ratio ** (1 / length))
+    if kind == "inverse":
+        return lr_scheduler.LambdaLR(optimiser, lambda step: 1 / (1 + (1 / ratio - 1) * step / length))
+    return lr_scheduler.ConstantLR(optimiser, 1.0)
+
+
+class Descent:
+    """Clips a gradient and steps an optimiser, at the rate of its schedule."""
+
+    def __init__(
+        self,
+        parameters: dict[str, nn.Parameter],
+        config: PolicyConfig,
+        optimiser: MakeOptimiser,
+        schedule: MakeSchedule,
+    ) -> None:
+        self._parameters, self._config, self._make_schedule = list(parameters.values()), config, schedule
+        self._name, self.optimiser = name_of(optimiser), optimiser(parameters, config)
+        if not isinstance(self.optimiser, Optimizer):
+            raise UserError(
+                f"The optimiser ({self._name}) must return a torch Optimizer, not {name_of(self.optimiser)}."
+            )
+        self._first_groups = [_settings(group) for group in self.optimiser.param_groups]
+        self._scheduled_steps = config.learn.lr_decay_iters if schedule is decay else math.inf  # the rate then stays
+        self._start_schedule(0)
+
+    @property
+    def rate(self) -> float:
+        return float(self.optimiser.param_groups[0]["lr"])
+
+    def weights(self) -> Tensor:
+        """All that it trains, end to end."""
+        if isinstance(self.optimiser, FlatAdamW):
+            return self.optimiser.flat
+        return nn.utils.parameters_to_vector(self._parameters)
+
+    def backward(self, loss: Tensor) -> float:
+        """Computes the clipped gradient, and returns its norm before clipping."""
+        limit = self._config.learn.max_grad_norm
+        if not loss.requires_grad:  # every weight is zero
+            loss = loss + 0 * self._parameters[0].sum()
+        if not isinstance(self.optimiser, FlatAdamW):
+            for parameter in self._parameters:
+                parameter.grad = None
+            loss.backward()
+            return nn.utils.clip_grad_norm_(self._parameters, limit).item()
+        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        gradient = self.optimiser.flat.grad = torch.cat([part.reshape(-1) for part in parts])
+        norm = torch.linalg.vector_norm(gradient).item()
+        if norm > limit:
+            gradient *= limit / norm
+        return norm
+
+    def step(self) -> None:
+        if not 0 <= self.rate < math.inf:
+            raise UserError(f"The schedule ({name_of(self._make_schedule)}) gave a learning rate of {self.rate}.")
+        self.optimiser.step()
+        if not isinstance(self.optimiser, FlatAdamW) and not all(p.isfinite().all() for p in self._parameters):
+            raise UserError(f"The optimiser ({self._name}) made a weight a NaN or an infinity.")
+        if self._schedule.last_epoch < self._scheduled_steps:
+            self._schedule.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.optimiser.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any], steps: int) -> None:
+        """The schedule is stepped again from its start, since not every one has a state that can be saved."""
+        self._start_schedule(steps)
+        if "initial_lr" not in state["param_groups"][0]:  # from the first release, which set the rate before each step
+            state = state | {"param_groups": self.optimiser.state_dict()["param_groups"]}
+        self.optimiser.load_state_dict(state)
+
+    def _start_schedule(self, steps: int) -> None:
+        for group, first in zip(self.optimiser.param_groups, self._first_groups, strict=True):
+            group.update(first)
+        self._schedule = self._make_schedule(self.optimiser, self._config)
+        if not isinstance(self._schedule, LRScheduler) or isinstance(self._schedule, lr_scheduler.ReduceLROnPlateau):
+            raise UserError(
+                f"The schedule ({name_of(self._make_schedule)}) must return a torch LRScheduler that needs no metric."
+            )
+        with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped
+            for _ in range(int(min(steps, self._scheduled_steps))):
+                self._schedule.step()
+
+
+def _settings(group: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in group.items() if name != "params"}

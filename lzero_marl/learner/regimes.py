@@ -1,0 +1,110 @@
+"""What each stage trains, on which objective, and from which labels. A run picks its regime once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lzero_marl.agent.native import NativeEncoder, encoder_program, feature_encoder_program
+from lzero_marl.buffer import GameBuffer
+from lzero_marl.config import Config
+from lzero_marl.data import Episodes
+from lzero_marl.learner.algorithm import algorithm_for
+from lzero_marl.learner.experience import model_features
+from lzero_marl.learner.objectives.base import Objective
+from lzero_marl.learner.objectives.features import FEATURES, TUNED_FEATURES
+from lzero_marl.model import Backbone
+from lzero_marl.tasks import Observation, Spec, Task, TaskSet
+from lzero_marl.tasks.fitting import features_to_learn, reward_weights, spec_for
+
+
+class Regime:
+    """Plain training, online or offline: the algorithm's objective moves all but the learned features."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.algorithm = config, algorithm_for(config.policy)
+        self.objective = self.algorithm.objective.with_weights(config.policy.learn.loss_weights)
+        self.plans = config.policy.plans  # whether its targets come from a search
+
+    def spec(self, tasks: TaskSet, source: Spec | None = None) -> Spec:
+        return spec_for(self.config, tasks, source)
+
+    def trains(self, parameter: str) -> bool:
+        return not parameter.startswith("features.")
+
+    def side_objectives(self, model: Backbone) -> list[Objective]:
+        """Those whose losses are added to the main one's."""
+        return []
+
+    def encoder(self, model: Backbone) -> NativeEncoder:
+        """The one that the objective trains."""
+        return NativeEncoder(model.encoder, encoder_program(model, self.config.policy).program)
+
+    def labels(
+        self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """phi [R, D] and z [D] for recorded episodes."""
+        return model_features(model, task, episodes, seen, residual=False), reward_weights(model.spec, task, None)
+
+    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
+        pass
+
+    def after_update(self, model: Backbone) -> None:
+        pass
+
+    def after_round(self, model: Backbone, iteration: int) -> None:
+        """Online, the weight of what learned features leave of the reward rises to 1."""
+        if model.spec.learned and not self.config.from_data:
+            model.residual_weight.clamp_(min=min(iteration / self.config.online.anneal_iters, 1.0))
+
+    def saved_spec(self, model: Backbone) -> Spec:
+        return model.spec
+
+
+class FineTuning(Regime):
+    """Trains what `online.freeze` does not name. Learned features that are not frozen go on fitting the reward."""
+
+    def trains(self, parameter: str) -> bool:
+        return parameter.partition(".")[0] not in self.config.online.freeze and parameter != "features.w"
+
+    def side_objectives(self, model: Backbone) -> list[Objective]:
+        return [TUNED_FEATURES] if model.spec.learned and "features" not in self.config.online.freeze else []
+
+
+class Pretraining(Regime):
+    """Learns the features and each task's w, and nothing else."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.objective, self.plans = FEATURES, False
+
+    def spec(self, tasks: TaskSet, source: Spec | None = None) -> Spec:
+        return spec_for(self.config, tasks, source, features_to_learn)
+
+    def trains(self, parameter: str) -> bool:
+        return parameter.startswith("features.")
+
+    def encoder(self, model: Backbone) -> NativeEncoder:
+        return NativeEncoder(model.features.encoder, feature_encoder_program(model, self.config.policy).program)
+
+    def labels(
+        self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """phi is the reward, and z marks the task."""
+        return episodes.reward[:, None], np.array([name == task.name for name in model.spec.task_weights], np.float32)
+
+    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
+        model.features.unit.fill_(buffer.magnitudes[0] or 1.0)
+
+    def after_update(self, model: Backbone) -> None:
+        limits = self.config.policy.features
+        model.features.w.data.clamp_(limits.w_low, limits.w_high)
+
+    def saved_spec(self, model: Backbone) -> Spec:
+        learned = [[*w, 0.0] for w in model.features.w.tolist()]
+        return replace(
+            model.spec, task_vectors=learned, task_weights=dict(zip(model.spec.task_weights, learned, strict=True))
+        )
+
+
+def regime_for(config: Config) -> Regime:
+    return {"pretrain": Pretraining, "online": FineTuning}.get(config.stage or "", Regime)(config)

@@ -1,0 +1,181 @@
+"""Gradient steps, in rounds of `update_per_collect` that share one target network."""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from lzero_marl.agent.export import array
+from lzero_marl.buffer import Batch
+from lzero_marl.errors import UserError
+from lzero_marl.learner.objectives.base import Values
+from lzero_marl.learner.optimiser import Descent, flatten
+from lzero_marl.learner.regimes import Regime
+from lzero_marl.model import Backbone
+from lzero_marl.utils.seeds import stream
+
+LOGGED = ("total_loss", "grad_norm", "cur_lr", "value", "target_value", "value_error")
+ERROR_RATE = 0.01  # of the running mean of Q's error
+
+
+class Learner:
+    """The optimiser and the target network.
+
+    The target network holds still during a round, so a second thread can compute the round's targets ahead of the
+    updates, and the result is the same with or without it.
+    """
+
+    def __init__(self, model: Backbone, regime: Regime) -> None:
+        self.model, self.regime, self.config, self.iteration = model, regime, regime.config.policy, 0
+        algorithm, self._side_objectives = regime.algorithm, regime.side_objectives(model)
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(parameter.requires_grad and regime.trains(name))
+        model.scaled_heads()  # refuses a part that has none
+        self._trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+        if not self._trained:
+            raise UserError("online.freeze leaves nothing to train.")
+        self.target = algorithm.actor(copy.deepcopy(model).requires_grad_(False), self.config)
+        self._descent = Descent(self._trained, self.config, algorithm.optimiser, algorithm.schedule)
+        self._target_weights = flatten(self.target.model.get_parameter(name) for name in self._trained)
+        self._training_mode()
+        self._encoder = regime.encoder(model)
+        model.eval()
+        self._rng = stream("targets", regime.config.seed)
+        self._ahead: dict[Batch, Future[Any]] = {}
+
+    @property
+    def curves(self) -> list[str]:
+        objectives = [self.regime.objective, *self._side_objectives]
+        return [*(name for objective in objectives for name in objective.curves), *LOGGED]
+
+    def prefetch(self, batches: Sequence[Batch], executor: Any) -> None:
+        """Starts on the targets of this round's next updates. `executor.submit` must draw from `rng` in order."""
+        self._fit_scales(batches[0])
+        prepare = torch.no_grad()(self.regime.objective.targets)
+        for i, batch in enumerate(batches):
+            self._ahead[batch] = executor.submit(prepare, batch, self.target, self._rng, self.iteration + i)
+
+    def update(self, batch: Batch) -> dict[str, Any]:
+        """One step. Returns the numbers for `curves`, and each window's value error as `priority`."""
+        targets = self._targets(batch)
+        if not self.model.training:
+            self._training_mode()
+        with _seeded(self.regime.config.seed, self.iteration):
+            with self._encoder.in_use():
+                step = self.regime.objective.forward(self.model, targets, self.config)
+                total, logs = self.regime.objective.evaluate(step)
+            for objective in self._side_objectives:
+                side_targets = objective.targets(batch, self.target, self._rng, self.iteration)
+                side_total, side_logs = objective.evaluate(objective.forward(self.model, side_targets, self.config))
+                total, logs = total + side_total, logs | side_logs
+            self._check_finite(logs)
+            norm = self._descent.backward(total)
+            logs |= {"total_loss": total.item(), "grad_norm": norm, "cur_lr": self._descent.rate}
+            if not math.isfinite(norm):
+                self._blame_gradient(targets)
+            self._descent.step()
+        self.regime.after_update(self.model)
+        self.iteration += 1
+        logs |= self._value_errors(step.values())
+        if self.iteration % self.config.learn.update_per_collect == 0:
+            self._move_target()
+        return logs
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "target_model": self.target.model.state_dict(),
+            "optimizer": self._descent.state_dict(),
+            "iteration": self.iteration,
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.target.model.load_state_dict(state["target_model"])
+        self.target.refresh()
+        self._descent.load_state_dict(state["optimizer"], state["iteration"])
+        self.iteration, self._rng.bit_generator.state = state["iteration"], state["rng"]
+
+    def _targets(self, batch: Batch) -> Any:
+        if batch in self._ahead:
+            return self._ahead.pop(batch).result()
+        self._fit_scales(batch)
+        with torch.no_grad():
+            return self.regime.objective.targets(batch, self.target, self._rng, self.iteration)
+
+    def _training_mode(self) -> None:
+        """A frozen part keeps its running statistics too."""
+        self.model.train()
+        for name, part in self.model.named_children():
+            if not self.regime.trains(f"{name}."):
+                part.eval()
+
+    def _check_finite(self, logs: Mapping[str, float]) -> None:
+        for name, number in logs.items():
+            if not math.isfinite(number):
+                raise self._failure(f"{name} is {number}")
+
+    def _blame_gradient(self, targets: Any) -> None:
+        """Every loss is finite, so this finds the one whose gradient is not."""
+        objective = self.regime.objective
+        for name, loss in objective.losses.items():
+            value = loss.compute(objective.forward(self.model, targets, self.config))
+            gradients = (
+                torch.autograd.grad(value, list(self._trained.values()), allow_unused=True)
+                if value.requires_grad
+                else ()
+            )
+            if not all(gradient is None or gradient.isfinite().all() for gradient in gradients):
+                raise self._failure(f"The gradient of {name}_loss is not finite")
+        raise self._failure("grad_norm is not finite")
+
+    def _failure(self, problem: str) -> UserError:
+        return UserError(
+            f"{problem} at update {self.iteration}, which was not applied. The last checkpoint is good. "
+            "Look for huge observations, or lower policy.learn.learning_rate."
+        )
+
+    def _value_errors(self, values: Values) -> dict[str, Any]:
+        if values.q is not None:
+            self.model.q_error.lerp_((values.q - values.wanted).abs().sum(1).mean(), ERROR_RATE)
+        predicted, wanted, z = (array(x) for x in (values.predicted, values.wanted, values.z))
+        scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
+        return {
+            "value": float((predicted * z).sum(1).mean()) * scale,
+            "target_value": float((wanted * z).sum(1).mean()) * scale,
+            "value_error": float(errors.mean()) * scale,
+            "priority": errors,
+        }
+
+    def _fit_scales(self, batch: Batch) -> None:
+        fixed, before = self.config.learn.reward_scale, self.model.magnitudes.tolist()
+        magnitudes = batch.buffer.magnitudes if fixed is None else (fixed, fixed)
+        if any(new > old for new, old in zip(magnitudes, before, strict=True)):
+            self.model.widen_scales(*magnitudes)
+            self.target.model.widen_scales(*magnitudes)
+            self.target.refresh()
+
+    @torch.no_grad()
+    def _move_target(self) -> None:
+        """Its weights follow slowly, and its buffers, such as running means, at once."""
+        learn = self.config.learn
+        share = 1 - (1 - learn.target_rate) ** learn.update_per_collect
+        self._target_weights.lerp_(self._descent.weights(), share)
+        self.regime.after_round(self.model, self.iteration)
+        for theirs, ours in zip(self.target.model.buffers(), self.model.buffers(), strict=True):
+            theirs.copy_(ours)
+        self.target.refresh()
+
+
+@contextmanager
+def _seeded(seed: int, iteration: int) -> Iterator[None]:
+    """Dropout and other noise in an update depend only on its number, so that a resumed run repeats them."""
+    before = torch.get_rng_state()
+    torch.default_generator.manual_seed((seed * 0x9E3779B1 + iteration) % 2**32)  # it keeps 32 bits
+    try:
+        yield
+    finally:
+        torch.set_rng_state(before)

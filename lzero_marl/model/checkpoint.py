@@ -1,0 +1,182 @@
+"""The checkpoint file: tensors and builtins only, written atomically and read with `weights_only=True`."""
+
+import warnings
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config.parsing import parse
+from lzero_marl.errors import UserError
+from lzero_marl.model.backbone import Backbone
+from lzero_marl.model.stock import own_parts
+from lzero_marl.model.team import TeamModel
+from lzero_marl.model.values import ValueModel
+from lzero_marl.tasks import Spec
+from lzero_marl.tasks.fitting import check_same_inputs
+from lzero_marl.utils import user_code
+from lzero_marl.utils.contracts import name_of
+from lzero_marl.utils.files import replacing
+from lzero_marl.utils.user_code import Code
+
+FORMAT_VERSION = 1
+NOT_MODULES = ("planner", "model function")  # of what a checkpoint `needs`
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    config: Config
+    spec: Spec
+    state: dict[str, Any]
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """The user's classes and functions that it cannot play without, by the part that each is."""
+        return self.state.get("needs", {})
+
+    def model(
+        self,
+        make: Callable[[Spec, PolicyConfig], Backbone],
+        policy: PolicyConfig,
+        spec: Spec | None = None,
+        seed: int = 0,
+    ) -> Backbone:
+        """The saved weights, in a model made for `policy` and for the saved spec or that of a new run."""
+        spec = spec or self.spec
+        check_same_inputs(self.spec, spec, f"The model in {self.path}")
+        model = new_model(make, spec, policy, seed)
+        wanted = model.state_dict()
+        saved = self.state["model"] | {name: w for name, w in wanted.items() if name == "features.w"}  # from the spec
+        if self.config.stage == "pretrain":  # only the features have been trained, and any policy can take them
+            saved = wanted | {name: w for name, w in saved.items() if name.startswith("features.")}
+        elif self.needs:
+            self._check_parts(own_parts(model, policy), policy)
+        for name in sorted(saved.keys() | wanted.keys()):
+            shapes = [tuple(side[name].shape) if name in side else "absent" for side in (saved, wanted)]
+            if shapes[0] != shapes[1]:
+                raise UserError(
+                    f"The weights in {self.path} do not fit this model: {name} is {shapes[0]} there and {shapes[1]} "
+                    "here. policy.type and policy.model must match."
+                )
+        model.load_state_dict(saved)
+        return model.to(device_for(policy))
+
+    def refusal(self) -> UserError:
+        """Says which code it needs."""
+        parts = ", ".join(f"{part} ({kind})" for part, kind in self.needs.items())
+        algorithm = self.config.policy.algorithm
+        source = f"the algorithm {algorithm}" if algorithm else "an Algorithm that builds it"
+        return UserError(
+            f"{self.path} was trained with your own {parts}, and a checkpoint never imports code. Give {source}: "
+            "policy.algorithm=MODULE:NAME on the command line, or algorithm= in Agent.load."
+        )
+
+    def _check_parts(self, built: Mapping[str, str], policy: PolicyConfig) -> None:
+        """Weights may fit another network too. Within one algorithm, a class may have been renamed."""
+        same_algorithm = algorithm_name(policy) == self.state.get("algorithm")
+        for part, kind in self.needs.items():
+            if part not in NOT_MODULES and not (built.get(part) == kind or (part in built and same_algorithm)):
+                raise self.refusal()
+
+
+def algorithm_name(policy: PolicyConfig) -> str:
+    """The algorithm's own name, however it was given."""
+    given = isinstance(policy.algorithm, Code)
+    return user_code.resolve(policy.algorithm or "", "policy.algorithm").name if given else policy.type
+
+
+def new_model(make: Callable[[Spec, PolicyConfig], Backbone], spec: Spec, policy: PolicyConfig, seed: int) -> Backbone:
+    """It leaves the caller's random stream alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = make(spec, policy)
+    wanted = TeamModel if policy.plans else ValueModel
+    if not isinstance(model, wanted):
+        raise UserError(
+            f"The model ({name_of(make)}) of {policy.type} must be a {wanted.__name__}, not {name_of(model)}."
+        )
+    return model
+
+
+def device_for(policy: PolicyConfig) -> torch.device:
+    if policy.cuda and not torch.cuda.is_available():
+        raise UserError("policy.cuda is true, but torch finds no CUDA device. Set policy.cuda=false.")
+    return torch.device("cuda" if policy.cuda else "cpu")
+
+
+def plain(value: Any) -> Any:
+    """`value` with arrays as tensors and every container a builtin, as `weights_only` loading needs."""
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.ascontiguousarray(value))
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, Mapping):
+        return {plain(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value
+
+
+def save(path: Path, state: Mapping[str, Any]) -> None:
+    for name, weights in state["model"].items() if isinstance(state.get("model"), Mapping) else ():
+        if not weights.isfinite().all():
+            raise UserError(f"The model's {name} holds a NaN or an infinity, so {path} was not written.")
+    with replacing(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(plain(state), file)
+        except RuntimeError as error:  # torch reports a failed write while closing its archive
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
+
+
+def load(path: Path) -> Checkpoint:
+    return from_state(path, _read(path))
+
+
+def from_state(path: Path, state: Any) -> Checkpoint:
+    if not isinstance(state, dict) or not {"format_version", "model", "config", "spec"} <= state.keys():
+        raise UserError(f"{path} is not an lzero-marl checkpoint: it lacks a format version, weights or a config.")
+    if type(state["format_version"]) is not int or state["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {state['format_version']}, and this lzero-marl reads {FORMAT_VERSION}. "
+            "Upgrade lzero-marl."
+        )
+    weights = state["model"]
+    if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
+        raise UserError(f"{path} is damaged: its weights are not all finite tensors.")
+    try:
+        config, spec = parse(state["config"]), Spec.from_stored(state["spec"])
+    except (UserError, TypeError) as error:
+        raise UserError(f"{path} is damaged, or comes from a newer lzero-marl: {error}") from None
+    if not spec.task_vectors or {len(z) for z in [*spec.task_vectors, *spec.task_weights.values()]} != {
+        len(spec.features) or 1
+    }:
+        raise UserError(f"{path} is damaged: its task vectors do not match its features.")
+    if not isinstance(state.get("needs", {}), dict):
+        raise UserError(f"{path} is damaged: its list of the code that it needs cannot be read.")
+    return Checkpoint(path, config, spec, state)
+
+
+def _read(path: Path) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch itself does not verify the checksums
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:
+        raise UserError(
+            f"{path} is damaged or is not an lzero-marl checkpoint: it cannot be read as tensors and builtins "
+            f"({type(error).__name__})."
+        ) from None

@@ -1,0 +1,28 @@
+"""Operations on sets of entities. Each is one step to `agent.export`, which has a native kernel for it."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import wrap_torch_function
+
+
+@wrap_torch_function(lambda qkv, present, heads: (qkv,))
+def attend(qkv: Tensor, present: Tensor, heads: int) -> Tensor:
+    """Attention among each set's rows: [B * E, 3 * width], [B, E] -> [B * E, width]."""
+    B, E = present.shape
+    query, key, value = qkv.view(B, E, 3, heads, -1).permute(2, 0, 3, 1, 4).unbind()
+    seen = functional.scaled_dot_product_attention(query, key, value, present[:, None, None])
+    return seen.transpose(1, 2).reshape(B * E, -1)
+
+
+@wrap_torch_function(lambda rows, present: (rows,))
+def pool(rows: Tensor, present: Tensor) -> Tensor:
+    """Each set's first row, beside the mean of all: [B * E, width], [B, E] -> [B, 2 * width]."""
+    rows = rows.view(*present.shape, -1)
+    mean = (rows * (present / present.sum(1, keepdim=True))[..., None]).sum(1)
+    return torch.cat([rows[:, 0], mean], 1)
+
+
+def pad_teams(values: Tensor, agents: Tensor) -> Tensor:
+    """Rows for the real agents [M, ...] as [B, N, ...], with zeros where `agents` [B, N] is false."""
+    return values.new_zeros(*agents.shape, *values.shape[1:]).index_put((agents,), values)

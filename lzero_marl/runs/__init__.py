@@ -1,0 +1,29 @@
+"""Run folders, what they log, and the Ray cluster that they may run on."""
+
+from lzero_marl.runs.folders import (
+    BEST,
+    FREE_KEYS,
+    LATEST,
+    WITH_WEIGHTS,
+    check_same_run,
+    claim,
+    find_checkpoint,
+    locked,
+    periodic,
+    saved_config,
+    write_config,
+)
+
+__all__ = [
+    "BEST",
+    "FREE_KEYS",
+    "LATEST",
+    "WITH_WEIGHTS",
+    "check_same_run",
+    "claim",
+    "find_checkpoint",
+    "locked",
+    "periodic",
+    "saved_config",
+    "write_config",
+]

@@ -1,0 +1,137 @@
+"""Run folders: their files, who may write to one, and what `RUN` names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lzero_marl.config import Config
+from lzero_marl.config.files import read_yaml, to_yaml
+from lzero_marl.config.keys import key_names, leaves
+from lzero_marl.config.parsing import parse
+from lzero_marl.config.sections import ManagerConfig
+from lzero_marl.errors import UserError
+from lzero_marl.utils import user_code
+from lzero_marl.utils.files import remove_partials, replacing
+
+FORMAT_VERSION = 1
+BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
+WITH_WEIGHTS = ("pretrain", "offline", "adapt", "online")  # the stages that leave checkpoints, in their order
+# Keys that may change while it stays the same run: none of them changes what is learned at a given step.
+FREE_KEYS = (
+    "exp_name",
+    "max_env_step",
+    "max_train_iter",
+    "max_seconds",
+    "env.stop_value",
+    "env.eval_tasks",
+    "env.eval_rewards",
+    *key_names(ManagerConfig, "env.manager."),
+    "policy.cuda",
+    "policy.eval.eval_freq",
+    "policy.eval.final_episodes",
+    "run.threads",
+    "run.log_iters",
+    "run.save_seconds",
+    "run.checkpoint_iters",
+    "run.note",
+    "run.tags",
+    "run.wandb",
+    "run.wandb_project",
+    "run.address",
+    "stages",
+    "data.root",
+    "pretrain.max_train_iter",
+    "offline.max_train_iter",
+)
+
+
+def periodic(iteration: int) -> str:
+    return f"iteration_{iteration}.pth.tar"
+
+
+def find_checkpoint(run: str | os.PathLike[str]) -> Path:
+    """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint's path."""
+    path, which = Path(run).expanduser(), "best"
+    if not path.exists() and "@" in path.name:
+        before, _, which = str(path).rpartition("@")
+        path = Path(before)
+    elif path.is_file():
+        return path
+    if not path.is_dir():
+        raise UserError(f"There is no run folder or checkpoint at {path}.")
+    if which not in ("best", "latest") and not which.isdecimal():
+        raise UserError(f"'@{which}' names no checkpoint. Use @best, @latest or an iteration.")
+    name = {"best": BEST, "latest": LATEST}.get(which) or periodic(int(which))
+    folders = [folder for stage in (*reversed(WITH_WEIGHTS), "") if (folder := path / stage / "ckpt").is_dir()]
+    for folder in folders:
+        if (folder / name).is_file():
+            return folder / name
+    found = ", ".join(sorted({other.name for folder in folders for other in folder.glob("*.pth.tar")}))
+    raise UserError(f"There is no {name} in {path}. The folder has {found or 'no checkpoints'}.")
+
+
+def saved_config(folder: Path) -> Config | None:
+    """The config of the run in `folder`; None if it is new or empty."""
+    if (folder / "config.yaml").is_file():
+        values = read_yaml(folder / "config.yaml")
+        if values.pop("format_version", None) != FORMAT_VERSION:
+            raise UserError(f"{folder} is not a run folder of format version {FORMAT_VERSION}. Choose another --out.")
+        return parse(values)
+    if folder.exists() and (not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())):
+        raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
+    return None
+
+
+def check_same_run(folder: Path, saved: Config, config: Config, outer: bool = False) -> None:
+    """A stage's keys, and what it starts from, matter only to that stage's folder, and not to the `outer` one."""
+    if bool(saved.stages) != bool(config.stages):
+        raise UserError(f"{folder} holds a run {'with' if saved.stages else 'without'} stages. Choose another --out.")
+    idle = tuple(f"{stage}." for stage in WITH_WEIGHTS if outer or stage != config.stage)
+    idle += ("run.init",) if outer or config.run.init is None else ()
+    if saved.policy.algorithm and config.policy.algorithm:  # one has many spellings, so the checkpoint checks its name
+        idle += ("policy.algorithm",)
+    changes = [
+        f"{name} is {old!r} there and {new!r} here"
+        for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
+        if old != new and name not in FREE_KEYS and not name.startswith(idle)
+    ]
+    if changes:
+        raise UserError(f"{folder} holds a different run: {'; '.join(changes)}. Choose another --out.")
+
+
+@contextmanager
+def claim(folder: Path, config: Config, outer: bool = False) -> Iterator[None]:
+    """Holds `folder`, which must be new or this run's."""
+    with locked(folder):
+        if saved := saved_config(folder):
+            check_same_run(folder, saved, config, outer)
+        yield
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Holds `folder` for this process alone. The system frees the lock when the process ends, however it ends."""
+    lock = FileLock(folder / ".lock", blocking=wait, mode=0o644)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another process is training in {folder}. Stop it, or choose another --out.") from None
+    except OSError as error:
+        raise UserError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_config(folder: Path, config: Config) -> None:
+    remove_partials(folder)
+    with replacing(folder / "config.yaml") as partial:
+        values = {"format_version": FORMAT_VERSION} | asdict(config)
+        partial.write_text(to_yaml(values), "utf-8")
+    user_code.remember(folder, values)

@@ -1,0 +1,43 @@
+"""`.trial.json`: what a sweep keeps in each of its run folders, even those of trials that never started."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from lzero_marl.config.checking import build
+from lzero_marl.errors import UserError
+from lzero_marl.utils.files import replacing
+
+FORMAT_VERSION, FILE = 1, ".trial.json"
+
+
+@dataclass(frozen=True)
+class Record:
+    experiment: str = ""
+    grid: dict[str, str] = field(default_factory=dict)  # its point of the grid, as text
+    seed: int = 0
+    tags: list[str] = field(default_factory=list)
+    status: Literal["unfinished", "finished", "failed"] = "unfinished"
+    error: str = ""
+    digest: str = ""  # of the config, so that a larger budget makes it unfinished again
+    node: str = ""  # the Ray node of its last start
+    pid: int = 0  # and its process there
+    format_version: int = FORMAT_VERSION
+
+
+def read_record(folder: Path) -> Record | None:
+    if not (folder / FILE).is_file():
+        return None
+    try:
+        record = build(Record, json.loads((folder / FILE).read_bytes()))
+    except ValueError as error:
+        raise UserError(f"{folder / FILE} is damaged, or comes from a newer lzero-marl: {error}") from None
+    if record.format_version != FORMAT_VERSION:
+        raise UserError(f"{folder / FILE} has format version {record.format_version}. Upgrade lzero-marl.")
+    return record
+
+
+def write_record(folder: Path, record: Record) -> None:
+    with replacing(folder / FILE) as partial:
+        partial.write_text(json.dumps(asdict(record), indent=1))

@@ -1,0 +1,136 @@
+"""Gymnasium spaces as plain data, which a checkpoint can keep, and the numbers that a model makes of their values."""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from lzero_marl.errors import UserError
+
+Layout = dict[str, Any]
+MASK = "action_mask"
+
+
+def observation_layout(space: Any, owner: str) -> Layout:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return {
+            "kind": "parts",
+            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]")] for k, v in items if k != MASK],
+        }
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _choices(space)
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        pixels = isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and bool((space.high == 255).all())
+        picture = pixels or (len(space.shape) == 3 and min(space.shape[0], space.shape[2]) <= 4)
+        return {"kind": "image" if picture else "numbers", "shape": list(space.shape), "top": 255 if pixels else None}
+    raise UserError(
+        f"{owner} is a {type(space).__name__} space, which is not supported. Observations may be Box, Discrete, "
+        "MultiDiscrete, MultiBinary, and Dict or Tuple of those."
+    )
+
+
+def action_layout(space: Any, owner: str, bins: int) -> Layout:
+    """`sizes` has the number of choices in each part of an action."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _choices(space)
+    if isinstance(space, spaces.MultiBinary):
+        return _choices(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8))
+    if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype is not None and space.dtype.kind == "f":
+        ends = {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
+        return {
+            "kind": "box",
+            "sizes": [bins] * space.low.size,
+            "shape": list(space.shape),
+            "dtype": space.dtype.name,
+        } | ends
+    raise UserError(
+        f"{owner} is {space}, a {type(space).__name__} space that is not supported. Actions may be Discrete, "
+        "MultiDiscrete, MultiBinary, or a continuous Box with finite bounds."
+    )
+
+
+def _choices(space: Any) -> Layout:
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    ranges = {"sizes": np.ravel(sizes).tolist(), "start": np.ravel(space.start).tolist()}
+    return {"kind": "choices", "shape": list(space.shape), "dtype": space.dtype.name} | ranges
+
+
+def native_action(layout: Layout, choices: np.ndarray) -> Any:
+    choices = choices[: len(layout["sizes"])]
+    if layout["kind"] == "box":
+        low, high = np.array(layout["low"]), np.array(layout["high"])
+        values = np.clip(low + (high - low) * choices / (np.array(layout["sizes"]) - 1), low, high)
+    else:
+        values = choices + layout["start"]
+        if not layout["shape"]:
+            return int(values[0])
+    return values.astype(layout["dtype"]).reshape(layout["shape"])
+
+
+def width(layout: Layout, pixels: int) -> int:
+    """How many numbers `numbers` gives."""
+    if layout["kind"] == "parts":
+        return sum(width(part, pixels) for _, part in layout["parts"])
+    if layout["kind"] == "choices":
+        return sum(layout["sizes"])
+    return math.prod(_shrunk_shape(layout["shape"], pixels) if layout["kind"] == "image" else layout["shape"])
+
+
+def numbers(layout: Layout, value: Any, pixels: int, owner: str) -> np.ndarray:
+    """A flat vector: choices one-hot, pixels over 255, and the rest as sign(x) * log(1 + |x|), which tames any size."""
+    if layout["kind"] == "parts":
+        try:
+            items = [(key, part, value[key]) for key, part in layout["parts"]]
+        except (LookupError, TypeError):
+            raise UserError(f"{owner} must have the parts {[key for key, _ in layout['parts']]}.") from None
+        return np.concatenate([[], *(numbers(part, item, pixels, f"{owner}[{key!r}]") for key, part, item in items)])
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "fiub" or list(array.shape) != layout["shape"]:
+        found = f"has the shape {array.shape}" if array.dtype.kind in "fiub" else f"is a {type(value).__name__}"
+        raise UserError(f"{owner} {found}, but its space has numbers of shape {tuple(layout['shape'])}.")
+    if layout["kind"] == "choices":
+        space, choices = _multi_discrete(tuple(layout["sizes"]), tuple(layout["start"])), array.ravel().astype(np.int64)
+        if choices not in space or (choices != array.ravel()).any():
+            raise UserError(f"{owner} is {value}, which is outside its space.")
+        return np.asarray(spaces.flatten(space, choices))
+    flat = (_shrunk(array, pixels) if layout["kind"] == "image" else array).astype(np.float32).ravel()
+    return flat / layout["top"] if layout["top"] else np.sign(flat) * np.log1p(np.abs(flat))
+
+
+@cache
+def _multi_discrete(sizes: tuple[int, ...], start: tuple[int, ...]) -> spaces.MultiDiscrete:
+    return spaces.MultiDiscrete(list(sizes), start=list(start))
+
+
+def mask_in(value: Any) -> Any:
+    """The action mask in an observation or an info, if it has one."""
+    return value.get(MASK) if isinstance(value, Mapping) else None
+
+
+def _shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:
+    """Height, width and channels. Channels come first in the environment's image if that axis is the shorter."""
+    shape = [*shape, 1] if len(shape) == 2 else [*shape[1:], shape[0]] if _channels_first(shape) else shape
+    ratio = min(1.0, math.sqrt(pixels / (shape[0] * shape[1])))
+    return max(int(shape[0] * ratio), 1), max(int(shape[1] * ratio), 1), shape[2]
+
+
+def _channels_first(shape: Any) -> bool:
+    return len(shape) == 3 and shape[0] < shape[2] and shape[2] > 4
+
+
+def _shrunk(image: np.ndarray, pixels: int) -> np.ndarray:
+    """Each new pixel is the mean of those that it covers."""
+    height, across, _ = _shrunk_shape(list(image.shape), pixels)
+    image = np.moveaxis(image, 0, 2) if _channels_first(image.shape) else np.atleast_3d(image)
+    if image.shape[:2] == (height, across):
+        return image
+    planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(image, 2, 0))
+    return np.stack([np.asarray(plane.resize((across, height), Image.Resampling.BOX)) for plane in planes], 2)

@@ -1,0 +1,142 @@
+"""What agents make of their observations in the user's own environment."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.config import EnvConfig
+from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters import spaces
+from lzero_marl.tasks.adapters.simulator import OwnSimulator
+from lzero_marl.tasks.base import Observation, Simulator, Task
+from lzero_marl.utils import user_code
+from lzero_marl.utils.actions import split
+
+MAX_NUMBERS = 100_000  # in an observation, or columns in a mask
+
+
+class OwnTask(Task):
+    """Built from `layout`, plain data, so that acting needs no environment.
+
+    A flat observation is: whether the agent is in play, its mask, then its entities. By default those are one row,
+    which has the agent's number one-hot and a stretch of columns for each different observation space.
+    """
+
+    def __init__(self, name: str, layout: dict[str, Any], options: EnvConfig, make: Callable[[], Any] | None) -> None:
+        self.name, self.layout, self.options, self.make = name, layout, options, make
+        self.agents = {agent["name"]: agent for agent in layout["agents"]}
+        self.num_agents = len(self.agents)
+        self._entities = (
+            None if options.entities is None else user_code.resolve_function(options.entities, "env.entities")
+        )
+        sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
+        self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes))
+        self.continuous = all(agent["action"]["kind"] == "box" for agent in self.agents.values())
+        if self.action_parts * math.log2(choices) > 62 or self.action_parts * choices > MAX_NUMBERS:
+            raise UserError(
+                f"The actions of {name} have {self.action_parts} parts of up to {choices} choices, past the limits of "
+                f"2^62 combinations and {MAX_NUMBERS:,} choices. For a Box, lower env.action_bins."
+            )
+        self.action_names = tuple(
+            f"{part}:{choice}" if self.action_parts > 1 else str(choice)
+            for part in range(self.action_parts)
+            for choice in range(choices)
+        )
+        starts, end = {}, self.num_agents
+        self._places: dict[str, tuple[int, int, np.ndarray]] = {}  # an agent's number, first column and choices
+        for number, (agent, own) in enumerate(zip(self.agents.values(), sizes, strict=True)):
+            if (kind := json.dumps(agent["observation"])) not in starts and not self._entities:
+                starts[kind], end = end, end + spaces.width(agent["observation"], options.image_pixels)
+            counts = np.array(own + [1] * (self.action_parts - len(own)))
+            self._places[agent["name"]] = number, starts.get(kind, 0), (np.arange(choices) < counts[:, None]).ravel()
+        self.num_entities, self.entity_size = layout["entities"] or (1, end)
+        self.observation_size = 1 + self.num_actions + self.num_entities * self.entity_size
+        if self.num_entities * self.entity_size > MAX_NUMBERS:
+            raise UserError(
+                f"An observation of {name} has {self.num_entities * self.entity_size:,} numbers, past the limit of "
+                f"{MAX_NUMBERS:,}. Lower env.image_pixels, or give env.entities."
+            )
+        # With the default row, a model fits only the same agents and spaces.
+        digest = hashlib.sha256(json.dumps(layout["agents"]).encode()).hexdigest()[:6]
+        self.family = "own" if self._entities else f"own-{digest}"
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(self.agents)
+
+    def row(self, agent: Hashable, observation: Any, mask: Any) -> np.ndarray:
+        """[O] for an agent in play. A mask in the observation counts if no other is given."""
+        if str(agent) not in self.agents:
+            raise UserError(f"{self.name} has no agent {agent!r}. It has {', '.join(self.agents)}.")
+        number, start, legal = self._places[str(agent)]
+        row = np.zeros(self.observation_size, np.float32)
+        mask = spaces.mask_in(observation) if mask is None else mask
+        row[0], row[1 : 1 + len(legal)] = 1, legal if mask is None else self._masked(agent, legal, mask)
+        values = row[1 + len(legal) :]
+        if self._entities:
+            values[:] = entity_rows(self._entities, agent, observation, self.layout["entities"]).ravel()
+        else:
+            layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
+            own = spaces.numbers(layout, observation, self.options.image_pixels, owner)
+            values[number], values[start : start + len(own)] = 1, own
+        return row
+
+    def observe(self, observations: np.ndarray) -> Observation:
+        B, A = len(observations), self.num_actions
+        entities = np.ascontiguousarray(observations[:, 1 + A :]).reshape(B, self.num_entities, self.entity_size)
+        present, legal = entities.any(2), (observations[:, 1 : 1 + A] > 0).reshape(B, self.action_parts, -1)
+        present[:, 0] = True
+        legal[..., 0] |= ~legal.any(2)  # an agent that is out of play, or has nothing left at the end
+        return Observation(entities, present, legal.reshape(B, A))
+
+    def alive(self, observations: np.ndarray) -> np.ndarray:
+        return observations[:, 0] > 0
+
+    def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
+        if not isinstance(observations, Mapping):
+            raise UserError(f"{self.name} takes a dict of observations by agent, not a {type(observations).__name__}.")
+        if masks is None and self.layout["info_masks"]:
+            raise UserError(f"{self.name} puts action masks in its infos. Call act(observations, masks=infos).")
+        if not isinstance(masks, Mapping | None):
+            raise UserError("masks must be a dict by agent, of masks or of infos.")
+        agents = [agent for agent in observations if agent not in self.layout["extra_keys"]]
+        given = [(masks or {}).get(agent) for agent in agents]
+        given = [spaces.mask_in(mask) if isinstance(mask, Mapping) else mask for mask in given]
+        rows = [self.row(agent, observations[agent], mask) for agent, mask in zip(agents, given, strict=True)]
+        return agents, np.array(rows)
+
+    def read_masks(self, masks: Any, agents: Sequence[Hashable]) -> None:
+        return None
+
+    def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> dict[Any, Any]:
+        choices = split(np.array(actions, np.int64), self.num_actions, self.action_parts)
+        pairs = zip(agents, choices, strict=True)
+        return {agent: spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
+
+    def simulator(self) -> Simulator:
+        assert self.make is not None
+        return OwnSimulator(
+            self.name, self.make(), self.options, self.observation_size, self.row, partial(self.answer, None)
+        )
+
+    def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any) -> np.ndarray:
+        sizes = self.agents[str(agent)]["action"]["sizes"]
+        flags = np.concatenate(mask, axis=None) if isinstance(mask, tuple) else np.ravel(mask)
+        if len(flags) != sum(sizes):
+            raise UserError(f"The action mask of {agent} has {len(flags)} flags, but its space has {sum(sizes)}.")
+        masked = legal.copy()
+        masked[np.flatnonzero(legal)[: len(flags)]] = flags != 0
+        return masked
+
+
+def entity_rows(function: Callable[..., Any], agent: Hashable, observation: Any, shape: Any = None) -> np.ndarray:
+    rows = np.asarray(function(agent, observation), np.float32)
+    if rows.ndim != 2 or not rows.size or (shape and list(rows.shape) != shape):
+        wanted = f"always {tuple(shape)}" if shape else "(entities, columns)"
+        raise UserError(f"env.entities gave the shape {rows.shape} for {agent}. It must be {wanted}.")
+    return rows

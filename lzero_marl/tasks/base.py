@@ -1,0 +1,181 @@
+"""What a task is. Axes: N agents, O numbers in a native observation, D features."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lzero_marl.errors import UserError, suggest
+
+
+class Observation(NamedTuple):
+    """What each of B agents sees."""
+
+    entities: np.ndarray  # [B, E, F] float32; row 0 is the agent itself
+    present: np.ndarray  # [B, E] bool, the rows that the encoder reads
+    legal: np.ndarray  # [B, A] bool
+
+
+class Transition(NamedTuple):
+    """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi;
+    and "blocked", how many agents a teammate got in the way of.
+
+    At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
+    report; and "dropped", if the engine failed and the episode should not count.
+    """
+
+    observations: Any  # [N, O]
+    phi: np.ndarray  # [D] the team's reward features
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class Simulator(ABC):
+    """One running environment. The same seed and actions should give the same episode, or a resumed run drifts."""
+
+    @abstractmethod
+    def reset(self, seed: int) -> Any:
+        """The observations [N, O]."""
+
+    def announce(self, actions: np.ndarray) -> None:  # noqa: B027
+        """Told to all simulators of a process before any `step`, so that an engine can step them as one batch."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Transition: ...
+
+    def render(self) -> np.ndarray | None:
+        """An RGB frame, drawn without a display."""
+        return None
+
+    def save_replay(self, path: Path) -> None:
+        """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+class Task(ABC):
+    """One team size and map of an environment. A model plays any task of the family that it was trained on."""
+
+    name: str
+    family: str
+    num_agents: int
+    observation_size: int
+    num_entities: int
+    entity_size: int
+    action_names: tuple[str, ...]  # the plain actions
+    targeted_actions: int = 0  # further actions; the j-th targets entity row 1 + j
+    action_parts: int = 1  # see lzero_marl.actions
+    continuous = False  # whether each part's choices are points along an axis
+    features: tuple[str, ...] = ("reward",)
+    weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
+    partly_observed: bool = False
+    time_limit: int = 0  # steps until a time-out, if known
+    reward_suffix = ""  # of an id such as `ID@west=1`
+    evaluated_as = ""  # the id that is evaluated in its place, as bots stand in for self-play
+    forkable = True  # whether it runs under the `subprocess` manager
+    frames_per_second = 4  # of a replay
+    replay_suffix = ""  # of the engine's own replay files, if it has any
+
+    @property
+    def world(self) -> str:
+        """One spelling of the id, without a reward."""
+        return self.name.removesuffix(self.reward_suffix)
+
+    @property
+    def folder(self) -> str:
+        """The name of its datasets' folder."""
+        return self.world.replace(":", "-") + self.reward_suffix
+
+    def is_over(self, observations: np.ndarray) -> np.ndarray:
+        """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""
+        return np.zeros(len(observations), bool)
+
+    def alive(self, observations: np.ndarray) -> np.ndarray:
+        """Whether each of [B, O] observations is that of an agent in play."""
+        return np.ones(len(observations), bool)
+
+    def check_engine(self) -> None:  # noqa: B027
+        """Refuses, with the command that fixes it, if `simulator` cannot work here. Data and `Agent` need no engine."""
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.action_names) + self.targeted_actions
+
+    @property
+    def all_action_names(self) -> list[str]:
+        return [*self.action_names, *map(self.target_name, range(self.targeted_actions))]
+
+    def target_name(self, target: int) -> str:
+        return f"target {target}"
+
+    @property
+    def agent_names(self) -> list[str]:
+        return list(map(str, range(self.num_agents)))
+
+    @abstractmethod
+    def observe(self, observations: np.ndarray) -> Observation:
+        """Entities and legal actions for [B, O] observations. Row b may depend on observation b alone."""
+
+    @abstractmethod
+    def simulator(self) -> Simulator: ...
+
+    def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
+        """The agents in what the native environment returned, and their observations [n, O]."""
+        if isinstance(observations, Mapping):
+            return list(observations), self.flatten(list(observations.values()))
+        flat = self.flatten(observations)
+        if len(flat) != self.num_agents:
+            raise UserError(
+                f"{self.name} has {self.num_agents} agents, but there are {len(flat)} observations. "
+                "To act for only some, pass a dict by agent."
+            )
+        return list(range(len(flat))), flat
+
+    def read_masks(self, masks: Any, agents: Sequence[Hashable]) -> np.ndarray | None:
+        """[n, A] to use in place of what the observations imply; None if `read` has taken them in."""
+        try:
+            legal = np.array([masks[agent] for agent in agents], bool)
+        except (LookupError, TypeError, ValueError):
+            legal = np.empty(0, bool)
+        if legal.shape != (len(agents), self.num_actions):
+            raise UserError(f"masks must have {self.num_actions} flags for each of the agents {agents}.")
+        if not legal.any(1).all():
+            raise UserError(f"The mask of agent {agents[legal.any(1).argmin()]!r} allows no action.")
+        return legal
+
+    def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> Any:
+        """What the native environment's `step` takes."""
+        return dict(zip(agents, actions, strict=True)) if isinstance(observations, Mapping) else tuple(actions)
+
+    def flatten(self, observations: Any) -> np.ndarray:
+        """Some agents' observations, as checked [n, O] float32."""
+        try:
+            flat = np.array(observations, np.float32)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{self.name} takes one array of numbers per agent: {error}") from None
+        if flat.ndim != 2 or flat.shape[1] != self.observation_size:
+            raise UserError(
+                f"{self.name} takes one observation of {self.observation_size} numbers per agent, not an array of "
+                f"shape {flat.shape}. Are they from another task?"
+            )
+        return flat
+
+
+def feature_weights(task: Task, reward: Mapping[str, float]) -> np.ndarray:
+    """[D] weights on the task's features. A feature that is not named is worth nothing."""
+    if not isinstance(reward, Mapping):
+        raise UserError(f"A reward maps feature names to weights, such as {{'{task.features[0]}': 1}}, not {reward!r}.")
+    for name, weight in reward.items():
+        if name not in task.features:
+            raise UserError(f"{task.name} has no reward feature '{name}'. {suggest(name, task.features)}")
+        if not isinstance(weight, int | float | np.number) or not abs(weight) < 1e30:
+            raise UserError(f"The weight of '{name}' must be a finite number, not {weight!r}.")
+    weights = np.array([reward.get(name, 0.0) for name in task.features], np.float64)
+    if not weights.any():
+        raise UserError("A reward needs a weight that is not zero.")
+    return weights

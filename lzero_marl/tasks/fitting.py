@@ -1,0 +1,159 @@
+"""How tasks and rewards map onto a model's inputs."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lzero_marl.config import Config, NewReward
+from lzero_marl.errors import UserError
+from lzero_marl.tasks import Task
+from lzero_marl.tasks.adapters.task import OwnTask
+from lzero_marl.tasks.base import feature_weights
+from lzero_marl.tasks.spec import Spec
+from lzero_marl.tasks.task_set import TaskSet
+
+Features = Callable[[Spec, Config, TaskSet, Spec | None], Spec]
+
+
+def given_features(spec: Spec, config: Config, tasks: TaskSet, source: Spec | None) -> Spec:
+    """The features that the source has learned, or else the environment's own."""
+    if source and source.learned and config.policy.successor_features:
+        known = {task.name: reward_weights(source, task, None).tolist() for task in tasks.trained}
+        vectors, weights = list(known.values()), source.task_weights | known
+        return replace(spec, features=source.features, learned=True, task_vectors=vectors, task_weights=weights)
+    if not spec.features:
+        return spec
+    spec = replace(spec, task_weights=source.task_weights if source else {})
+    own = [reward_weights(spec, task, None).tolist() for task in tasks.trained]
+    # Data follows its own reward. So does a task whose reward is not its environment's.
+    rewritten = any(task.reward_suffix or task.name in spec.task_weights for task in tasks.trained)
+    if config.from_data or (config.policy.task_vectors is None and rewritten):
+        by_task = {task.name: w for task, w in zip(tasks.trained, own, strict=True)}
+        return replace(spec, task_vectors=own, task_weights=spec.task_weights | by_task)
+    return spec
+
+
+def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, features: Features = given_features) -> Spec:
+    """The spec of a run's model, which may start from another's. Checks every task and reward that the config names."""
+    policy, trained, unseen = config.policy, tasks.trained, tasks.unseen
+    _check_support(config, trained)
+    first = trained[0]
+    spec = Spec(
+        family=first.family,
+        entity_size=first.entity_size + (tasks.frames > 1),
+        plain_actions=len(first.action_names),
+        targeted_actions=any(task.targeted_actions for task in trained),
+        frames=tasks.frames,
+        features=list(first.features) if policy.successor_features else [],
+        task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
+        action_parts=first.action_parts,
+        continuous=first.continuous,
+        layouts={task.name: json.dumps(task.layout) for task in trained if isinstance(task, OwnTask)},
+    )
+    spec = features(spec, config, tasks, source)
+    for task in trained + unseen:
+        check_fit(spec, task)
+    for row in new_rewards(tasks, spec):
+        reward_weights(spec, tasks[row.task], row.reward)
+    return spec
+
+
+def with_tasks(config: Config, names: Sequence[str]) -> Config:
+    """A saved config for playing only these tasks, so that it needs neither the engines nor the code of the rest."""
+    return replace(config, env=replace(config.env, tasks=list(names), eval_tasks=[], judged_tasks=[]))
+
+
+def _check_support(config: Config, tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        if task.action_parts > 1 and not config.policy.sampled:
+            raise UserError(
+                f"The actions of {task.name} are continuous or have several parts, which {config.policy.type} does "
+                "not support. Set policy.type=ma_sampled_efficientzero."
+            )
+        if config.policy.search.coordinated and (task.evaluated_as or config.env.rewards == "own"):
+            raise UserError(f"policy.search.coordinated is for one team, and the agents of {task.name} may be rivals.")
+        if isinstance(task, OwnTask) and config.stages:
+            raise UserError(f"The transfer stages are not supported on your own environment, {task.name}.")
+        if not isinstance(task, OwnTask) and (config.env.entities or config.env.rewards != "sum"):
+            raise UserError(f"env.entities and env.rewards are for your own environment, and {task.name} has its own.")
+
+
+def new_rewards(tasks: TaskSet, spec: Spec) -> list[NewReward]:
+    """Those of `env.eval_rewards` that apply, so that choosing other tasks or a scalar policy needs no other change."""
+    played = {task.world for task in tasks.trained + tasks.unseen}
+    return [row for row in tasks.env.eval_rewards if tasks[row.task].world in played and spec.takes_rewards]
+
+
+def features_to_learn(spec: Spec, config: Config, tasks: TaskSet, source: Spec | None) -> Spec:
+    """Each different reward starts with its w high on one feature of its own, and low on the rest.
+
+    Since phi is kept small, an event then uses that one feature. From equal w, rewards that never occur in the same
+    data would share a feature, and no later w could tell them apart.
+    """
+    options, known = config.policy.features, source.task_weights if source and source.learned else {}
+    rewards = list(dict.fromkeys(tuple(task.weights) for task in tasks.trained))
+    weights = {}
+    for task in tasks.trained:
+        own = rewards.index(tuple(task.weights)) % options.count
+        start = [options.w_high if i == own else options.w_low for i in range(options.count)]
+        weights[task.name] = known.get(task.name, [*start, 0.0])
+    names = [f"phi{i}" for i in range(options.count)] + ["residual"]
+    return replace(spec, features=names, learned=True, task_vectors=list(weights.values()), task_weights=weights)
+
+
+def training_pairs(spec: Spec, tasks: Sequence[Task]) -> list[tuple[Task, np.ndarray]]:
+    """Which z is played on which task: a task with a w of its own follows that, and the others each trained z."""
+    shared = [(task, z) for z in spec.task_vectors for task in tasks if task.name not in spec.task_weights]
+    own = [(task, spec.task_weights[task.name]) for task in tasks if task.name in spec.task_weights]
+    return [(task, np.array(z, np.float32)) for task, z in shared + own]
+
+
+def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list[float]]:
+    if given is None:
+        alone = np.eye(len(task.features)).tolist() if len(task.features) > 1 else []
+        return [list(task.weights)] * max(len(alone), 1) + alone
+    vectors = [feature_weights(task, reward).tolist() for reward in given]
+    if not vectors or np.min(vectors) < 0:
+        raise UserError("policy.task_vectors needs at least one vector, and no negative weight.")
+    return vectors
+
+
+def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
+    for name in ("family", "features", "frames", "continuous"):
+        if getattr(saved, name) != getattr(wanted, name):
+            raise UserError(
+                f"{owner} has the {name} {getattr(saved, name)!r}, but this run needs {getattr(wanted, name)!r}."
+            )
+
+
+def check_fit(spec: Spec, task: Task) -> None:
+    inputs = (task.family, task.entity_size + (spec.frames > 1), len(task.action_names), task.action_parts)
+    wanted = (spec.family, spec.entity_size, spec.plain_actions, spec.action_parts)
+    if inputs != wanted or (task.targeted_actions and not spec.targeted_actions):
+        raise UserError(
+            f"A model for these {spec.family} tasks cannot play {task.name}: its entities or actions differ."
+        )
+    if spec.takes_rewards and list(task.features) != spec.features:
+        raise UserError(
+            f"{task.name} has the reward features ({', '.join(task.features)}), but this successor-feature model "
+            f"predicts ({', '.join(spec.features)}). A scalar policy such as ma_muzero can mix such tasks."
+        )
+
+
+def reward_weights(spec: Spec, task: Task, reward: Mapping[str, float] | None) -> np.ndarray:
+    """w [D] on the model's features, for a reward or else the task's own."""
+    check_fit(spec, task)
+    if reward is not None and not spec.takes_rewards:
+        raise UserError(
+            f"This model's features are learned, so they have no names. Fit a reward with `lzero-marl adapt --task "
+            f"{task.world}@NAME=W`."
+            if spec.learned
+            else "This model predicts one scalar reward. A new reward needs an sf_ policy."
+        )
+    if reward is not None:
+        return feature_weights(task, reward).astype(np.float32)
+    if task.name in spec.task_weights:
+        return np.array(spec.task_weights[task.name], np.float32)
+    return np.array(task.weights if spec.takes_rewards else np.mean(spec.task_vectors, 0), np.float32)

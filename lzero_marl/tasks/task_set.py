@@ -1,0 +1,82 @@
+"""The tasks of one command, as objects."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lzero_marl.config import EnvConfig
+from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.opening import open_environment
+from lzero_marl.tasks.base import Task
+from lzero_marl.tasks.registry import family_task, find_task, named
+from lzero_marl.utils import user_code
+from lzero_marl.utils.user_code import Code
+
+TaskName = str | Task | Callable[[], Any]  # an id, a task, or a function that makes an environment
+REQUIRED = ("family", "num_agents", "observation_size", "num_entities", "entity_size", "action_names")
+
+
+class TaskSet:
+    """Opens each task of a config once. A name means something only within its set, so no two sets can be confused."""
+
+    def __init__(self, env: EnvConfig) -> None:
+        self.env = env
+        self._given = {name: name for name in env.tasks + env.eval_tasks}  # from plain text to its `Code`
+        self._opened: dict[str, Task] = {}
+
+    def __getitem__(self, name: str) -> Task:
+        if name not in self._opened:
+            self._opened[str(name)] = _checked(self._open(self._given.get(name) or user_code.recall(name)))
+        return self._opened[name]
+
+    @property
+    def trained(self) -> list[Task]:
+        return [self[name] for name in self.env.tasks]
+
+    @property
+    def unseen(self) -> list[Task]:
+        return [self[name] for name in self.env.eval_tasks]
+
+    @property
+    def judged(self) -> list[Task]:
+        """Those whose scores pick the best checkpoint."""
+        return [self[name] for name in self.env.judged_tasks or self.env.tasks]
+
+    @property
+    def frames(self) -> int:
+        """How many observations an agent remembers."""
+        return self.env.frames or (4 if any(task.partly_observed for task in self.trained) else 1)
+
+    def evaluated(self, tasks: Sequence[Task]) -> list[Task]:
+        """The tasks to evaluate for these, each once."""
+        return [self[name] for name in dict.fromkeys(task.evaluated_as or task.name for task in tasks)]
+
+    def check_engines(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            task.check_engine()
+            if self.env.manager.type == "subprocess" and not task.forkable:
+                raise UserError(f"{task.name} does not survive a fork, so env.manager.type must be base.")
+
+    def _open(self, name: str) -> Task:
+        if not isinstance(name, Code):
+            return find_task(name)
+        if name.given is None and (task := family_task(name)):  # an id such as smax:MMM has the form of a function
+            return task
+        given = user_code.resolve(name, "env.tasks")
+        return open_environment(str(name), given, self.env) if callable(given) else named(given, name)
+
+
+def listed_task(name: str) -> Task:
+    """The task of an id, or one that was given as an object. An environment of the user's cannot be recorded."""
+    if isinstance(name, Code) and not isinstance(name.given, Task) and family_task(name) is None:
+        raise UserError(
+            f"Datasets hold native observations, so recording your own environment, {name}, is not supported."
+        )
+    return TaskSet(EnvConfig(tasks=[name]))[name]
+
+
+def _checked(task: Task) -> Task:
+    if missing := [name for name in REQUIRED if not hasattr(task, name)]:
+        raise UserError(f"The task {task.name} must set {', '.join(missing)}.")
+    if len(task.features) != len(task.weights):
+        raise UserError(f"The task {task.name} has {len(task.features)} features, but {len(task.weights)} weights.")
+    return task

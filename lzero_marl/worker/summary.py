@@ -1,0 +1,69 @@
+"""What a finished run leaves: a replay and the closing table."""
+
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from lzero_marl.agent.loading import load_actor
+from lzero_marl.config import Config
+from lzero_marl.config.parsing import own_code
+from lzero_marl.envs.runtime import BaseEnvManager
+from lzero_marl.report.replay import save_replay
+from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.tasks.fitting import new_rewards
+from lzero_marl.worker.play import Played, TeamActions, draw, optimum_share, planning_team, play, random_team, scores
+
+REPLAY_EPISODES = 2
+
+
+def score_and_show(
+    config: Config, tasks: TaskSet, checkpoint: Path, folder: Path, env: BaseEnvManager
+) -> list[dict[str, Any]]:
+    """Plays on test seeds, which neither training nor its evaluations saw. Returns the scores as rows of metrics."""
+    settings = {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads}
+    planner, _ = load_actor(checkpoint, settings | own_code(config))
+    episodes, spec = config.policy.eval.final_episodes, planner.model.spec
+    done: dict[tuple[Task, bool], list[Played]] = {}
+
+    def run(task: Task, team: TeamActions) -> list[Played]:
+        return play(env, team, task, spec.frames, episodes or REPLAY_EPISODES, "test", config.seed)
+
+    def plain(task: Task, random: bool = False) -> list[Played]:
+        if (task, random) not in done:
+            done[task, random] = run(task, random_team if random else planning_team(planner, task))
+        return done[task, random]
+
+    shown = tasks.evaluated(tasks.trained + tasks.unseen)
+    if frames := [frame for task in shown for frame in draw(task, plain(task)[:REPLAY_EPISODES])]:
+        save_replay(folder / "replay.gif", frames, shown[0].frames_per_second)
+    if not episodes:
+        return []
+    rows: list[list[Any]] = [
+        [task.name, "trained" if task in tasks.evaluated(tasks.trained) else "unseen"]
+        + [
+            scores(task, plain(task, random)).get(name)
+            for name in ("return_mean", "win_rate")
+            for random in (False, True)
+        ]
+        for task in shown
+    ]
+    header = ["task", "", "team", "random"] + ["team's wins", "random's wins"] * any(row[4] is not None for row in rows)
+    print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
+    print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
+    rows = []
+    for new in new_rewards(tasks, spec):
+        task = tasks[new.task]
+        teams = [run(task, planning_team(planner, task, new.reward)), plain(task), plain(task, True)]
+        shares = [optimum_share(task, played, new.reward) for played in teams]
+        returns = [scores(task, played, new.reward)["return_mean"] for played in teams]
+        label = ",".join(f"{name}={weight:g}" for name, weight in new.reward.items())
+        rows.append([task.name, label, *(["return", *returns] if None in shares else ["share of optimum", *shares])])
+    if rows:
+        print("\nThe same checkpoint under a new reward, with no further training:\n")
+        print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
+    when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
+    return [
+        when | {"task": task.name} | {k: v for k, v in scores(task, plain(task)).items() if k != "returns"}
+        for task in shown
+    ]
