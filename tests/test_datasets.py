@@ -229,7 +229,14 @@ def test_a_killed_collect_leaves_whole_parts_and_goes_on():
 @pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
 @pytest.mark.learns
 def test_each_quality_from_a_config(policy):
-    config = tiny.config(["tiny:delay"], policy, data__check_iters=8, data__medium_score=0.6, data__expert_score=0.9)
+    config = tiny.config(
+        ["tiny:delay"],
+        policy,
+        data__check_iters=8,
+        data__medium_score=0.6,
+        data__expert_score=0.9,
+        data__max_env_step=3000,
+    )
     returns = {}
     for quality in ("medium", "expert", "medium-replay", "expert_replay", "medium-expert"):
         folder = collect(config, "tiny:delay:2", quality, 300, out="data")

@@ -58,7 +58,7 @@ def test_continuous_actions():
 @pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])
 @pytest.mark.learns
 def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
-    trained(Sacrifice, 400, env__rewards=rewards)
+    trained(Sacrifice, 400, env__rewards=rewards, policy__learn__learning_rate=3e-3)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Sacrifice(), 12) == total  # blind to the cue, 7/3
 
 

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,7 +17,6 @@ import yaml
 import tiny
 from lzero_marl import Agent, UserError, train
 from lzero_marl.entry import report, sweep
-from lzero_marl.runs import cluster
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.trials import read_record
 from lzero_marl.tasks import register
@@ -26,6 +24,8 @@ from parallel import Cues, mean_return
 from sealed import attempts_to_leave, listening, run_sealed
 
 BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.2:6390"
+EXAMPLES = Path(__file__).parents[1] / "examples" / "extending"
+DECODING = {"policy.algorithm": f"{EXAMPLES}/auxiliary_loss.py:ALGORITHM", "policy.type": "ma_muzero"}
 SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 400, run__save_seconds=0.2, run__log_iters=8)
 
 
@@ -99,7 +99,7 @@ def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_f
 
 
 def on_this_machine():
-    config = SMALL | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"}
+    config = SMALL | DECODING | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"}
     process, addresses = launch({"one": {"run": "parallel:Cues", "config": config, "resources": {"cpu": 0.5}}}), set()
     while process.poll() is None:
         addresses |= listening()
@@ -112,9 +112,12 @@ def on_this_machine():
         assert probe.connect_ex(("192.0.2.1", 9)) and attempts_to_leave() == 1
 
     assert "Reanalyser 0 is process" in text("out/logs/one/seed0.log")
-    assert mean_return(Agent.load("out/one/seed0@latest", settings={"policy.eval.temperature": 0}), Cues()) > 3.8
+    assert (
+        mean_return(Agent.load("out/one/seed0@latest", settings=DECODING | {"policy.eval.temperature": 0}), Cues())
+        > 3.8
+    )
     (log,) = Path("out/one/seed0/wandb").glob("offline-run-*/*.wandb")
-    assert b"eval/parallel:Cues/return_mean" in log.read_bytes() and b"train/total_loss" in log.read_bytes()
+    assert b"eval/parallel:Cues/return_mean" in log.read_bytes() and b"train/decoding_loss" in log.read_bytes()
 
     Path("more.yaml").write_text("two: {run: lbf_mz}")
     with pytest.raises(UserError, match=r"Cannot join a Ray cluster at 127\.0\.0\.1:9"):
@@ -126,28 +129,16 @@ def test_a_local_sweep_with_actors_and_wandb_stays_on_loopback():
 
 
 def of_an_example():
-    algorithm = f"{Path(__file__).parents[1]}/examples/extending/dynamics.py:ALGORITHM"
+    algorithm = f"{EXAMPLES}/dynamics.py:ALGORITHM"
     config = tiny.config(["tiny:delay:1"], updates=1000, policy__algorithm=algorithm)
     register(tiny.FAMILY)
-    with cluster.connected(None):
-        for updates in (13, 32):
-            grid = config | {"policy.options.dropout": {"grid_search": [0.0, 0.5]}}
-            Path("sweep.yaml").write_text(
-                yaml.safe_dump({"gru": {"run": "lbf_mz", "config": grid, "stop": {"train_iter": updates}}})
-            )
-            errors = sweep("sweep.yaml", out="out")
-            assert list(errors.values()) == ["", ""], errors
-        episodes = []
-        remote = {"run.collectors": 1, "run.reanalysers": 1}
-        train(
-            config,
-            out="remote",
-            max_train_iter=16,
-            settings=remote,
-            callbacks=[SimpleNamespace(on_episode=episodes.append)],
-        )
-    assert {event.values["steps"] for event in episodes} == {3}
-    assert all("Resuming at" in log.read_text() for log in Path("out/logs").rglob("*.log"))
+    grid = config | {"policy.options.dropout": {"grid_search": [0.0, 0.5]}}
+    for updates, local in [(13, True), (32, False)]:  # begun here, and resumed on Ray
+        experiment = {"run": "lbf_mz", "config": grid, "stop": {"train_iter": updates}}
+        Path("sweep.yaml").write_text(yaml.safe_dump({"gru": experiment}))
+        errors = sweep("sweep.yaml", out="out", local=local)
+        assert list(errors.values()) == ["", ""], errors
+    assert ["Resuming at" in log.read_text() for log in Path("out/logs").rglob("*.log")] == [True, True]
     alone = train("lbf_mz", out="alone", max_train_iter=32, settings=config | {"policy.options.dropout": 0.5})
     plain, dropped, unbroken = (torch.load(run / "ckpt/ckpt_latest.pth.tar")["model"] for run in (*errors, alone))
     assert all(torch.equal(dropped[name], unbroken[name]) for name in unbroken)

@@ -173,7 +173,7 @@ def test_a_failed_or_killed_save_leaves_the_previous_checkpoint(unbroken):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert os.listdir() == [path.name]
     code = (
-        "import os, pathlib\nfrom lzero_marl.files import replacing\n"
+        "import os, pathlib\nfrom lzero_marl.utils.files import replacing\n"
         f"with replacing(pathlib.Path({json.dumps(path.name)})) as p: p.write_text('half'); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9

@@ -93,7 +93,7 @@ def test_init_takes_the_weights_for_another_team_size(lbf_run):
 
 @pytest.mark.learns
 def test_a_stop_value_ends_the_run():
-    train(tiny.config(["tiny:delay:1"], updates=5000, env__stop_value=0.9, policy__eval__eval_freq=40), out="run")
+    train(tiny.config(["tiny:delay:1"], updates=1000, env__stop_value=0.9, policy__eval__eval_freq=40), out="run")
     returns = [row["return_mean"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "eval"]
     assert max(returns[:-1]) < 0.9 <= returns[-1]
 

@@ -14,7 +14,7 @@ from lzero_marl.agent.acting import act
 from lzero_marl.entry.catalog import load_config, zoo_configs
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.tasks import TaskSet, find_task
-from lzero_marl.tasks.batching import observe
+from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
 
@@ -79,7 +79,9 @@ def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(na
     )
     z = np.float32(spec.task_vectors[:1])
     for task in tasks.trained + tasks.unseen:
-        memories = rng.random((task.num_agents, spec.frames, task.observation_size), np.float32)
+        made_up = rng.random((task.num_agents, task.observation_size))  # where an engine is slow to start
+        first = made_up if family in ("smac", "gobigger") else task.simulator().reset(0)
+        memories = remember(None, task.flatten(first), spec.frames)
         (decision,) = act(actor, [(task, memories)], z, z, rng)
         legal = observe(task, memories).legal
         assert legal[np.arange(task.num_agents), decision["action"]].all() and not decision["policy"][~legal].any()
