@@ -43,7 +43,7 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     for task in (APPLES, PEARS, "tiny:both:1", "tiny:both:2"):
         collect("random", task, "random", 400, out=root)
-    collect(tiny.config(["tiny:both:2"]), "tiny:both:2", "expert", 200, out=root, until=1.6)
+    collect(tiny.config(["tiny:both:2"]), "tiny:both:2", "expert", 200, out=root, until=1.6, max_env_step=4000)
     return root
 
 
