@@ -60,6 +60,7 @@ FIRST_TASKS = {
     "gobigger": "gobigger:t2p2",
 }
 TYPES = {"mz": "ma_muzero", "ez": "ma_efficientzero", "sampled_ez": "ma_sampled_efficientzero"}
+TYPES |= {"team_mz": "ma_muzero", "qmix": "ma_q", "iql": "ma_q"}
 TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer"], "sf_muzero")
 
 

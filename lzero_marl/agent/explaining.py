@@ -22,6 +22,7 @@ def explain(actor: Actor, task: Task, result: Result, legal: np.ndarray, w: np.n
     worth = actor.model.reward_weights(w[None])[0] * np.abs(w).max()
 
     def valued(psi: np.ndarray) -> dict[str, Any]:
+        psi = psi + actor.model.value_centre()
         return {"value": float(psi @ worth), "features": dict(zip(features, (psi * worth + 0.0).tolist(), strict=True))}
 
     actions = {

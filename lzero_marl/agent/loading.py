@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tupl
         raise saved.refusal()
     else:  # whatever else was the user's is needed only to train
         acting = Acting(policy.type, policy.type)
-    return acting.actor(saved.model(acting.model, policy), policy, config.run.threads), config
+    spec = replace(saved.spec, standardised=bool(config.env.standardise))  # refused if a setting has changed it
+    return acting.actor(saved.model(acting.model, policy, spec), policy, config.run.threads), config
 
 
 def _config(saved: Checkpoint, settings: Mapping[str, Any]) -> Config:

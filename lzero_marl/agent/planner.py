@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
     latent: np.ndarray  # [B, latent]
     logits: np.ndarray  # [B, A]
-    psi: np.ndarray  # [B, D], in the reward's own units
+    psi: np.ndarray  # [B, D], in the reward's own units, less the model's `value_centre`
     actions: np.ndarray  # [A, size] or [B, A, size]
     parts: int = 1  # choices in an action
 
@@ -75,8 +75,9 @@ class Planner:
         if not self.native_encoder:
             latent, table = model.root(self._tensor(entities), self._tensor(present), self._tensor(z), num_actions)
             return self._predicted(latent, table, model.parts(entities.shape))
-        vectors = array(model.actions(self._tensor(entities), num_actions))
-        rows = np.concatenate([entities, np.broadcast_to(z[:, None], (*present.shape, z.shape[1]))], 2)
+        inputs = model.inputs(self._tensor(entities))
+        vectors = array(model.actions(inputs, num_actions))
+        rows = np.concatenate([array(inputs), np.broadcast_to(z[:, None], (*present.shape, z.shape[1]))], 2)
         outputs = self._network("root", num_actions).run(rows, ["latent", "logits", "value"], present, vectors)
         return Estimate(outputs[0], outputs[1], outputs[2], vectors, model.spec.action_parts)
 
@@ -96,7 +97,7 @@ class Planner:
         rng: np.random.Generator,
         evaluating: bool = False,
     ) -> Result:
-        """Searches for the reward phi . w, with w [B, D]. The result's psi is in the reward's own units."""
+        """Searches for the reward phi . w, with w [B, D]. The result's psi is like an estimate's."""
         options, parts = self._options[evaluating], estimate.parts
         if not self.config.sampled:
             return self._search(estimate, legal, w, rng, options)

@@ -1,6 +1,6 @@
 """A ring of steps. Each agent's segment lies in consecutive rows and ends with its final observation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -137,9 +137,16 @@ class GameBuffer:
         rows = np.flatnonzero(self._priority.weights)
         return np.roll(rows, -int(np.searchsorted(rows, self._written % self.config.capacity)))
 
-    def window(self, rows: np.ndarray, steps: int) -> Window:
-        columns = self._columns
-        spans = (rows[:, None] + np.minimum(np.arange(steps + 1), columns["steps"][rows, None])) % self.config.capacity
+    def columns(self, names: Sequence[str], most: int | None = None) -> list[np.ndarray]:
+        """These columns, oldest row first: of every row, or of `most` that are spread evenly."""
+        used = min(self._written, self.config.capacity)
+        count = min(used, most or used)
+        rows = (self._written - used + np.arange(count) * used // count) % self.config.capacity
+        return [self._columns[name][rows] for name in names]
+
+    def window(self, rows: np.ndarray, steps: int, stride: int = 1) -> Window:
+        columns, offsets = self._columns, np.arange(0, steps + 1, stride)
+        spans = (rows[:, None] + np.minimum(offsets, columns["steps"][rows, None])) % self.config.capacity
         once = ("z", "steps", "terminated", "train_iter")
         values = {name: columns[name].take(rows if name in once else spans, 0) for name in Window._fields[1:]}
         return Window(spans, **values | {"actions": values["actions"].astype(np.int64)})
@@ -154,6 +161,9 @@ class GameBuffer:
         others = np.arange(size.max())
         real = np.where(whole[:, None], others < size[:, None], others == agent[:, None])
         return (rows[:, None] + (others - agent[:, None]) * stride[:, None]) % capacity, real, whole
+
+    def in_play(self, rows: np.ndarray) -> np.ndarray:
+        return self._columns["active"][rows]
 
     def set_errors(self, rows: np.ndarray, errors: np.ndarray) -> None:
         self._priority.set(rows, (errors + MIN_ERROR) ** self.config.priority_exponent)

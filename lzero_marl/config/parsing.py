@@ -1,6 +1,7 @@
 """From nested values to a checked config, and back to what identifies one."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,6 +12,8 @@ from lzero_marl.config.sections import Config, PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
+
+EXPLORING_SHARE = 0.4  # of the budget
 
 
 def parse(values: Mapping[str, Any]) -> Config:
@@ -43,6 +46,12 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"run.reanalysers needs a planning policy, not {config.policy.type}.")
     if config.run.collectors and config.run.keep_episodes:
         raise UserError("run.keep_episodes, which the replay qualities use, needs run.collectors=0.")
+    if learn.correct_returns and learn.bootstrap != "search" and config.policy.plans and not config.stage:
+        raise UserError("policy.learn.correct_returns needs policy.learn.bootstrap=search.")
+    if learn.batch_teams and config.run.reanalysers:
+        raise UserError("policy.learn.batch_teams cannot be combined with run.reanalysers.")
+    if config.env.standardise and learn.reward_scale is not None:
+        raise UserError("policy.learn.reward_scale fixes the units that env.standardise fits. Set only one.")
     if config.policy.features.w_low >= config.policy.features.w_high:
         raise UserError("policy.features.w_low must be below policy.features.w_high.")
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:
@@ -60,6 +69,19 @@ def with_settings(values: Mapping[str, Any], settings: Mapping[str, Any]) -> dic
     return user_code.admitted(merged(values, settings))
 
 
+def with_schedule_lengths(config: Config) -> PolicyConfig:
+    """The policy, with a length for each schedule that follows the budget."""
+    learn, collect = config.policy.learn, config.policy.collect
+    updates_per_step = learn.update_per_collect / collect.n_sample
+    steps = min(config.max_env_step, (config.max_train_iter or math.inf) / updates_per_step)
+    updates = config.max_train_iter if config.from_data and config.max_train_iter else steps * updates_per_step
+    return replace(
+        config.policy,
+        learn=replace(learn, lr_decay_iters=learn.lr_decay_iters or math.ceil(updates)),
+        collect=replace(collect, epsilon_decay_steps=collect.epsilon_decay_steps or math.ceil(EXPLORING_SHARE * steps)),
+    )
+
+
 def own_code(config: Config) -> dict[str, Any]:
     """The settings that give a checkpoint of this config the user's code again."""
     code = {"policy.algorithm": config.policy.algorithm, "policy.model.encoder": config.policy.model.encoder}
@@ -71,9 +93,13 @@ def identifying_values(config: Config) -> dict[str, Any]:
     finished trials stay finished and its datasets keep their folders."""
     values = asdict(config)
     policy = values["policy"]
-    for section, name in [(policy, "algorithm"), (policy, "options"), (policy["learn"], "loss_weights")]:
+    added = [(policy, "algorithm"), (policy, "options"), (values["env"], "standardise")]
+    added += [(policy["learn"], name) for name in ("loss_weights", "batch_teams", "correct_returns")]
+    for section, name in added:
         if not section[name]:
             del section[name]
+    if config.policy.learn.optimiser == "adamw":
+        del policy["learn"]["optimiser"]
     values["env"]["manager"] = {"type": config.env.manager.type}
     return values
 

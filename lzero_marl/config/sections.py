@@ -89,23 +89,40 @@ class ModelConfig:
 @dataclass(frozen=True)
 class LearnConfig:
     update_per_collect: int = key(8, "Updates after each collection.", low=1)
-    batch_size: int = key(128, "Windows in a batch.", low=1, high=65536)
+    batch_size: int = key(
+        128, "Windows in a batch: a planner's are agents', and a baseline's teams'.", low=1, high=65536
+    )
+    batch_teams: int | None = key(
+        None,
+        "Whole teams in a batch, in place of `batch_size`. A planner then has [targets for the team's "
+        "mean](method.md#team-targets).",
+        low=1,
+        high=65536,
+    )
     unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
         "network", "Bootstrap from the target network, or from a reanalysing search of it."
     )
+    correct_returns: bool = key(
+        False, "With `bootstrap: search`, returns get back what exploring later in the window cost, by the search."
+    )
     reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
     reanalyse_steps: int = key(1, "How many leading steps of such a window are searched again.", low=1)
     stale_iters: int = key(
         1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
     )
-    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
+    optimiser: Literal["adamw", "soap"] = key(
+        "adamw", "[SOAP](method.md#the-team-method) learns more from each update, and takes longer over it."
+    )
+    learning_rate: float = key(1e-3, "The learning rate at the start.", above=0, high=1)
     lr_schedule: Schedule = key("constant", "How the rate falls; `inverse` is 1/T.")
-    lr_decay_iters: int = key(10_000, "Updates over which the rate falls; it then stays.", low=1)
+    lr_decay_iters: int | None = key(
+        10_000, "Updates over which the rate falls; it then stays. null is the whole budget.", low=1
+    )
     lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
-    weight_decay: float = key(1e-4, "AdamW's weight decay.", low=0)
+    weight_decay: float = key(1e-4, "Decoupled weight decay.", low=0)
     max_grad_norm: float = key(5.0, "The gradient is scaled down to this norm.", above=0)
     target_rate: float = key(
         0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
@@ -135,7 +152,9 @@ class CollectConfig:
     warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
     epsilon_start: float = key(0.05, "Chance that an agent acts at random, at the start.", low=0, high=1)
     epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
-    epsilon_decay_steps: int = key(50_000, "Team steps over which epsilon falls linearly.", low=1)
+    epsilon_decay_steps: int | None = key(
+        50_000, "Team steps over which epsilon falls linearly; null is 40% of the budget.", low=1
+    )
     segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
 
 
@@ -228,6 +247,11 @@ class PolicyConfig:
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
 
+    @property
+    def batch_count(self) -> int:
+        """The rows that are drawn for a batch."""
+        return self.learn.batch_teams or self.learn.batch_size
+
     def search_for(self, evaluating: bool) -> SearchConfig:
         chosen = self.eval if evaluating else self.search
         return replace(self.search, temperature=chosen.temperature, value_scale=chosen.value_scale)
@@ -273,6 +297,11 @@ class EnvConfig:
     )
     frames: int | None = key(
         None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64
+    )
+    standardise: bool | None = key(
+        None,
+        "Take the [units](method.md#units) of observations and rewards from the data. null does so for a new run on "
+        "your own environment, and otherwise follows the run that is resumed or started from.",
     )
     entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
     rewards: Literal["sum", "shared", "own"] = key(
@@ -335,7 +364,9 @@ class DataConfig:
 class PretrainConfig:
     max_train_iter: int = key(1500, "Budget in updates.", low=1)
     batch_size: int = key(64, "Team steps in a batch.", low=1, high=65536)
-    learning_rate: float = key(1e-3, "AdamW's rate at the start. Above 1e-3 the loss can spike late.", above=0, high=1)
+    learning_rate: float = key(
+        1e-3, "The learning rate at the start. Above 1e-3 the loss can spike late.", above=0, high=1
+    )
     lr_schedule: Schedule = key("cosine", "How the rate falls.")
     lr_decay_iters: int = key(1500, "Updates over which it falls.", low=1)
 
@@ -343,7 +374,7 @@ class PretrainConfig:
 @dataclass(frozen=True)
 class OfflineConfig:
     max_train_iter: int = key(4000, "Budget in updates.", low=1)
-    learning_rate: float = key(1e-3, "AdamW's rate at the start.", above=0, high=1)
+    learning_rate: float = key(1e-3, "The learning rate at the start.", above=0, high=1)
     lr_schedule: Schedule = key("cosine", "How the rate falls.")
     lr_decay_iters: int = key(4000, "Updates over which it falls.", low=1)
     bootstrap: Literal["network", "search"] = key(
@@ -364,7 +395,7 @@ class AdaptConfig:
 @dataclass(frozen=True)
 class OnlineConfig:
     tasks: list[str] = key(list, "The tasks to fine-tune on; empty is `env.tasks`. The budget is `max_env_step`.")
-    learning_rate: float = key(3e-4, "AdamW's rate.", above=0, high=1)
+    learning_rate: float = key(3e-4, "The learning rate.", above=0, high=1)
     epsilon: float = key(0.01, "Chance of a random action. A high one destroys the offline policy.", low=0, high=1)
     freeze: list[Part] = key(lambda: ["features"], "Parts of the model that stay as they are.")
     anneal_iters: int = key(500, "Updates over which the weight of reward - phi . w rises from 0 to 1.", low=1)

@@ -17,7 +17,7 @@ from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.objectives.base import Loss, Objective
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.learner.objectives.qlearning import Q_LEARNING
-from lzero_marl.learner.optimiser import FlatAdamW, MakeOptimiser, MakeSchedule, decay
+from lzero_marl.learner.optimiser import MakeOptimiser, MakeSchedule, configured, decay
 from lzero_marl.utils import user_code
 from lzero_marl.utils.contracts import name_of
 from lzero_marl.utils.user_code import Code
@@ -36,7 +36,7 @@ class Algorithm(Acting):
     """
 
     objective: Objective = MUZERO
-    optimiser: MakeOptimiser = FlatAdamW
+    optimiser: MakeOptimiser = configured
     schedule: MakeSchedule = decay
     sampler: Callable[[GameBuffer, int, PolicyConfig], tuple[np.ndarray, np.ndarray]] = prioritised
     options: Any = None

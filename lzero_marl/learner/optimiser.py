@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.errors import UserError
+from lzero_marl.learner.soap import Soap
 from lzero_marl.utils.contracts import name_of
 
 MakeOptimiser = Callable[[dict[str, nn.Parameter], PolicyConfig], Optimizer]
@@ -34,10 +35,30 @@ class FlatAdamW(torch.optim.AdamW):
         self.flat = flatten(parameters.values())
         super().__init__([self.flat], config.learn.learning_rate, weight_decay=config.learn.weight_decay, fused=True)
 
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Straight to torch's kernel, once torch has made the state: its checks take longer than the kernel."""
+        (group,), state = self.param_groups, self.state[self.flat]
+        if not state:
+            super().step()
+            return
+        state["step"] += 1
+        tensors = [self.flat], [self.flat.grad], [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
+        settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+        torch._fused_adamw_(*tensors, beta1=group["betas"][0], beta2=group["betas"][1], **settings)  # type: ignore[arg-type]
+
+
+def configured(parameters: dict[str, nn.Parameter], config: PolicyConfig) -> Optimizer:
+    """`policy.learn.optimiser`."""
+    if config.learn.optimiser == "adamw":
+        return FlatAdamW(parameters, config)
+    shapes = [parameter.shape for parameter in parameters.values()]
+    return Soap(flatten(parameters.values()), shapes, config.learn.learning_rate, config.learn.weight_decay)
+
 
 def decay(optimiser: Optimizer, config: PolicyConfig) -> LRScheduler:
     """`policy.learn.lr_schedule`, for its first `lr_decay_iters` steps."""
     kind, length, ratio = config.learn.lr_schedule, config.learn.lr_decay_iters, config.learn.lr_final_ratio
+    assert length is not None
     if kind == "linear":
         return lr_scheduler.LinearLR(optimiser, 1.0, ratio, length)
     if kind == "cosine":
@@ -65,8 +86,10 @@ class Descent:
             raise UserError(
                 f"The optimiser ({self._name}) must return a torch Optimizer, not {name_of(self.optimiser)}."
             )
+        self._flat = self.optimiser.flat if isinstance(self.optimiser, FlatAdamW | Soap) else None
         self._first_groups = [_settings(group) for group in self.optimiser.param_groups]
-        self._scheduled_steps = config.learn.lr_decay_iters if schedule is decay else math.inf  # the rate then stays
+        length = config.learn.lr_decay_iters if schedule is decay else None  # after which the rate stays
+        self._scheduled_steps = length or math.inf
         self._start_schedule(0)
 
     @property
@@ -75,22 +98,20 @@ class Descent:
 
     def weights(self) -> Tensor:
         """All that it trains, end to end."""
-        if isinstance(self.optimiser, FlatAdamW):
-            return self.optimiser.flat
-        return nn.utils.parameters_to_vector(self._parameters)
+        return nn.utils.parameters_to_vector(self._parameters) if self._flat is None else self._flat
 
     def backward(self, loss: Tensor) -> float:
         """Computes the clipped gradient, and returns its norm before clipping."""
         limit = self._config.learn.max_grad_norm
         if not loss.requires_grad:  # every weight is zero
             loss = loss + 0 * self._parameters[0].sum()
-        if not isinstance(self.optimiser, FlatAdamW):
+        if self._flat is None:
             for parameter in self._parameters:
                 parameter.grad = None
             loss.backward()
             return nn.utils.clip_grad_norm_(self._parameters, limit).item()
         parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        gradient = self.optimiser.flat.grad = torch.cat([part.reshape(-1) for part in parts])
+        gradient = self._flat.grad = torch._C._nn.flatten_dense_tensors(parts)
         norm = torch.linalg.vector_norm(gradient).item()
         if norm > limit:
             gradient *= limit / norm
@@ -100,7 +121,7 @@ class Descent:
         if not 0 <= self.rate < math.inf:
             raise UserError(f"The schedule ({name_of(self._make_schedule)}) gave a learning rate of {self.rate}.")
         self.optimiser.step()
-        if not isinstance(self.optimiser, FlatAdamW) and not all(p.isfinite().all() for p in self._parameters):
+        if self._flat is None and not all(p.isfinite().all() for p in self._parameters):
             raise UserError(f"The optimiser ({self._name}) made a weight a NaN or an infinity.")
         if self._schedule.last_epoch < self._scheduled_steps:
             self._schedule.step()
@@ -111,7 +132,7 @@ class Descent:
     def load_state_dict(self, state: dict[str, Any], steps: int) -> None:
         """The schedule is stepped again from its start, since not every one has a state that can be saved."""
         self._start_schedule(steps)
-        if "initial_lr" not in state["param_groups"][0]:  # from the first release, which set the rate before each step
+        if self._make_schedule is decay and self._flat is not None:  # its length may follow a new budget
             state = state | {"param_groups": self.optimiser.state_dict()["param_groups"]}
         self.optimiser.load_state_dict(state)
 

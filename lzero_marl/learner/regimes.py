@@ -20,6 +20,8 @@ from lzero_marl.tasks.fitting import features_to_learn, reward_weights, spec_for
 class Regime:
     """Plain training, online or offline: the algorithm's objective moves all but the learned features."""
 
+    predicts_values = True
+
     def __init__(self, config: Config) -> None:
         self.config, self.algorithm = config, algorithm_for(config.policy)
         self.objective = self.algorithm.objective.with_weights(config.policy.learn.loss_weights)
@@ -72,6 +74,8 @@ class FineTuning(Regime):
 
 class Pretraining(Regime):
     """Learns the features and each task's w, and nothing else."""
+
+    predicts_values = False
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

@@ -11,10 +11,12 @@ import torch
 
 from lzero_marl.agent.export import array
 from lzero_marl.buffer import Batch
+from lzero_marl.config.parsing import with_schedule_lengths
 from lzero_marl.errors import UserError
 from lzero_marl.learner.objectives.base import Values
 from lzero_marl.learner.optimiser import Descent, flatten
 from lzero_marl.learner.regimes import Regime
+from lzero_marl.learner.units import fit_units
 from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
 
@@ -30,7 +32,7 @@ class Learner:
     """
 
     def __init__(self, model: Backbone, regime: Regime) -> None:
-        self.model, self.regime, self.config, self.iteration = model, regime, regime.config.policy, 0
+        self.model, self.regime, self.config, self.iteration = model, regime, with_schedule_lengths(regime.config), 0
         algorithm, self._side_objectives = regime.algorithm, regime.side_objectives(model)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter.requires_grad and regime.trains(name))
@@ -143,14 +145,20 @@ class Learner:
             self.model.q_error.lerp_((values.q - values.wanted).abs().sum(1).mean(), ERROR_RATE)
         predicted, wanted, z = (array(x) for x in (values.predicted, values.wanted, values.z))
         scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
+        centre = float((z * self.model.value_centre()).sum(1).mean()) if self.regime.predicts_values else 0.0
         return {
-            "value": float((predicted * z).sum(1).mean()) * scale,
-            "target_value": float((wanted * z).sum(1).mean()) * scale,
+            "value": float((predicted * z).sum(1).mean()) * scale + centre,
+            "target_value": float((wanted * z).sum(1).mean()) * scale + centre,
             "value_error": float(errors.mean()) * scale,
             "priority": errors,
         }
 
     def _fit_scales(self, batch: Batch) -> None:
+        if self.model.spec.standardised and self.regime.predicts_values:
+            if self.iteration % self.config.learn.update_per_collect == 0:
+                fit_units([self.model, self.target.model], batch.buffer, self.config)
+                self.target.refresh()
+            return
         fixed, before = self.config.learn.reward_scale, self.model.magnitudes.tolist()
         magnitudes = batch.buffer.magnitudes if fixed is None else (fixed, fixed)
         if any(new > old for new, old in zip(magnitudes, before, strict=True)):

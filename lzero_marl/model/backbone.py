@@ -9,6 +9,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
+from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
 from lzero_marl.utils import user_code
 from lzero_marl.utils.contracts import check_outputs, name_of
@@ -39,6 +40,8 @@ class Backbone(nn.Module):
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
         self.register_buffer("q_error", torch.tensor(0.1))
+        if spec.standardised:
+            self.units = Units(spec.entity_size, spec.num_features)
         if spec.learned:
             self.features = FeatureModel(spec, config)
             self.register_buffer("residual_weight", torch.zeros(()))
@@ -55,15 +58,31 @@ class Backbone(nn.Module):
         reward, value = self.magnitudes.tolist()
         return reward or 1.0, value or 1.0
 
-    @torch.no_grad()
     def widen_scales(self, reward: float, value: float) -> None:
-        """Grows the units to these, and shrinks the heads to match, so that no prediction changes."""
+        """Grows the units to these, if they are smaller."""
+        self.set_scales(*np.maximum(self.magnitudes.tolist(), [reward, value]).tolist())
+
+    @torch.no_grad()
+    def set_scales(self, reward: float, value: float) -> None:
+        """Takes these units, unless one is 0, and scales the heads to match, so that no prediction changes."""
         for i, (heads, new) in enumerate(zip(self.scaled_heads(), (reward, value), strict=True)):
             old = float(self.magnitudes[i])
-            if new > old:
+            if new and new != old:
                 for parameter in (parameter for head in heads for parameter in head.parameters()):
                     parameter.mul_(old / new)
                 self.magnitudes[i] = new
+
+    def value_centre(self) -> np.ndarray:
+        """[D]: what the predicted psi lacks of the real one."""
+        return self.units.value_centre.cpu().numpy() if self.spec.standardised else np.zeros(self.spec.num_features)
+
+    def inputs(self, entities: Tensor) -> Tensor:
+        """Entity rows as the encoder and the action embedding take them."""
+        return self.units(entities) if self.spec.standardised else entities
+
+    def rewards(self, phi: np.ndarray, acted: np.ndarray, discount: float) -> np.ndarray:
+        """phi [B, T, D] as the model predicts it, where `acted` [B, T] marks the real steps."""
+        return self.units.rewards(phi, acted, discount) if self.spec.standardised else phi
 
     def reward_weights(self, w: np.ndarray) -> np.ndarray:
         """w [B, D] scaled to a largest weight of 1, after the residual feature has been given its present weight."""
@@ -81,6 +100,7 @@ class Backbone(nn.Module):
 
     def embed(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> tuple[Tensor, Tensor]:
         """Each agent's latent, and the table of action vectors: [A, size], or [B, A, size] if any is targeted."""
+        entities = self.inputs(entities)
         latent = self.encode(entities, present, z)
         check_outputs("model's encode", self, latent, latents=(len(entities), self.latent_size))
         table = self.actions(entities, num_actions)

@@ -23,7 +23,7 @@ from lzero_marl.utils.contracts import name_of
 from lzero_marl.utils.files import replacing
 from lzero_marl.utils.user_code import Code
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)  # 2 adds the model's units and SOAP's state; a checkpoint with neither is written as 1
 NOT_MODULES = ("planner", "model function")  # of what a checkpoint `needs`
 
 
@@ -81,6 +81,10 @@ class Checkpoint(NamedTuple):
         for part, kind in self.needs.items():
             if part not in NOT_MODULES and not (built.get(part) == kind or (part in built and same_algorithm)):
                 raise self.refusal()
+
+
+def format_version(spec: Spec, policy: PolicyConfig) -> int:
+    return 2 if spec.standardised or policy.learn.optimiser == "soap" else 1
 
 
 def algorithm_name(policy: PolicyConfig) -> str:
@@ -145,10 +149,10 @@ def load(path: Path) -> Checkpoint:
 def from_state(path: Path, state: Any) -> Checkpoint:
     if not isinstance(state, dict) or not {"format_version", "model", "config", "spec"} <= state.keys():
         raise UserError(f"{path} is not an lzero-marl checkpoint: it lacks a format version, weights or a config.")
-    if type(state["format_version"]) is not int or state["format_version"] != FORMAT_VERSION:
+    if type(state["format_version"]) is not int or state["format_version"] not in FORMAT_VERSIONS:
         raise UserError(
-            f"{path} has format version {state['format_version']}, and this lzero-marl reads {FORMAT_VERSION}. "
-            "Upgrade lzero-marl."
+            f"{path} has format version {state['format_version']}, and this lzero-marl reads up to "
+            f"{FORMAT_VERSIONS[-1]}. Upgrade lzero-marl."
         )
     weights = state["model"]
     if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):

@@ -23,7 +23,7 @@ from lzero_marl.learner.experience import played_segment
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.learner.update import LOGGED, Learner
 from lzero_marl.model import Backbone, checkpoint
-from lzero_marl.model.checkpoint import FORMAT_VERSION, device_for, new_model, plain
+from lzero_marl.model.checkpoint import device_for, format_version, new_model, plain
 from lzero_marl.tasks import Spec, TaskSet
 from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
 from lzero_marl.utils import user_code
@@ -99,7 +99,7 @@ class TeamPolicy(CommandModePolicy):
         return f"{self._cfg.type}\n{self._model}"
 
     def _get_batch_size(self) -> int:
-        return self.settings.policy.learn.batch_size
+        return self.settings.policy.batch_count
 
     def _forward_learn(self, data: Batch) -> dict[str, Any]:
         return self.learner.update(data)
@@ -115,7 +115,7 @@ class TeamPolicy(CommandModePolicy):
     def _state_dict_learn(self) -> dict[str, Any]:
         model = self.learner.model
         state = {
-            "format_version": FORMAT_VERSION,
+            "format_version": format_version(model.spec, self.settings.policy),
             "config": asdict(self.settings),
             "spec": self.regime.saved_spec(model).stored(),
             "model": model.state_dict(),
@@ -152,7 +152,7 @@ class TeamPolicy(CommandModePolicy):
     _load_state_dict_collect = _load_state_dict_learn
 
     def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
-        collect = self.settings.policy.collect
+        collect = self.learner.config.collect
         done = min(command_info["envstep"] / collect.epsilon_decay_steps, 1.0)
         return {"eps": collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * done}
 

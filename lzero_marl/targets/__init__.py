@@ -6,6 +6,14 @@ from lzero_marl.targets.returns import (
     largest_magnitudes,
     successor_targets,
     value_prefix,
+    with_regrets,
 )
 
-__all__ = ["advantage_weights", "fit_weights", "largest_magnitudes", "successor_targets", "value_prefix"]
+__all__ = [
+    "advantage_weights",
+    "fit_weights",
+    "largest_magnitudes",
+    "successor_targets",
+    "value_prefix",
+    "with_regrets",
+]

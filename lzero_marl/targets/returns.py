@@ -11,16 +11,17 @@ def successor_targets(
     discount: float,
     td_lambda: float = 1.0,
     horizon: np.ndarray | None = None,
+    absorbing: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """The lambda-return (Sutton 1988) from each step of a window:
     phi [B, T, D], psi [B, T + 1, D] -> [B, T + 1, D].
 
-    The episode has `steps` [B] more steps, after which psi is zero if it `terminated` [B] and the given estimate if it
-    timed out. A return bootstraps at the window's end, or after `horizon` [B] steps if that is sooner.
+    The episode has `steps` [B] more steps, after which psi is `absorbing` [D] if it `terminated` [B], and the given
+    estimate if it timed out. A return bootstraps at the window's end, or after `horizon` [B] steps if sooner.
     """
     T = phi_t.shape[1]
     inside = (np.arange(T + 1) < steps[:, None])[..., None]
-    psi_t = np.where(inside | ~terminated[:, None, None], psi_t, np.float32(0))
+    psi_t = np.where(inside | ~terminated[:, None, None], psi_t, np.asarray(absorbing, np.float32))
     one_step = phi_t + discount * (1 - td_lambda) * psi_t[:, 1:]
     returns = psi_t.copy()
     for n in range(T):  # each pass looks one step further
@@ -62,3 +63,11 @@ def fit_weights(phi: np.ndarray, reward: np.ndarray, prior: np.ndarray, ridge: f
     gram = phi.T @ phi
     pull = (ridge * np.trace(gram) + 1e-30) * np.eye(len(prior))
     return prior + np.linalg.solve(gram + pull, phi.T @ (reward - phi @ prior))
+
+
+def with_regrets(phi_t: np.ndarray, regret_t: np.ndarray, discount: float, td_lambda: float) -> np.ndarray:
+    """phi [B, T, D], such that its lambda-returns are those of Q(lambda) with off-policy corrections
+    (Harutyunyan et al. 2016). `regret_t` [B, T, D] is each state's value less that of the action taken there."""
+    later = np.zeros_like(regret_t)
+    later[:, :-1] = regret_t[:, 1:]
+    return phi_t + np.float32(discount * td_lambda) * later

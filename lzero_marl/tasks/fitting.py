@@ -51,6 +51,7 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
         action_parts=first.action_parts,
         continuous=first.continuous,
         layouts={task.name: json.dumps(task.layout) for task in trained if isinstance(task, OwnTask)},
+        standardised=bool(config.env.standardise),
     )
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:
@@ -74,6 +75,12 @@ def _check_support(config: Config, tasks: Sequence[Task]) -> None:
             )
         if config.policy.search.coordinated and (task.evaluated_as or config.env.rewards == "own"):
             raise UserError(f"policy.search.coordinated is for one team, and the agents of {task.name} may be rivals.")
+        if (
+            config.policy.learn.batch_teams
+            and config.policy.plans
+            and (task.evaluated_as or config.env.rewards == "own")
+        ):
+            raise UserError(f"policy.learn.batch_teams is for one team, and the agents of {task.name} may be rivals.")
         if isinstance(task, OwnTask) and config.stages:
             raise UserError(f"The transfer stages are not supported on your own environment, {task.name}.")
         if not isinstance(task, OwnTask) and (config.env.entities or config.env.rewards != "sum"):
@@ -121,6 +128,10 @@ def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list
 
 
 def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
+    if saved.standardised != wanted.standardised:
+        raise UserError(
+            f"{owner} was trained with env.standardise={str(saved.standardised).lower()}, and needs the same."
+        )
     for name in ("family", "features", "frames", "continuous"):
         if getattr(saved, name) != getattr(wanted, name):
             raise UserError(

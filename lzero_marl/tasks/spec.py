@@ -24,6 +24,7 @@ class Spec:
     action_parts: int = 1
     continuous: bool = False  # whether each part's choices are points along an axis
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
+    standardised: bool = False  # whether the model has `Units`
 
     @classmethod
     def from_stored(cls, values: Any) -> "Spec":
@@ -32,7 +33,10 @@ class Spec:
         return build(cls, values, "spec.")
 
     def stored(self) -> dict[str, Any]:
-        return {STORED_TARGETED if name == "targeted_actions" else name: each for name, each in asdict(self).items()}
+        values = {STORED_TARGETED if name == "targeted_actions" else name: each for name, each in asdict(self).items()}
+        if not self.standardised:  # as format 1 has it
+            del values["standardised"]
+        return values
 
     @property
     def takes_rewards(self) -> bool:

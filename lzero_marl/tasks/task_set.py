@@ -65,9 +65,16 @@ class TaskSet:
         return open_environment(str(name), given, self.env) if callable(given) else named(given, name)
 
 
+def is_environment(name: str) -> bool:
+    """Whether this names a function of the user's, and not an id or a `Task`."""
+    if not isinstance(name, Code):
+        return False
+    return family_task(name) is None if name.given is None else callable(name.given)
+
+
 def listed_task(name: str) -> Task:
     """The task of an id, or one that was given as an object. An environment of the user's cannot be recorded."""
-    if isinstance(name, Code) and not isinstance(name.given, Task) and family_task(name) is None:
+    if is_environment(name):
         raise UserError(
             f"Datasets hold native observations, so recording your own environment, {name}, is not supported."
         )

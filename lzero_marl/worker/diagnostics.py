@@ -51,7 +51,8 @@ def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> 
     entities, present = (column.reshape(R * N, *column.shape[2:]) for column in (episode.entities, episode.present))
     estimate = planner.estimate(entities, present, np.tile(episode.z, (R * N, 1)), A)
     given = np.broadcast_to((episode.phi @ w).reshape(R, -1), (R, N))
-    returns = (estimate.psi @ w).reshape(R, N) * ~episode.terminated[:, None]
+    centre = model.value_centre() @ w
+    returns = (estimate.psi @ w + centre).reshape(R, N) * ~episode.terminated[:, None]
     for t in reversed(range(R - 1)):
         returns[t] = given[t] + config.discount * returns[t + 1]
     taken = root_marks(episode.actions, A, model.spec.action_parts)
@@ -69,7 +70,7 @@ def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> 
     known = (episode.steps >= np.maximum(np.arange(depth + 1), 1)[:, None])[..., None] & active
     real = returns[later], given[np.roll(later, 1, 0)], known
     realised, earned, known = (column.reshape(depth + 1, -1) for column in real)
-    return [np.array(values), realised, np.array(rewards), earned, known]
+    return [np.array(values) + centre, realised, np.array(rewards) + (1 - config.discount) * centre, earned, known]
 
 
 def blocked_share(played: Sequence[Played]) -> float | None:

@@ -216,7 +216,7 @@ class Trainer:
             for episode in self.collector.finished:
                 self._notify("episode", episode)
         draw = self.buffer.sample if self.collector else self.buffer.draw  # a dataset will not grow, however small
-        batches = (draw(learn.batch_size) for _ in range(learn.update_per_collect))
+        batches = (draw(self.config.policy.batch_count) for _ in range(learn.update_per_collect))
         self.pending = [batch for batch in batches if batch is not None]
 
     def _learn(self) -> None:

@@ -24,6 +24,10 @@ class MuZeroPass:
         self.latents, self.logits, self.psi, self.legality, self.phi = unrolled(
             model, latent, targets.actions @ table, table
         )
+        if targets.team is not None:  # only the team's mean has a target, so each agent learns its own share
+            mates = (targets.team[:, None] == targets.team).float()
+            mean = mates / mates.sum(1, keepdim=True)
+            self.psi, self.phi = (torch.tensordot(mean, own, 1) for own in (self.psi, self.phi))
         self.weights = targets.weights[:, None, None] / targets.known.numel()  # [B, 1, 1], of each step in a mean
         self.known = targets.known[..., None] * self.weights  # [B, K + 1, 1] the same, and zero with no target
         self.parts = model.parts(targets.entities.shape)
@@ -43,7 +47,11 @@ class MuZeroPass:
         reward_scale, value_scale = self.model.scales()
         psi, phi = self.psi.detach(), self.phi.detach()
         q = phi[:, 0] * (reward_scale / value_scale) + self.config.discount * psi[:, 1]
-        return Values(psi[:, 0], self.targets.psi[:, 0], self.targets.z, q)
+        values, team = (psi[:, 0], self.targets.psi[:, 0], self.targets.z, q), self.targets.team
+        if team is None:
+            return Values(*values)
+        first_of_team = torch.diff(team, prepend=team.new_tensor([-1])) > 0
+        return Values(*(column[first_of_team] for column in values))
 
 
 def policy(step: MuZeroPass) -> Tensor:

@@ -36,9 +36,12 @@ def n_step_targets(batch: Batch, target: GreedyPolicy, rng: np.random.Generator,
     values = target.action_values(teams.entities[:, 1], teams.present[:, 1], z, teams.legal.shape[2])
     best = greedy(values.psi, w, teams.legal[:, 1])
     later = model.mix(values, best, best, teams.agents)
-    gathered = np.einsum("btd,t->bd", window.phi[:, :n], config.discount ** np.arange(n)) / model.scales()[1]
-    discount = config.discount ** np.minimum(window.steps, n) * ~(window.terminated & (window.steps <= n))
-    now, scale = (tensor(values.astype(np.float32), model.device) for values in (gathered, discount))
+    acted, ended = np.arange(n) < window.steps[:, None], window.terminated & (window.steps <= n)
+    rewards = model.rewards(window.phi[:, :n], acted, config.discount) * acted[..., None]
+    discount = config.discount ** np.minimum(window.steps, n)
+    absorbed = np.outer(discount * ended, model.value_centre())
+    gathered = (np.einsum("btd,t->bd", rewards, config.discount ** np.arange(n)) - absorbed) / model.scales()[1]
+    now, scale = (tensor(values.astype(np.float32), model.device) for values in (gathered, discount * ~ended))
     cloning = config.type == "ma_bc" or train_iter < config.q.cloning_iters
     return QTargets(teams=teams, psi=now[:, None] + scale[:, None, None] * later, w=w, cloning=cloning)
 

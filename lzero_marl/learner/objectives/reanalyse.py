@@ -8,8 +8,8 @@ from torch import Tensor
 
 from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Batch
-from lzero_marl.learner.objectives.teams import tensor
-from lzero_marl.targets import advantage_weights, successor_targets, value_prefix
+from lzero_marl.learner.objectives.teams import Members, tensor
+from lzero_marl.targets import advantage_weights, successor_targets, value_prefix, with_regrets
 from lzero_marl.utils.actions import choice_marks, root_marks
 from lzero_marl.utils.contracts import check_outputs
 
@@ -29,20 +29,23 @@ class Targets(NamedTuple):
     latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the end, and out of play
     known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
+    team: Tensor | None = None  # [B] with team targets, the team of each window, counting from 0
 
 
 def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int) -> Targets:
     """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
-    config, learn = planner.config, planner.config.learn
+    config, learn, model = planner.config, planner.config.learn, planner.model
     K, T = learn.unroll_steps, learn.td_steps
-    window = batch.buffer.window(batch.rows, T)
+    members = Members.of(batch, whole_teams=learn.batch_teams is not None)
+    window = batch.buffer.window(members.rows, T)
     (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
     entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
     estimate = planner.estimate(entities, present, z, A)
     psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
-    step = np.arange(T + 1)
+    step, regret = np.arange(T + 1), np.zeros_like(psi)
     played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
-    parts, taken = estimate.parts, root_marks(window.actions[:, : K + 1], A, planner.model.spec.action_parts)
+    parts, taken = estimate.parts, root_marks(window.actions, A, model.spec.action_parts)
+    team_mean = partial(members.mean, active=window.active)
 
     reanalysed = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
     searched = reanalysed | (seen & (step > 0)) if learn.bootstrap == "search" else reanalysed
@@ -54,22 +57,29 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         batch.buffer.set_policy(window.rows[reanalysed], policy[reanalysed])
         if learn.bootstrap == "search":
             psi[searched] = (result.policy[..., None] * result.action_psi).sum(1) / parts
+            regret[searched] = psi[searched] - (taken[searched][..., None] * result.action_psi).sum(1) / parts
 
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
-    returns = successor_targets(
-        window.phi[:, :T], psi, window.steps, window.terminated, config.discount, learn.td_lambda, horizon
-    )
-    reward_scale, value_scale = planner.model.scales()
-    w = planner.model.reward_weights(window.z)
-    advantage = ((returns - psi)[:, : K + 1] * w[:, None]).sum(2) / value_scale
-    preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], batch.weights)
-    phi = value_prefix(window.phi[:, :K]) if config.efficient else window.phi[:, :K]
+    rewards = model.rewards(team_mean(window.phi)[:, :T], step[:T] < window.steps[:, None], config.discount)
+    psi, absorbing = team_mean(psi), 0.0 - model.value_centre()
+
+    def returns_of(phi: np.ndarray) -> np.ndarray:
+        ending = window.steps, window.terminated
+        return successor_targets(phi, psi, *ending, config.discount, learn.td_lambda, horizon, absorbing)
+
+    returns, (reward_scale, value_scale) = returns_of(rewards), model.scales()
+    advantage = ((returns - psi)[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
+    preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], members.weights)
+    if learn.correct_returns:
+        regret = team_mean(regret * played[..., None])[:, :T]
+        returns = returns_of(with_regrets(rewards, regret, config.discount, learn.td_lambda))
+    phi = value_prefix(rewards[:, :K]) if config.efficient else rewards[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
     # Past a termination any action leads to the absorbing state; out of play, no action changes anything.
     any_action = choice_marks(rng.integers(A // parts, size=(B, K, parts)), A)
-    put = partial(tensor, device=planner.model.device)
+    put = partial(tensor, device=model.device)
     return Targets(
         entities=put(window.entities[:, 0]),
         present=put(window.present[:, 0]),
@@ -78,11 +88,12 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         z=put(window.z),
         actions=put(np.where(played[:, :K, None], taken[:, :K], any_action)),
         policy=put((policy * window.active[..., None])[:, : K + 1]),
-        behaviour=put(taken * preference[..., None]),
+        behaviour=put(taken[:, : K + 1] * preference[..., None]),
         illegal=put(~window.legal[:, : K + 1] * np.float32(-1e9)),
         psi=put(returns[:, : K + 1] / np.float32(value_scale)),
         phi=put(phi / np.float32(reward_scale)),
         latents=put(latents * ((seen & window.active)[:, 1 : K + 1] / lengths)[..., None]),
         known=put((seen | window.terminated[:, None])[:, : K + 1].astype(np.float32)),
-        weights=put(batch.weights),
+        weights=put(members.weights),
+        team=None if members.team is None else put(members.team),
     )

@@ -19,14 +19,45 @@ class Teams(NamedTuple):
     weights: Tensor  # [B]
 
 
+class Members(NamedTuple):
+    """The M agents whose windows a planner learns from: the drawn rows, or all who were in play with them."""
+
+    rows: np.ndarray  # [M]
+    weights: np.ndarray  # [M], with a mean of 1; a large team counts as much as a small one
+    team: np.ndarray | None = None  # [M] the drawn row that each belongs to, in order; None if each stands alone
+
+    @classmethod
+    def of(cls, batch: Batch, whole_teams: bool) -> "Members":
+        if not whole_teams:
+            return cls(batch.rows, batch.weights)
+        rows, real, _ = batch.buffer.teammates(batch.rows)
+        real &= batch.buffer.in_play(rows)
+        team, sizes = np.nonzero(real)[0], real.sum(1)
+        return cls(rows[real], (batch.weights * sizes.mean() / sizes)[team].astype(np.float32), team)
+
+    def mean(self, values: np.ndarray, active: np.ndarray) -> np.ndarray:
+        """[M, T, D], with each agent's value replaced by the mean over those of its team that are `active` [M, T]."""
+        if self.team is None:
+            return values
+        first, counted = np.flatnonzero(np.diff(self.team, prepend=-1)), active[..., None] + np.float32(1e-6)
+        return (np.add.reduceat(values * counted, first) / np.add.reduceat(counted, first))[self.team]
+
+
 def tensor(values: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(values)).to(device)
+    return torch.as_tensor(np.ascontiguousarray(values), device=device)
 
 
 def team_steps(batch: Batch, steps: int, device: torch.device) -> tuple[Teams, Window]:
     """The team of each drawn row, before and after `steps` steps, and the rows' own windows."""
     rows, agents, whole = batch.buffer.teammates(batch.rows)
-    everyone, window = batch.buffer.window(rows[agents], steps), batch.buffer.window(batch.rows, steps)
-    ends = (column[:, [0, steps]] for column in (everyone.entities, everyone.present, everyone.legal))
-    arrays = (agents, *ends, everyone.actions[:, 0], window.z, batch.weights * whole)
-    return Teams(*(tensor(values, device) for values in arrays)), window
+    ends, window = batch.buffer.window(rows[agents], steps, stride=steps), batch.buffer.window(batch.rows, steps)
+    teams = Teams(
+        agents=tensor(agents, device),
+        entities=tensor(ends.entities, device),
+        present=tensor(ends.present, device),
+        legal=tensor(ends.legal, device),
+        actions=tensor(ends.actions[:, 0], device),
+        z=tensor(window.z, device),
+        weights=tensor(batch.weights * whole, device),
+    )
+    return teams, window

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 
 Layout = dict[str, Any]
@@ -81,14 +82,17 @@ def width(layout: Layout, pixels: int) -> int:
     return math.prod(_shrunk_shape(layout["shape"], pixels) if layout["kind"] == "image" else layout["shape"])
 
 
-def numbers(layout: Layout, value: Any, pixels: int, owner: str) -> np.ndarray:
-    """A flat vector: choices one-hot, pixels over 255, and the rest as sign(x) * log(1 + |x|), which tames any size."""
+def numbers(layout: Layout, value: Any, options: EnvConfig, owner: str) -> np.ndarray:
+    """A flat vector: choices one-hot, and pixels over 255.
+
+    The rest stay as they are for a model that standardises them, and else become sign(x) * log(1 + |x|).
+    """
     if layout["kind"] == "parts":
         try:
             items = [(key, part, value[key]) for key, part in layout["parts"]]
         except (LookupError, TypeError):
             raise UserError(f"{owner} must have the parts {[key for key, _ in layout['parts']]}.") from None
-        return np.concatenate([[], *(numbers(part, item, pixels, f"{owner}[{key!r}]") for key, part, item in items)])
+        return np.concatenate([[], *(numbers(part, item, options, f"{owner}[{key!r}]") for key, part, item in items)])
     try:
         array = np.asarray(value)
     except ValueError:
@@ -101,8 +105,10 @@ def numbers(layout: Layout, value: Any, pixels: int, owner: str) -> np.ndarray:
         if choices not in space or (choices != array.ravel()).any():
             raise UserError(f"{owner} is {value}, which is outside its space.")
         return np.asarray(spaces.flatten(space, choices))
-    flat = (_shrunk(array, pixels) if layout["kind"] == "image" else array).astype(np.float32).ravel()
-    return flat / layout["top"] if layout["top"] else np.sign(flat) * np.log1p(np.abs(flat))
+    flat = (_shrunk(array, options.image_pixels) if layout["kind"] == "image" else array).astype(np.float32).ravel()
+    if layout["top"]:
+        return flat / layout["top"]
+    return flat if options.standardise else np.sign(flat) * np.log1p(np.abs(flat))
 
 
 @cache

@@ -82,7 +82,7 @@ class OwnTask(Task):
             values[:] = entity_rows(self._entities, agent, observation, self.layout["entities"]).ravel()
         else:
             layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
-            own = spaces.numbers(layout, observation, self.options.image_pixels, owner)
+            own = spaces.numbers(layout, observation, self.options, owner)
             values[number], values[start : start + len(own)] = 1, own
         return row
 

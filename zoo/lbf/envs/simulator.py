@@ -3,16 +3,27 @@
 from typing import Any
 
 import numpy as np
-from lbforaging.foraging import ForagingEnv
+from lbforaging.foraging.environment import Action, ForagingEnv
 
 from lzero_marl.tasks import Simulator, Transition
 from zoo.grid import draw_grid
 
 SIGHT = 2  # cells, on a partly observed map
+MOVES = (Action.NORTH, -1, 0), (Action.SOUTH, 1, 0), (Action.WEST, 0, -1), (Action.EAST, 0, 1)
 
 
 class QuickForagingEnv(ForagingEnv):
-    """lbforaging's rules and observations. Its own way of building a full view takes longer than the rest of a step."""
+    """lbforaging's rules and observations. Its own ways to build a view and list the moves take most of a step."""
+
+    def _gen_valid_moves(self) -> None:
+        foods = {(row, column) for row, column in np.argwhere(self.field).tolist()}
+        (rows, columns), self._valid_actions = self.field.shape, {}
+        for player in self.players:
+            row, column = map(int, player.position)
+            beside = [(action, (row + down, column + right)) for action, down, right in MOVES]
+            free = [move for move, to in beside if 0 <= to[0] < rows and 0 <= to[1] < columns and to not in foods]
+            loads = [Action.LOAD] if any(to in foods for _, to in beside) else []
+            self._valid_actions[player] = [Action.NONE, *free, *loads]
 
     def _make_gym_obs(self) -> tuple[np.ndarray, ...]:
         if self.sight < max(self.field.shape):

@@ -58,23 +58,26 @@ class SpreadSimulator(Simulator):
     def __init__(self, task: SpreadTask) -> None:
         task.check_engine()
         from mpe2 import simple_spread_v4
-        from pettingzoo.utils import aec_to_parallel
 
         self.task = task
         self.raw = simple_spread_v4.raw_env(N=task.num_agents, max_cycles=task.time_limit)
-        self.env = aec_to_parallel(self.raw)
 
     def reset(self, seed: int) -> np.ndarray:
-        return np.array(list(self.env.reset(seed=seed)[0].values()))
+        self.raw.reset(seed=seed)
+        return self._observations()
 
     def step(self, actions: np.ndarray) -> Transition:
-        observations, rewards, *_ = self.env.step(dict(zip(self.env.agents, actions.tolist(), strict=True)))
-        rows, N = np.array(list(observations.values())), self.task.num_agents
-        total, offsets = sum(rewards.values()), rows[:, 4 : 4 + 2 * N].reshape(N, N, 2)
+        for action in actions.tolist():  # the world moves at the last; a parallel wrapper would observe at each
+            self.raw.step(action)
+        rows, N = self._observations(), self.task.num_agents
+        total, offsets = sum(self.raw.rewards.values()), rows[:, 4 : 4 + 2 * N].reshape(N, N, 2)
         distance = -N / 2 * np.hypot(offsets[..., 0], offsets[..., 1]).min(0).sum()  # half of each agent's reward
         collisions = round(total - distance)  # each costs two agents a half
-        info = {"blocked": min(-2 * collisions, N)}
-        return Transition(rows, np.array([total - collisions, collisions]), False, not self.env.agents, info)
+        info, timed_out = {"blocked": min(-2 * collisions, N)}, all(self.raw.truncations.values())
+        return Transition(rows, np.array([total - collisions, collisions]), False, timed_out, info)
+
+    def _observations(self) -> np.ndarray:
+        return np.array([self.raw.observe(agent) for agent in self.raw.agents])
 
     def render(self) -> np.ndarray:
         world = self.raw.world
@@ -85,7 +88,7 @@ class SpreadSimulator(Simulator):
         return draw_discs((-1.5, -1.5, 3), discs, f"{self.task.world}   step {self.raw.steps}")
 
     def close(self) -> None:
-        self.env.close()
+        self.raw.close()
 
 
 def find(name: str) -> SpreadTask | None:

@@ -1,0 +1,158 @@
+"""Batches of whole teams, returns corrected by the search, schedules that follow the budget, and the suite."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import tiny
+from lzero_marl import UserError, train
+from lzero_marl.agent.planner import Planner
+from lzero_marl.buffer import Batch, GameBuffer
+from lzero_marl.config import BufferConfig
+from lzero_marl.config.files import merged
+from lzero_marl.config.parsing import with_schedule_lengths
+from lzero_marl.entry import eval_policy
+from lzero_marl.entry.catalog import load_config
+from lzero_marl.learner.objectives.muzero import MUZERO
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.tasks import Observation
+from parallel import Cues
+from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
+from test_resume import state
+from zoo.methods import TEAM_MUZERO
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+LEARN = {"batch_teams": 2, "bootstrap": "search", "reanalyse_steps": 6, "correct_returns": True}
+
+
+def test_team_targets_are_those_of_plain_loops():
+    """The last agent is out of play from step 3 on, so the second window's team has two."""
+    model, target, config = models("sf_muzero", learn=LEARN, search={"temperature": 0})
+    active = np.ones((STEPS + 1, AGENTS), bool)
+    active[3:, -1] = False
+    played, planner, starts, weights = (
+        episode(True)._replace(active=active),
+        Planner(target, config),
+        [1, 5],
+        [0.5, 1.5],
+    )
+    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
+    buffer.add(played)
+    batch = Batch(
+        buffer, np.array([starts[0], STEPS + 1 + starts[1]]), np.float32(weights)
+    )  # the first and second agent's
+    targets = MUZERO.targets(batch, planner, np.random.default_rng(0), 0)
+
+    def searched(t):
+        """The team's mean value, and that of the actions that it took."""
+        if t >= STEPS:
+            return 0, 0
+        seen = Observation(*(column[t, active[t]] for column in played[:3]))
+        z = np.tile(Z.numpy(), (len(seen.legal), 1))
+        result = planner.plan(seen, z, z, np.random.default_rng(0))
+        values = np.einsum("na,nad->nd", result.policy, result.action_psi)
+        return values.mean(0), result.action_psi[np.arange(len(z)), played.actions[t, active[t]]].mean(0)
+
+    def corrected_return(t, end):
+        if t >= min(end, STEPS):
+            return searched(t)[0] + np.zeros(2)
+        value, taken = searched(t + 1)
+        surprise = corrected_return(t + 1, end) - taken if t + 1 < end else 0
+        return played.phi[t] + DISCOUNT * (value + config.learn.td_lambda * surprise)
+
+    assert targets.team.tolist() == [0, 0, 0, 1, 1]
+    step, value_loss = MUZERO.forward(model, targets, config), 0
+    for row, start, weight in zip((0, 3), starts, weights, strict=True):
+        agents = np.flatnonzero(active[start])
+        latents = [latent_of(model, played, start, agent) for agent in agents]
+        for k in range(4):
+            wanted = torch.tensor(corrected_return(start + k, start + 5), dtype=torch.float32) / VALUE_SCALE
+            assert_allclose(targets.psi[row, k], wanted, atol=1e-4)
+            predicted = sum(heads_of(model, latent)[1] for latent in latents) / len(agents)
+            value_loss += weight / 8 * (predicted - wanted).square().sum()
+            vectors = targets.actions[row : row + len(agents), min(k, 2)] @ model.actions.plain
+            latents = [model.dynamics(latent, None, vector)[0] for latent, vector in zip(latents, vectors, strict=True)]
+    assert MUZERO.evaluate(step)[1]["value_loss"] == pytest.approx(value_loss.item(), rel=1e-4)
+    assert_allclose(step.values().wanted, targets.psi[[0, 3], 0])
+
+
+@pytest.mark.learns
+def test_the_team_method_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
+    config = merged(
+        tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=200), TEAM_MUZERO | {"policy.learn.batch_teams": 16}
+    )
+    train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])
+    train(config, out="run", settings={"run.threads": 2})
+    scores = eval_policy("run@latest", tasks="tiny:delay:5", episodes=40, settings={"policy.eval.temperature": 0})
+    assert scores["tasks"]["tiny:delay:5"]["return_mean"] > 0.9  # random: 1/3
+    assert state("run")["model"] == state(train(config, out="whole"))["model"]
+
+
+def test_a_longer_budget_stretches_the_schedules_that_follow_it():
+    schedules = {"policy.learn": {"lr_schedule": "linear", "lr_decay_iters": None, "lr_final_ratio": 0.2}}
+    config = merged(tiny.config(["tiny:delay"], updates=None, run__log_iters=1), schedules)
+    for steps in (64, 128):  # 16 and 32 updates, less those of the first collection, which fills no batch
+        train(config, out="run", max_env_step=steps, settings={"policy.learn.batch_size": 4})
+    rates = [row["cur_lr"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"]
+    assert rates == pytest.approx([1e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
+    lengths = with_schedule_lengths(
+        load_config(config, {"max_train_iter": 250, "policy.collect.epsilon_decay_steps": None})
+    )
+    assert (lengths.learn.lr_decay_iters, lengths.collect.epsilon_decay_steps) == (250, 400)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"policy.learn.correct_returns": True}, "needs policy.learn.bootstrap=search"),
+        ({"policy.learn.batch_teams": 8, "run.reanalysers": 1}, "cannot be combined with run.reanalysers"),
+        ({"policy.learn.batch_teams": 8, "env.rewards": "own"}, "may be rivals"),
+        ({"env.standardise": True, "policy.learn.reward_scale": 1}, "Set only one"),
+    ],
+)
+def test_what_cannot_be_combined_is_refused(settings, words):
+    with pytest.raises(UserError, match=words):
+        train(Cues, out="run", settings=settings)
+
+
+@pytest.fixture
+def suite(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return runpy.run_path(str(BENCHMARKS / "suite.py"))
+
+
+def test_the_suites_scaled_scores_and_areas(suite):
+    def run(method, score, curve):
+        return {
+            "task": "spread-5",
+            "method": method,
+            "random": -100,
+            "score": score,
+            "curve": list(zip([0, 10, 40], curve, strict=True)),
+        }
+
+    rows = suite["scaled"](
+        [run("qmix", -40, [-100, -40, -40]), run("qmix", -60, [-100] * 3), run("no_search", -75, [-75] * 3)]
+    )
+    assert [(row["scaled"], row["area"]) for row in rows] == pytest.approx([(1.2, 1.05), (0.8, 0), (0.5, 0.5)])
+
+
+def test_the_suite_runs_a_subset_with_equal_updates_and_only_once(suite, capsys):
+    small = ["max_env_step=512", "env.n_evaluator_episode=1", "env.collector_env_num=4", "policy.model.layers=0"]
+    words = [*small, "--tasks", "foraging-8x8", "--methods", "no_search", "qmix", "--seeds", "0", "--out", "out"]
+    suite["measure"].__globals__["EPISODES"] = 2
+    suite["main"](words)
+    assert list(json.loads(Path("out/suite.json").read_text())) == [
+        "foraging-8x8/no_search/seed0",
+        "foraging-8x8/qmix/seed0",
+    ]
+    runs = [state(f"out/foraging-8x8/{method}/seed0") for method in ("no_search", "qmix")]
+    assert [(run["last_step"], run["last_iter"]) for run in runs] == [(512, 24)] * 2
+    assert "IQM of scaled scores, 1 tasks" in capsys.readouterr().out and Path("out/suite.png").exists()
+    suite["main"](words)
+    assert "Search:" not in capsys.readouterr().err

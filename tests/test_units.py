@@ -1,0 +1,149 @@
+"""Units from the data: no scale or offset of an observation or a reward changes what is learned."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from numpy.testing import assert_allclose
+
+import tiny
+from lzero_marl import Agent, UserError, train
+from lzero_marl.agent.loading import load_actor
+from lzero_marl.entry import diagnose, eval_policy
+from lzero_marl.model.units import Units
+from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, mean_value, reward_limits
+from lzero_marl.tasks import find_task
+from lzero_marl.tasks.batching import observe
+from parallel import Cues
+from test_resume import state
+
+GREEDY = {"policy.eval.temperature": 0}
+
+
+class Gauges(Cues):
+    """An agent sees its cue as a number, beside a noisy one. Each column has a scale and an offset, and so has the
+    reward. Episodes time out."""
+
+    def __init__(self, scale=(1, 1), offset=(0, 0), wage=1, bonus=0, windfalls=None):
+        super().__init__(ending="time")
+        self.scale, self.offset, self.wage, self.bonus, self.windfalls = scale, offset, wage, bonus, windfalls
+
+    def observation_space(self, agent):
+        return spaces.Box(-np.inf, np.inf, (2,))
+
+    def show(self, view, cue):
+        return np.array([cue, self.rng.integers(4)]) * self.scale + self.offset
+
+    def pay(self, agent, action):
+        return super().pay(agent, action) * self.wage + self.bonus + (self.windfalls.pop() if self.windfalls else 0)
+
+
+def trained(out, kind="ma_efficientzero", updates=24, settings=None, **changes):
+    config = tiny.config([partial(Gauges, **changes)], kind, updates, env__n_evaluator_episode=0, policy__discount=0.5)
+    return train(config, out=out, settings=settings)
+
+
+def episodes(*rewards, terminated=False):
+    phi = np.concatenate([[*each, 0] for each in rewards])[:, None]
+    steps = np.concatenate([np.arange(len(each), -1, -1) for each in rewards])
+    return Rewards(phi, steps, np.full(len(phi), terminated))
+
+
+def test_the_units_of_columns():
+    rows = np.zeros((1000, 4))
+    rows[:, 0], rows[:, 1], rows[0, 2], rows[:, 3] = np.tile([98, 102], 500), 7, 1, np.tile([0, 1], 500)
+    rows[1, 3] = 1e9
+    centre, scale = column_units(rows)
+    assert_allclose(centre, [100, 7, 0.001, 0.5])
+    assert_allclose(scale, [2, 1, 0.999 / 4, 0.5])  # a constant, a rare flag, and an outlier
+
+
+def test_an_input_far_from_all_others_is_tamed():
+    assert_allclose(Units(3, 1)(torch.tensor([-3.0, 6, -1e30])), [-3, 5 + np.log(2), -5 - 30 * np.log(10)], rtol=1e-6)
+
+
+def test_the_mean_value_and_the_scales():
+    assert mean_value(episodes([1, 3] * 4), 0.9) == pytest.approx(20)
+    assert mean_value(episodes(*[[1, 3]] * 4, terminated=True), 1.0) == pytest.approx(4)
+    assert mean_value(episodes([1, 3] * 4), 1.0) == 0  # no value is finite
+    assert centred_magnitudes(episodes(*[[51, 51], [49, 49]] * 2), np.array([100.0]), 0.5) == (1, 1.5)
+    assert centred_magnitudes(episodes([50, 50]), np.array([100.0]), 0.5) == (0, 0)
+
+
+def test_a_large_reward_is_a_freak_only_until_it_has_been_seen_four_times():
+    usual = [0] * 20 + [1] * 5
+    assert reward_limits(episodes(usual + [1000] * 3)).ravel().tolist() == [-4, 4]
+    assert reward_limits(episodes(usual + [1000] * 4)).ravel().tolist() == [-4000, 4000]
+    assert reward_limits(episodes([0] * 20 + [7])).ravel().tolist() == [-28, 28]
+
+
+@pytest.mark.parametrize("kind", ["ma_efficientzero", "ma_q"])
+def test_scales_and_offsets_change_no_weight(kind):
+    def moved(run):
+        weights = torch.load(run / "ckpt/ckpt_latest.pth.tar")["model"]
+        return torch.cat([weights[name].flatten() for name in weights if name.startswith("prediction.")])
+
+    at_random = {"policy.collect.warmup_episodes": 1000}  # so that every run has the same episodes
+    plain, start = moved(trained("plain", kind, 16, at_random)), moved(trained("start", kind, 1, at_random))
+    for i, changes in enumerate(
+        [
+            {"scale": (1e-6, 1e4), "wage": 1e-5},
+            {"offset": (1e6, -300), "bonus": -1e5},
+            {"scale": (1e12, 1), "offset": (0, 50), "wage": 1000, "bonus": 5e4},
+        ]
+    ):
+        other = moved(trained(f"run{i}", kind, 16, at_random, **changes))
+        assert (other - plain).norm() < 0.02 * (plain - start).norm(), changes
+
+
+@pytest.mark.learns
+def test_it_learns_past_a_freak_reward_and_reports_real_values():
+    changes = {"offset": (1e4, 0), "bonus": 50}
+    trained("run", updates=400, windfalls=[1e6] + [0] * 20, **changes)
+    agent = Agent.load("run@latest", settings=GREEDY)
+    assert [agent.act({"ann": np.array([1e4 + cue, 1])})["ann"] for cue in range(3)] == [0, 1, 2]
+    assert 202 < agent.explain()["ann"]["value"] < 204.5  # the team earns 100 to 102 a step, at a discount of 0.5
+    found = diagnose("run@latest", task=partial(Gauges, **changes), episodes=8, positions=0)
+    assert found["realised_return"] == pytest.approx(203.5, abs=0.7) and max(found["reward_error"][1:3]) < 1
+
+
+@pytest.mark.learns
+@pytest.mark.parametrize("kind", ["ma_muzero", "ma_q"])
+def test_a_terminal_state_is_still_worth_nothing(kind):
+    """Staying for 1 a step is worth 5, and ending for 2 is worth 2, wherever the values' centre lies."""
+    config = tiny.config(["tiny:stay:1"], kind, 400, policy__discount=0.8, policy__collect__epsilon_start=0.5)
+    train(config, out="run", settings={"env.standardise": True})
+    actor, _ = load_actor("run@latest", GREEDY)
+    seen, ones = observe(find_task("tiny:stay:1"), np.ones((1, 1, 4), np.float32)), np.ones((1, 1), np.float32)
+    if kind == "ma_q":
+        psi = actor.action_values(*map(torch.from_numpy, (seen.entities, seen.present, ones)), 3)
+        mixed = [actor.model.mix(psi, *torch.tensor([[a], [a]]), torch.ones(1, 1, dtype=bool)).item() for a in range(3)]
+        values = np.array(mixed) * actor.model.scales()[1]
+    else:
+        values = actor.plan(seen, ones, ones, np.random.default_rng(0)).action_psi.ravel()
+    values = values + actor.model.value_centre()
+    assert actor.model.value_centre() > 1 and values[:2] == pytest.approx([2, 2], abs=0.25) and values[2] > 2.4
+
+
+def test_it_resumes_exactly_and_keeps_its_units_in_a_later_run():
+    trained("whole", settings={"run.threads": 2})
+    trained("run", updates=13), trained("run")
+    assert state("run") == state("whole") and state("run")["format_version"] == 2
+    config = tiny.config([partial(Gauges, bonus=9)], "ma_efficientzero", 8, policy__discount=0.5)
+    assert (
+        state(train(config, out="later", init="run"))["model"]["units.value_centre"]
+        == state("run")["model"]["units.value_centre"]
+    )
+
+
+def test_a_model_is_never_given_inputs_in_other_units():
+    trained("on", updates=1), trained("off", updates=1, settings={"env.standardise": False})
+    assert state("off")["format_version"] == 1 and "standardised" not in state("off")["spec"]
+    assert state(trained("from_off", updates=1, settings={"run.init": "off"}))["format_version"] == 1
+    with pytest.raises(UserError, match=r"trained with env.standardise=true"):
+        eval_policy("on", settings={"env.standardise": False})
+    with pytest.raises(UserError, match=r"trained with env.standardise=false"):
+        trained("new", settings={"run.init": "off", "env.standardise": True})
+    assert state(trained("fixed", updates=1, settings={"policy.learn.reward_scale": 2}))["format_version"] == 1
