@@ -35,17 +35,12 @@ def test_team_targets_are_those_of_plain_loops():
     model, target, config = models("sf_muzero", learn=LEARN, search={"temperature": 0})
     active = np.ones((STEPS + 1, AGENTS), bool)
     active[3:, -1] = False
-    played, planner, starts, weights = (
-        episode(True)._replace(active=active),
-        Planner(target, config),
-        [1, 5],
-        [0.5, 1.5],
-    )
+    played, planner = episode(True)._replace(active=active), Planner(target, config)
+    starts, weights = [1, 5], [0.5, 1.5]
     buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
     buffer.add(played)
-    batch = Batch(
-        buffer, np.array([starts[0], STEPS + 1 + starts[1]]), np.float32(weights)
-    )  # the first and second agent's
+    rows = np.array([starts[0], STEPS + 1 + starts[1]])  # the first agent's, and the second's
+    batch = Batch(buffer, rows, np.float32(weights))
     targets = MUZERO.targets(batch, planner, np.random.default_rng(0), 0)
 
     def searched(t):
@@ -139,7 +134,7 @@ def test_the_suites_scaled_scores_and_areas(suite):
     rows = suite["scaled"](
         [run("qmix", -40, [-100, -40, -40]), run("qmix", -60, [-100] * 3), run("no_search", -75, [-75] * 3)]
     )
-    assert [(row["scaled"], row["area"]) for row in rows] == pytest.approx([(1.2, 1.05), (0.8, 0), (0.5, 0.5)])
+    assert_allclose([(row["scaled"], row["area"]) for row in rows], [(1.2, 1.05), (0.8, 0), (0.5, 0.5)])
 
 
 def test_the_suite_runs_a_subset_with_equal_updates_and_only_once(suite, capsys):

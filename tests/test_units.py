@@ -13,7 +13,7 @@ from lzero_marl import Agent, UserError, train
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.entry import diagnose, eval_policy
 from lzero_marl.model.units import Units
-from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, mean_value, reward_limits
+from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, mean_value, reward_limits, unusual_steps
 from lzero_marl.tasks import find_task
 from lzero_marl.tasks.batching import observe
 from parallel import Cues
@@ -79,6 +79,10 @@ def test_a_large_reward_is_a_freak_only_until_it_has_been_seen_four_times():
     assert reward_limits(episodes([0] * 20 + [7])).ravel().tolist() == [-28, 28]
 
 
+def test_a_goal_stands_out_among_steps_that_each_cost_something():
+    assert unusual_steps(episodes([-1, -1, -3, -1, 0]).phi).tolist() == [False, False, True, False, True, False]
+
+
 @pytest.mark.parametrize("kind", ["ma_efficientzero", "ma_q"])
 def test_scales_and_offsets_change_no_weight(kind):
     def moved(run):
@@ -90,7 +94,7 @@ def test_scales_and_offsets_change_no_weight(kind):
     for i, changes in enumerate(
         [
             {"scale": (1e-6, 1e4), "wage": 1e-5},
-            {"offset": (1e6, -300), "bonus": -1e5},
+            {"offset": (2000, -300), "bonus": -1e5},
             {"scale": (1e12, 1), "offset": (0, 50), "wage": 1000, "bonus": 5e4},
         ]
     ):

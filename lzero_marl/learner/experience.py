@@ -12,6 +12,7 @@ from lzero_marl.data import Episodes
 from lzero_marl.errors import UserError
 from lzero_marl.model import Backbone
 from lzero_marl.targets import largest_magnitudes
+from lzero_marl.targets.units import unusual_steps
 from lzero_marl.tasks import Observation, Task, TaskSet
 from lzero_marl.tasks.batching import as_teams, extent, observe, observe_teams
 from lzero_marl.tasks.fitting import reward_weights
@@ -91,6 +92,8 @@ def played_segment(
         phi = phi if spec.features else phi @ np.array(task.weights, np.float32)[:, None]
     policies = np.array([step["policy"] for step in transitions]) if "policy" in transitions[0] else None
     stored = segment(task, episode, seen, phi, z, config.discount, train_iter, policies)
+    if spec.standardised:
+        stored = stored._replace(rewarded=unusual_steps(phi))
     return as_roots(stored, task, episode, config, tasks) if config.plans else stored
 
 

@@ -41,6 +41,12 @@ def reward_limits(rewards: Rewards, widen: float = FREAK_LIMIT) -> np.ndarray:
     return np.stack([usual - widen * reach, usual + widen * reach])
 
 
+def unusual_steps(phi: np.ndarray) -> np.ndarray:
+    """Which steps of one episode [R, ...] pay other than its median, as a goal does among steps that each cost 1."""
+    paid = phi[:-1].reshape(len(phi) - 1, -1)
+    return np.append((paid != np.quantile(paid, 0.5, axis=0, method="lower")).any(1), False)
+
+
 def mean_value(rewards: Rewards, discount: float) -> np.ndarray:
     """[D]: the one value for all states that leaves no mean TD error."""
     acted = rewards.steps > 0

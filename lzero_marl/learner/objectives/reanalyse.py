@@ -61,7 +61,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
 
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
-    rewards = model.rewards(team_mean(window.phi)[:, :T], step[:T] < window.steps[:, None], config.discount)
+    rewards = team_mean(model.rewards(window.phi, step < window.steps[:, None], config.discount))[:, :T]
     psi, absorbing = team_mean(psi), 0.0 - model.value_centre()
 
     def returns_of(phi: np.ndarray) -> np.ndarray:
