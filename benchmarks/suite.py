@@ -5,13 +5,15 @@
     python benchmarks/suite.py --report                         # only the tables and the plot
 
 It resumes, and several processes can share the work. Each run's last checkpoint plays 200 episodes that training never
-saw, and its scores go to results/suite.json. With KEY=VALUE settings, name another --out: the scores then stay there.
+saw, and its scores go to results/suite.json. A run that has scores there is skipped. To measure again, or with
+KEY=VALUE settings, name another --out: the scores then stay there.
 """
 
 import argparse
 import json
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,6 +89,7 @@ def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[st
     return row | {"curve": [[each["env_step"], each[entry.measure]] for each in logged]}
 
 
+@cache
 def random_score(entry: Entry, seed: int) -> float:
     """From the same starting states."""
     from lzero_marl.envs.managers import environments
@@ -204,23 +207,23 @@ def main(argv: Sequence[str] | None = None) -> None:
         else (args.out.resolve() / "suite.json", args.out / "suite.png")
     )
     args.out.mkdir(parents=True, exist_ok=True)
+
+    def scored() -> dict[str, Any]:
+        with FileLock(args.out / ".lock"):
+            return json.loads(file.read_text()) if file.exists() else {}
+
     for seed, task, method in () if args.report else product(args.seeds, args.tasks, args.methods):
         name = f"{task}/{method}/seed{seed}"
-        folder = args.out / name
         try:
             with FileLock(args.out / ".locks" / name, blocking=False):
-                if not (folder / ".scored").exists():
-                    row = {"task": task, "method": method} | measure(
-                        TASKS[task], method, seed, folder, parse_settings(args.settings)
-                    )
+                if name not in scored():
+                    row = measure(TASKS[task], method, seed, args.out / name, parse_settings(args.settings))
                     with FileLock(args.out / ".lock"):
-                        keep(file, name, row)
-                    (folder / ".scored").touch()
+                        keep(file, name, {"task": task, "method": method} | row)
         except Timeout:
             print(f"{name} is running in another process.")
-    if not file.exists():
+    if not (rows := list(scored().values())):
         parser.error(f"there are no scores in {file} yet")
-    rows = list(json.loads(file.read_text()).values())
     print(tables(rows))
     plot(rows, picture)
 

@@ -98,7 +98,7 @@ def test_a_longer_budget_stretches_the_schedules_that_follow_it():
     lengths = with_schedule_lengths(
         load_config(config, {"max_train_iter": 250, "policy.collect.epsilon_decay_steps": None})
     )
-    assert (lengths.learn.lr_decay_iters, lengths.collect.epsilon_decay_steps) == (250, 400)
+    assert (lengths.learn.lr_decay_iters, lengths.collect.epsilon_decay_steps) == (250, 200)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_the_suite_runs_a_subset_with_equal_updates_and_only_once(suite, capsys)
         "foraging-8x8/qmix/seed0",
     ]
     runs = [state(f"out/foraging-8x8/{method}/seed0") for method in ("no_search", "qmix")]
-    assert [(run["last_step"], run["last_iter"]) for run in runs] == [(512, 24)] * 2
+    assert [(run["last_step"], run["last_iter"]) for run in runs] == [(512, 48)] * 2
     assert "IQM of scaled scores, 1 tasks" in capsys.readouterr().out and Path("out/suite.png").exists()
     suite["main"](words)
     assert "Search:" not in capsys.readouterr().err

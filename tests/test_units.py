@@ -13,7 +13,15 @@ from lzero_marl import Agent, UserError, train
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.entry import diagnose, eval_policy
 from lzero_marl.model.units import Units
-from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, mean_value, reward_limits, unusual_steps
+from lzero_marl.targets.units import (
+    Rewards,
+    centred_magnitudes,
+    column_units,
+    is_continuous,
+    mean_value,
+    reward_limits,
+    unusual_steps,
+)
 from lzero_marl.tasks import find_task
 from lzero_marl.tasks.batching import observe
 from parallel import Cues
@@ -58,6 +66,27 @@ def test_the_units_of_columns():
     centre, scale = column_units(rows)
     assert_allclose(centre, [100, 7, 0.001, 0.5])
     assert_allclose(scale, [2, 1, 0.999 / 4, 0.5])  # a constant, a rare flag, and an outlier
+
+
+def test_a_grid_is_not_continuous():
+    offsets = np.random.default_rng(0).integers(-30, 31, (20_000, 2))
+    assert not is_continuous(np.c_[offsets / 3, np.hypot(*offsets.T)])
+    assert is_continuous(np.c_[offsets, np.arange(20_000) / 7])
+
+
+class Dials(Gauges):
+    def show(self, view, cue):
+        return np.array([cue, self.rng.random()])
+
+
+@pytest.mark.parametrize("kind", ["ma_muzero", "ma_q"])
+@pytest.mark.parametrize(("make", "choices"), [(Gauges, 3), (Dials, 1)])
+def test_with_no_temperature_set_it_plays_greedily_only_where_no_state_recurs(make, choices, kind):
+    config = tiny.config([make], kind, 1, policy__collect__warmup_episodes=100, policy__collect__n_sample=400)
+    settings = {"policy.eval.temperature": None, "policy.q.temperature": 1, "env.n_evaluator_episode": 0}
+    agent = Agent.load(f"{train(config, out='run', settings=settings)}@latest")
+    agent.reset(0)
+    assert len({agent.act({"ann": np.zeros(2)})["ann"] for _ in range(40)}) == choices
 
 
 def test_an_input_far_from_all_others_is_tamed():

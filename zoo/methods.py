@@ -13,6 +13,8 @@ SCHEDULES: dict[str, Any] = {
 }
 SHARED: dict[str, Any] = SCHEDULES | {
     "env.standardise": True,
+    "policy.learn.update_per_collect": 16,
+    "policy.eval.temperature": None,
     "policy.learn.optimiser": "soap",
     "policy.other.replay_buffer.reward_fraction": 0.5,
     "policy.other.replay_buffer.importance_exponent": 0.0,
@@ -20,7 +22,7 @@ SHARED: dict[str, Any] = SCHEDULES | {
 TEAM_MUZERO: dict[str, Any] = SHARED | {
     "policy.type": "ma_muzero",
     "policy.search.num_simulations": 5,
-    "policy.learn.batch_teams": 48,
+    "policy.learn.batch_teams": 24,
     "policy.learn.bootstrap": "search",
     "policy.learn.reanalyse_steps": 6,
     "policy.learn.correct_returns": True,
@@ -28,11 +30,13 @@ TEAM_MUZERO: dict[str, Any] = SHARED | {
     "policy.learn.reward_weight": 10.0,
     "policy.learn.consistency_weight": 2.0,
     "policy.learn.behaviour_weight": 2.0,
+    "policy.eval.value_scale": 0.01,
 }
 QMIX: dict[str, Any] = SHARED | {
     "policy.type": "ma_q",
     "policy.q.mixer": "qmix",
-    "policy.search.temperature": 0.1,
-    "policy.eval.temperature": 0.25,
+    "policy.q.temperature": 0.005,
+    "policy.search.temperature": 0.4,
+    "policy.learn.batch_teams": 48,
 }
 INDEPENDENT_Q: dict[str, Any] = QMIX | {"policy.q.mixer": "none"}

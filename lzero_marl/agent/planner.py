@@ -45,7 +45,7 @@ class Planner:
 
     def __init__(self, model: TeamModel, config: PolicyConfig, threads: int = 1) -> None:
         self.model, self.config, self.threads = model, config, threads
-        self._tree, self._options = Tree(), (config.search_for(False), config.search_for(True))
+        self._tree = Tree()
         self._networks: dict[tuple[str, int], Network] = {}
         self.refresh()
         self._native = {"root": root_program(model, config), "step": step_program(model, config)}
@@ -66,6 +66,7 @@ class Planner:
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()
+        self._options = self.config.search, self.config.search_for(True, self.model.sees_continuous())
         self._current: set[tuple[str, int]] = set()
         self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
 

@@ -13,7 +13,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
 
-EXPLORING_SHARE = 0.4  # of the budget
+EXPLORING_SHARE = 0.2  # of the budget
 
 
 def parse(values: Mapping[str, Any]) -> Config:

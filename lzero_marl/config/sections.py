@@ -153,7 +153,7 @@ class CollectConfig:
     epsilon_start: float = key(0.05, "Chance that an agent acts at random, at the start.", low=0, high=1)
     epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
     epsilon_decay_steps: int | None = key(
-        50_000, "Team steps over which epsilon falls linearly; null is 40% of the budget.", low=1
+        50_000, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
     )
     segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
 
@@ -161,7 +161,12 @@ class CollectConfig:
 @dataclass(frozen=True)
 class EvalConfig:
     eval_freq: int = key(1000, "Updates between evaluations.", low=1)
-    temperature: float = key(1.0, "The search's temperature in evaluation. Greedy teammates can deadlock.", low=0)
+    temperature: float | None = key(
+        1.0,
+        "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
+        "unless `env.standardise` has found the observations continuous: then it is 0.",
+        low=0,
+    )
     value_scale: float = key(
         0.02, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
     )
@@ -252,9 +257,12 @@ class PolicyConfig:
         """The rows that are drawn for a batch."""
         return self.learn.batch_teams or self.learn.batch_size
 
-    def search_for(self, evaluating: bool) -> SearchConfig:
-        chosen = self.eval if evaluating else self.search
-        return replace(self.search, temperature=chosen.temperature, value_scale=chosen.value_scale)
+    def search_for(self, evaluating: bool, continuous: bool = False) -> SearchConfig:
+        """`continuous` says whether the observations are."""
+        if not evaluating:
+            return self.search
+        temperature = float(not continuous) if self.eval.temperature is None else self.eval.temperature
+        return replace(self.search, temperature=temperature, value_scale=self.eval.value_scale)
 
     @property
     def consistency_weight(self) -> float:

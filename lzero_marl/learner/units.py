@@ -7,7 +7,7 @@ import torch
 from lzero_marl.buffer import GameBuffer
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model import Backbone
-from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, mean_value, reward_limits
+from lzero_marl.targets.units import Rewards, centred_magnitudes, column_units, is_continuous, mean_value, reward_limits
 
 INPUT_ROUNDS = (0, 1, 2, 4, 8, 16, 32)  # after these the inputs' units stay, since a change unsettles the encoder
 EARLY_ROUNDS, LATER_PERIOD = 32, 8  # the rewards' units are fitted in every early round, and then in one of so many
@@ -21,7 +21,9 @@ def fit_units(models: Sequence[Backbone], buffer: GameBuffer, config: PolicyConf
     if rounds in INPUT_ROUNDS:
         entities, present = buffer.columns(("entities", "present"), INPUT_ROWS)
         in_play = present & entities.any(-1)  # an agent that is out of play sees zeros
-        centre, scale = column_units(entities[in_play if in_play.any() else present])
+        rows = entities[in_play if in_play.any() else present]
+        centre, scale = column_units(rows)
+        units.continuous.fill_(is_continuous(rows))
         units.input_centre.copy_(torch.from_numpy(centre))
         units.input_scale.copy_(torch.from_numpy(scale).clamp(min=1e-30))
     if rounds < EARLY_ROUNDS or rounds % LATER_PERIOD == 0 or not models[0].magnitudes.all():

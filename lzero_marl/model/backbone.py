@@ -76,6 +76,10 @@ class Backbone(nn.Module):
         """[D]: what the predicted psi lacks of the real one."""
         return self.units.value_centre.cpu().numpy() if self.spec.standardised else np.zeros(self.spec.num_features)
 
+    def sees_continuous(self) -> bool:
+        """Whether its observations are known to be continuous."""
+        return self.spec.standardised and bool(self.units.continuous)
+
     def inputs(self, entities: Tensor) -> Tensor:
         """Entity rows as the encoder and the action embedding take them."""
         return self.units(entities) if self.spec.standardised else entities

@@ -14,6 +14,7 @@ class Units(nn.Module):
 
     input_centre: Tensor  # [F]
     input_scale: Tensor  # [F]
+    continuous: Tensor  # whether any column is, so that a state hardly ever recurs
     value_centre: Tensor  # [D]
     reward_limits: Tensor  # [2, D], to which a freak reward is clipped
     rounds: Tensor  # of updates that it has been through, over all runs
@@ -22,6 +23,7 @@ class Units(nn.Module):
         super().__init__()
         self.register_buffer("input_centre", torch.zeros(columns))
         self.register_buffer("input_scale", torch.ones(columns))
+        self.register_buffer("continuous", torch.tensor(False))
         self.register_buffer("value_centre", torch.zeros(features, dtype=torch.float64))
         self.register_buffer("reward_limits", torch.zeros(2, features, dtype=torch.float64))
         self.register_buffer("rounds", torch.tensor(0))

@@ -8,6 +8,7 @@ from lzero_marl.targets.returns import largest_magnitudes
 
 TAIL = 0.01  # share of a column's values, at each end, that does not count towards its units
 RARE = 4.0  # a column that is seldom set gets a scale of its largest deviation over this
+GRID_VALUES = 512  # a column with more different values than this is continuous
 FREAKS = 3  # a reward that has been seen no more often than this sets no unit
 FREAK_LIMIT = 4.0  # and it counts as at most this many times the largest that has been seen more often
 
@@ -29,6 +30,11 @@ def column_units(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centre = rows.mean(0)
     scale = np.maximum(rows.std(0), abs(rows - centre).max(0) / RARE)
     return centre, np.where(np.ptp(rows, axis=0) > 0, scale, 1.0)
+
+
+def is_continuous(rows: np.ndarray) -> bool:
+    """Whether any column of [R, F] takes more values than a grid's coordinates and distances do."""
+    return bool((np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0) >= GRID_VALUES).any())
 
 
 def reward_limits(rewards: Rewards, widen: float = FREAK_LIMIT) -> np.ndarray:
