@@ -159,4 +159,4 @@ def test_the_task_family_is_found_after_a_failed_lookup_and_carries_to_a_larger_
         train(config, out="run")
     runpy.run_path(str(EXAMPLES / "task_family.py"))
     train(config, out="run")
-    assert score("meet-5") > 6  # of 8; standing still, 2.1
+    assert score("meet-5") > 6  # of 8; standing still, 1.9

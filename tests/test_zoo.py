@@ -117,7 +117,7 @@ def test_a_spread_team_acts_in_mpe2_with_another_team_size():
     train(tiny.config(["spread-1"], "sf_muzero", 480, env__n_evaluator_episode=1), out="run", settings=settings)
     assert Image.open("run/replay.gif").n_frames > 20
     agent = Agent.load("run@latest", "spread-2", settings={"policy.eval.temperature": 0})
-    assert mean_return(agent, simple_spread_v4.parallel_env(N=2), 20) > -36  # random: -45; standing still: -42
+    assert mean_return(agent, simple_spread_v4.parallel_env(N=2), 20) > -36  # standing still: -40
 
 
 @pytest.mark.parametrize("side", [0, 1])

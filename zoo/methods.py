@@ -22,7 +22,7 @@ SHARED: dict[str, Any] = SCHEDULES | {
 TEAM_MUZERO: dict[str, Any] = SHARED | {
     "policy.type": "ma_muzero",
     "policy.search.num_simulations": 5,
-    "policy.learn.batch_teams": 24,
+    "policy.learn.batch_teams": 32,
     "policy.learn.bootstrap": "search",
     "policy.learn.reanalyse_steps": 6,
     "policy.learn.correct_returns": True,
@@ -35,8 +35,8 @@ TEAM_MUZERO: dict[str, Any] = SHARED | {
 QMIX: dict[str, Any] = SHARED | {
     "policy.type": "ma_q",
     "policy.q.mixer": "qmix",
-    "policy.q.temperature": 0.005,
-    "policy.search.temperature": 0.4,
+    "policy.q.temperature": 0.01,
+    "policy.search.temperature": 2.0,
     "policy.learn.batch_teams": 48,
 }
 INDEPENDENT_Q: dict[str, Any] = QMIX | {"policy.q.mixer": "none"}
