@@ -42,9 +42,10 @@ class FlatAdamW(torch.optim.AdamW):
             super().step()
             return
         state["step"] += 1
-        tensors = [self.flat], [self.flat.grad], [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
+        moments = [state["exp_avg"]], [state["exp_avg_sq"]]
+        tensors: tuple[Any, ...] = [self.flat], [self.flat.grad], *moments, [], [state["step"]]
         settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-        torch._fused_adamw_(*tensors, beta1=group["betas"][0], beta2=group["betas"][1], **settings)  # type: ignore[arg-type]
+        torch._fused_adamw_(*tensors, beta1=group["betas"][0], beta2=group["betas"][1], **settings)
 
 
 def configured(parameters: dict[str, nn.Parameter], config: PolicyConfig) -> Optimizer:
@@ -111,7 +112,7 @@ class Descent:
             loss.backward()
             return nn.utils.clip_grad_norm_(self._parameters, limit).item()
         parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        gradient = self._flat.grad = torch._C._nn.flatten_dense_tensors(parts)
+        gradient = self._flat.grad = torch._C._nn.flatten_dense_tensors(list(parts))
         norm = torch.linalg.vector_norm(gradient).item()
         if norm > limit:
             gradient *= limit / norm
