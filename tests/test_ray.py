@@ -16,6 +16,7 @@ import yaml
 
 import tiny
 from lzero_marl import Agent, UserError, train
+from lzero_marl.config.files import merged
 from lzero_marl.entry import report, sweep
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.trials import read_record
@@ -99,7 +100,7 @@ def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_f
 
 
 def on_this_machine():
-    config = SMALL | DECODING | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"}
+    config = merged(SMALL, DECODING | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"})
     process, addresses = launch({"one": {"run": "parallel:Cues", "config": config, "resources": {"cpu": 0.5}}}), set()
     while process.poll() is None:
         addresses |= listening()

@@ -13,6 +13,7 @@ SCHEDULES: dict[str, Any] = {
 }
 SHARED: dict[str, Any] = SCHEDULES | {
     "env.standardise": True,
+    "policy.collect.rare_actions_first": True,
     "policy.learn.update_per_collect": 16,
     "policy.eval.temperature": None,
     "policy.learn.optimiser": "soap",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.agent.joint import JointPlanner
 from lzero_marl.agent.planner import Planner
@@ -88,6 +89,7 @@ def act(
     rng: np.random.Generator,
     *,
     epsilon: np.ndarray | float = 0.0,
+    explore: Explore = random_actions,
     evaluating: bool = False,
     watch: Watch | None = None,
 ) -> list[dict[str, np.ndarray]]:
@@ -99,7 +101,7 @@ def act(
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
-        actions = np.where(explores, random_actions(seen.legal, rng, teams[0][0].action_parts), actions)
+        actions = np.where(explores, explore(seen.legal, rng, teams[0][0].action_parts), actions)
     decisions, start = [], 0
     for task, _ in teams:
         team = slice(start, start := start + task.num_agents)

@@ -186,7 +186,8 @@ class GameBuffer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if set(state["columns"]) != {"policy"}:
             self.clear()
-        elif (state["written"], tuple(state["magnitudes"])) != (self._written, self.magnitudes):
+        # Learned features are computed again from the data, and another CPU rounds them differently.
+        elif state["written"] != self._written or not np.allclose(state["magnitudes"], self.magnitudes, 1e-4, 0):
             raise UserError("The data is not what this run started with. Restore it, or choose another --out.")
         rows = np.arange(len(state["priority"]))
         self._write(rows, {name: np.asarray(data) for name, data in state["columns"].items()})

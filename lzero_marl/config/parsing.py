@@ -95,6 +95,7 @@ def identifying_values(config: Config) -> dict[str, Any]:
     policy = values["policy"]
     added = [(policy, "algorithm"), (policy, "options"), (values["env"], "standardise")]
     added += [(policy["learn"], name) for name in ("loss_weights", "batch_teams", "correct_returns")]
+    added += [(policy["collect"], "rare_actions_first")]
     for section, name in added:
         if not section[name]:
             del section[name]

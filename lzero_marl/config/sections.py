@@ -155,6 +155,9 @@ class CollectConfig:
     epsilon_decay_steps: int | None = key(
         50_000, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
     )
+    rare_actions_first: bool = key(
+        False, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
+    )
     segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
 
 

@@ -11,6 +11,7 @@ import torch
 from easydict import EasyDict
 
 from lzero_marl.agent.acting import Actor, Team, act
+from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.loading import choose_task_vector
 from lzero_marl.buffer import Batch, Segment
 from lzero_marl.config import Config, PolicyConfig, PolicyType
@@ -27,6 +28,7 @@ from lzero_marl.model.checkpoint import device_for, format_version, new_model, p
 from lzero_marl.tasks import Spec, TaskSet
 from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
 from lzero_marl.utils import user_code
+from lzero_marl.utils.actions import random_actions
 from lzero_marl.utils.seeds import stream
 
 Observations = Mapping[int, Mapping[str, Any]]  # by environment
@@ -156,8 +158,11 @@ class TeamPolicy(CommandModePolicy):
         done = min(command_info["envstep"] / collect.epsilon_decay_steps, 1.0)
         return {"eps": collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * done}
 
-    def _forward_collect(self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float) -> dict[int, Any]:
-        return dict(zip(data, act(self.planner, self._teams(data), z, z, self.rng, epsilon=eps), strict=True))
+    def _forward_collect(
+        self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float, explore: Explore = random_actions
+    ) -> dict[int, Any]:
+        decisions = act(self.planner, self._teams(data), z, z, self.rng, epsilon=eps, explore=explore)
+        return dict(zip(data, decisions, strict=True))
 
     def _forward_eval(self, data: Observations) -> dict[int, Any]:
         """For DI-engine's own evaluator. Ours plays through `worker.play`."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.agent.exploring import RareActionsFirst
 from lzero_marl.buffer import Segment
 from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs.managers import step_all
@@ -14,7 +15,7 @@ from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
 from lzero_marl.learner.experience import played_episode
 from lzero_marl.tasks.batching import observe
 from lzero_marl.tasks.fitting import training_pairs
-from lzero_marl.utils.actions import all_legal
+from lzero_marl.utils.actions import all_legal, random_actions
 from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
 
@@ -41,6 +42,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._episodes: dict[int, Episode] = {}
         self._envstep = self._started = self._index = 0
         self._count = 1
+        self._rare_first = RareActionsFirst()
 
     @property
     def envstep(self) -> int:
@@ -64,6 +66,7 @@ class TeamCollector(Worker, ISerialCollector):
                 {i: episode.obs for i, episode in episodes.items()},
                 z=np.array([self._pairs[episode.pair][1] for episode in episodes.values()]),
                 eps=np.array([1.0 if e.number < config.warmup_episodes else epsilon for e in episodes.values()]),
+                explore=self._rare_first if config.rare_actions_first else random_actions,
             )
             for i, timestep in step_all(self._env, {i: output[i]["action"] for i in episodes}).items():
                 if timestep.info.get("dropped"):
@@ -82,7 +85,12 @@ class TeamCollector(Worker, ISerialCollector):
         return segments
 
     def counters(self) -> dict[str, Any]:
-        return {"envstep": self._envstep, "started": self._started, "pair_steps": self._pair_steps}
+        return {
+            "envstep": self._envstep,
+            "started": self._started,
+            "pair_steps": self._pair_steps,
+            "times_legal": self._rare_first.times_legal,
+        }
 
     def join(self, index: int, count: int, counters: Mapping[str, Any] | None) -> None:
         """Makes this one of `count` collectors, with episodes and noise of its own, that goes on from `counters`."""
@@ -123,6 +131,7 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _set_counters(self, state: Mapping[str, Any]) -> None:
         self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
+        self._rare_first = RareActionsFirst(state.get("times_legal", ()))  # the first release kept none
 
     def _replay(self, i: int, saved: Mapping[str, Any]) -> bool:
         episode = self._start(i, saved["number"], saved["pair"])
