@@ -16,53 +16,21 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 from keeping import RESULTS, keep
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
-from tabulate import tabulate
+from suite_report import plot, tables
+from suite_tasks import HELD_OUT, METHODS, TASKS, Entry
 
 from lzero_marl import train
 from lzero_marl.config.files import merged, parse_settings
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
-from lzero_marl.report import statistics
 from lzero_marl.runs.metrics import read_metrics
 
 EPISODES, CURVE_EPISODES, CURVE_POINTS, TEST_SEED = 200, 32, 8, 2024
 OUT, PLOT = Path("runs/suite"), RESULTS.parent / "docs/plots/suite.png"
-Rows = Sequence[dict[str, Any]]
-
-
-class Entry(NamedTuple):
-    family: str  # of the zoo's configs
-    task: str
-    steps: int
-    best: float = -math.inf  # the best possible or known score; a better mean in the suite takes its place
-    measure: str = "return_mean"
-
-
-TASKS = {
-    "foraging-8x8": Entry("lbf", "Foraging-8x8-2p-2f-coop-v3", 16_000, 1.0),
-    "foraging-15x15": Entry("lbf", "Foraging-15x15-3p-5f-v3", 96_000, 1.0),
-    "spread-3": Entry("spread", "spread-3", 32_000, -25.5),  # QMIX after 128,000 steps
-    "spread-5": Entry("spread", "spread-5", 48_000),
-    "3m": Entry("smac", "smax:3m", 48_000, 1.0, "win_rate"),
-    "2s3z": Entry("smac", "smax:2s3z", 48_000, 1.0, "win_rate"),
-    "speaker-listener": Entry("spread", "mpe2.simple_speaker_listener_v4:parallel_env", 20_000),
-    "spread-4": Entry("spread", "spread-4", 48_000),
-    "3s5z": Entry("smac", "smax:3s5z", 48_000, 1.0, "win_rate"),
-}
-HELD_OUT = ("spread-4", "3s5z")  # no setting may be chosen on these, so they run only when named
-METHODS: dict[str, tuple[str, dict[str, Any]]] = {
-    "planner": ("team_mz", {}),
-    "no_search": ("team_mz", {"policy.search.num_simulations": 0}),
-    "independent_q": ("iql", {}),
-    "qmix": ("qmix", {}),
-}
 
 
 def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
@@ -101,93 +69,6 @@ def random_score(entry: Entry, seed: int) -> float:
     with environments(config, tasks, "eval") as env:
         (task,) = tasks.trained
         return scores(task, play(env, random_team, task, 1, EPISODES, "test", TEST_SEED + seed))[entry.measure]
-
-
-def runs_of(rows: Rows, task: str, method: str | None = None) -> Rows:
-    return [row for row in rows if row["task"] == task and method in (None, row["method"])]
-
-
-def scaled(rows: Rows) -> Rows:
-    """Each run with its `scaled` score and the `area` under its curve, where random is 0 and the best known is 1."""
-    found = []
-    for row in rows:
-        alike = runs_of(rows, row["task"])
-        random = np.mean([each["random"] for each in alike])
-        means = [np.mean([each["score"] for each in runs_of(alike, row["task"], other["method"])]) for other in alike]
-        span = max(TASKS[row["task"]].best, *means) - random
-        steps, curve = np.array(row["curve"]).T
-        found.append(
-            row
-            | {"scaled": (row["score"] - random) / span, "area": (np.trapz(curve, steps) / steps[-1] - random) / span}
-        )
-    return found
-
-
-def tables(rows: Rows) -> str:
-    rows, lines = scaled(rows), []
-    tasks = [task for task in TASKS if runs_of(rows, task)]
-    methods = [method for method in METHODS if any(row["method"] == method for row in rows)]
-
-    def cell(own: Rows) -> str:
-        each = ", ".join(f"{row['score']:.3g}" for row in own) if len(own) > 1 else "one seed"
-        return f"{np.mean([row['score'] for row in own]):.3g} ({each}); {np.mean([row['area'] for row in own]):.2f}"
-
-    for task in tasks:
-        cells = [cell(own) if (own := runs_of(rows, task, method)) else "" for method in methods]
-        lines.append(
-            [task, f"{TASKS[task].steps:,}", *cells, f"{np.mean([r['random'] for r in runs_of(rows, task)]):.3g}"]
-        )
-    shared = [task for task in tasks if all(runs_of(rows, task, method) for method in methods)]
-    for label, column, statistic in [
-        ("IQM of scaled scores", "scaled", statistics.interquartile_mean),
-        ("mean area", "area", statistics.mean),
-    ]:
-        by_method = (
-            [np.array([row[column] for row in runs_of(rows, task, method)]) for task in shared] for method in methods
-        )
-        if shared:
-            lines.append(
-                [
-                    f"{label}, {len(shared)} tasks",
-                    "",
-                    *(interval(statistics.estimate(statistic, each)) for each in by_method),
-                ]
-            )
-    searches = [
-        [task, *(f"{np.mean([row['by_simulations'][count] for row in own]):.3g}" for count in ("0", "8", "32"))]
-        for task in tasks
-        if (own := runs_of(rows, task, "planner"))
-    ]
-    headers = ["task", "steps", *methods, "random"], ["the planner's checkpoint on", "no search", "8 simulations", "32"]
-    return "\n\n".join(
-        tabulate(body, header, "github", disable_numparse=True)
-        for body, header in zip((lines, searches), headers, strict=True)
-        if body
-    )
-
-
-def interval(found: statistics.Estimate) -> str:
-    return f"{found.value:.2f}" + (" (one seed)" if found.low is None else f" ({found.low:.2f} to {found.high:.2f})")
-
-
-def plot(rows: Rows, path: Path) -> None:
-    """Each method's mean curve, in a band from its lowest seed to its highest."""
-    tasks = [task for task in TASKS if runs_of(rows, task)]
-    down, across = math.ceil(len(tasks) / 4), min(len(tasks), 4)
-    figure, handles = Figure(figsize=(3.4 * max(across, 2), 2.8 * down + 0.4), layout="constrained"), {}
-    for place, task in enumerate(tasks, 1):
-        axes = figure.add_subplot(down, across, place)
-        for number, method in enumerate(METHODS):
-            if own := runs_of(rows, task, method):
-                steps = np.array(own[0]["curve"])[:, 0]
-                curves = np.array([np.interp(steps, *np.array(row["curve"]).T) for row in own])
-                (handles[method],) = axes.plot(steps, curves.mean(0), f"C{number}")
-                axes.fill_between(steps, curves.min(0), curves.max(0), color=f"C{number}", alpha=0.15, linewidth=0)
-        axes.set(title=task, xlabel="team steps", ylabel="win rate" if TASKS[task].measure == "win_rate" else "return")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=len(handles))
-    figure.savefig(path, dpi=90)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

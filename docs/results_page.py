@@ -3,8 +3,10 @@
 python docs/results_page.py
 """
 
+import importlib
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -234,6 +236,11 @@ def own() -> str:
     return table(["environment", "steps", "team", "random"], lines)
 
 
+def suite() -> str:
+    sys.path.append(str(DOCS.parent / "benchmarks"))
+    return importlib.import_module("suite_report").tables(list(raw("suite").values())) + "\n"
+
+
 def starcraft() -> str:
     (row,) = raw("starcraft_actions").values()
     return table(
@@ -252,7 +259,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "adapted": lambda: plain(["transfer"], lambda row: row["reward"], before="team with the mean w"),
     "smax": lambda: plain(["smax"], bool, "wins"),
     "spread": lambda: plain(["spread"], bool),
-} | {f.__name__: f for f in (fine_tuning, gobigger, planning, speed, time_to_team, collectors, own, starcraft)}
+} | {f.__name__: f for f in (fine_tuning, gobigger, planning, speed, time_to_team, collectors, own, suite, starcraft)}
 
 
 def page() -> str:

@@ -44,7 +44,7 @@ def simulator(make, **settings):
 )
 @pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
-    trained(partial(Cues, **options), 480)
+    trained(partial(Cues, **options), 480, policy__learn__learning_rate=3e-3)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 

@@ -79,7 +79,7 @@ def test_team_targets_are_those_of_plain_loops():
 @pytest.mark.learns
 def test_the_team_method_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
     config = merged(
-        tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=200), TEAM_MUZERO | {"policy.learn.batch_teams": 16}
+        tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=480), TEAM_MUZERO | {"policy.learn.batch_teams": 16}
     )
     train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])
     train(config, out="run", settings={"run.threads": 2})
@@ -121,7 +121,23 @@ def suite(monkeypatch):
     return runpy.run_path(str(BENCHMARKS / "suite.py"))
 
 
-def test_the_suites_scaled_scores_and_areas(suite):
+@pytest.fixture
+def report(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return runpy.run_path(str(BENCHMARKS / "suite_report.py"))
+
+
+def test_the_interval_of_a_gain_is_over_seeds_and_tasks(report):
+    def gain(ours, theirs):
+        return report["mean_gain"](np.array(ours), np.array(theirs))
+
+    assert gain([[3, 3], [9, 9]], [[1, 1], [7, 7]]) == (2, 2, 2)  # a task is drawn for both methods at once
+    assert gain([[3, 3], [9, 9]], [[3, 3], [5, 5]]) == (2, 0, 4)
+    assert gain([[1, 5]], [[1, 1]]) == (2, 0, 4)
+    assert gain([[3], [9]], [[3], [5]]) == (2, None, None)
+
+
+def test_the_suites_scaled_scores_and_areas(report):
     def run(method, score, curve):
         return {
             "task": "spread-5",
@@ -131,7 +147,7 @@ def test_the_suites_scaled_scores_and_areas(suite):
             "curve": list(zip([0, 10, 40], curve, strict=True)),
         }
 
-    rows = suite["scaled"](
+    rows = report["scaled"](
         [run("qmix", -40, [-100, -40, -40]), run("qmix", -60, [-100] * 3), run("no_search", -75, [-75] * 3)]
     )
     assert_allclose([(row["scaled"], row["area"]) for row in rows], [(1.2, 1.05), (0.8, 0), (0.5, 0.5)])
@@ -148,6 +164,6 @@ def test_the_suite_runs_a_subset_with_equal_updates_and_only_once(suite, capsys)
     ]
     runs = [state(f"out/foraging-8x8/{method}/seed0") for method in ("no_search", "qmix")]
     assert [(run["last_step"], run["last_iter"]) for run in runs] == [(512, 48)] * 2
-    assert "IQM of scaled scores, 1 tasks" in capsys.readouterr().out and Path("out/suite.png").exists()
+    assert "over 1 tasks" in capsys.readouterr().out and Path("out/suite.png").exists()
     suite["main"](words)
     assert "Search:" not in capsys.readouterr().err

@@ -17,6 +17,7 @@ from lzero_marl.tasks import TaskSet, find_task
 from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
+from zoo.methods import TEAM_MUZERO
 
 SMAX = pytest.param("smax:2s3z", marks=pytest.mark.xdist_group("smax"))
 
@@ -113,11 +114,11 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
 
 @pytest.mark.learns
 def test_a_spread_team_acts_in_mpe2_with_another_team_size():
-    settings = {"policy.discount": 0.8, "policy.learn.learning_rate": 5e-3, "policy.task_vectors": [{"distance": 1}]}
-    train(tiny.config(["spread-1"], "sf_muzero", 480, env__n_evaluator_episode=1), out="run", settings=settings)
+    settings = TEAM_MUZERO | {"policy.discount": 0.8, "policy.learn.learning_rate": 5e-3, "policy.collect.n_sample": 96}
+    train(tiny.config(["spread-2"], updates=640, env__n_evaluator_episode=1), out="run", settings=settings)
     assert Image.open("run/replay.gif").n_frames > 20
-    agent = Agent.load("run@latest", "spread-2", settings={"policy.eval.temperature": 0})
-    assert mean_return(agent, simple_spread_v4.parallel_env(N=2), 20) > -36  # standing still: -40
+    agent = Agent.load("run@latest", "spread-3")
+    assert mean_return(agent, simple_spread_v4.parallel_env(N=3), 20) > -68  # standing still: -77
 
 
 @pytest.mark.parametrize("side", [0, 1])
