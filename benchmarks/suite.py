@@ -35,16 +35,15 @@ OUT, PLOT = Path("runs/suite"), RESULTS.parent / "docs/plots/suite.png"
 
 def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
     """Trains or resumes a run, and scores it."""
-    suffix, own = METHODS[method]
-    name, policy = f"{entry.family}_{suffix}", load_config(f"{entry.family}_{suffix}", changes).policy
+    config = METHODS[method] | {"env.tasks": [entry.task], "env.frames": 1, "max_env_step": entry.steps}
+    policy = load_config(config, changes).policy
     updates = entry.steps * policy.learn.update_per_collect / policy.collect.n_sample
     settings = {
-        "max_env_step": entry.steps,
-        "env": {"tasks": [entry.task], "evaluator_env_num": CURVE_EPISODES, "n_evaluator_episode": CURVE_EPISODES},
+        "env": {"evaluator_env_num": CURVE_EPISODES, "n_evaluator_episode": CURVE_EPISODES},
         "policy.eval": {"eval_freq": math.ceil(updates / CURVE_POINTS), "final_episodes": 0},
         "run.threads": 1,
     }
-    train(name, out=folder, seed=seed, settings=merged(merged({}, settings | own), changes))
+    train(config, out=folder, seed=seed, settings=merged(merged({}, settings), changes))
 
     def score(simulations: int | None = None) -> float:
         options: dict[str, Any] = {"episodes": EPISODES, "seed": TEST_SEED + seed, "simulations": simulations}

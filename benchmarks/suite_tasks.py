@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
+from zoo.baselines import INDEPENDENT_Q, QMIX
+
 
 class Entry(NamedTuple):
-    family: str  # of the zoo's configs
     task: str
     steps: int
     best: float = -math.inf  # the best possible or known score; a better mean in the suite takes its place
@@ -13,20 +14,20 @@ class Entry(NamedTuple):
 
 
 TASKS = {
-    "foraging-8x8": Entry("lbf", "Foraging-8x8-2p-2f-coop-v3", 16_000, 1.0),
-    "foraging-15x15": Entry("lbf", "Foraging-15x15-3p-5f-v3", 96_000, 1.0),
-    "spread-3": Entry("spread", "spread-3", 32_000, -25.5),  # QMIX after 128,000 steps
-    "spread-5": Entry("spread", "spread-5", 48_000),
-    "3m": Entry("smac", "smax:3m", 48_000, 1.0, "win_rate"),
-    "2s3z": Entry("smac", "smax:2s3z", 48_000, 1.0, "win_rate"),
-    "speaker-listener": Entry("spread", "mpe2.simple_speaker_listener_v4:parallel_env", 20_000),
-    "spread-4": Entry("spread", "spread-4", 48_000),
-    "3s5z": Entry("smac", "smax:3s5z", 48_000, 1.0, "win_rate"),
+    "foraging-8x8": Entry("Foraging-8x8-2p-2f-coop-v3", 16_000, 1.0),
+    "foraging-15x15": Entry("Foraging-15x15-3p-5f-v3", 96_000, 1.0),
+    "spread-3": Entry("spread-3", 32_000, -25.5),  # QMIX after 128,000 steps
+    "spread-5": Entry("spread-5", 48_000),
+    "3m": Entry("smax:3m", 48_000, 1.0, "win_rate"),
+    "2s3z": Entry("smax:2s3z", 48_000, 1.0, "win_rate"),
+    "speaker-listener": Entry("mpe2.simple_speaker_listener_v4:parallel_env", 20_000),
+    "spread-4": Entry("spread-4", 48_000),
+    "3s5z": Entry("smax:3s5z", 48_000, 1.0, "win_rate"),
 }
 HELD_OUT = ("spread-4", "3s5z")  # no setting may be chosen on these, so they run only when named
-METHODS: dict[str, tuple[str, dict[str, Any]]] = {
-    "planner": ("team_mz", {}),
-    "no_search": ("team_mz", {"policy.search.num_simulations": 0}),
-    "independent_q": ("iql", {}),
-    "qmix": ("qmix", {}),
+METHODS: dict[str, dict[str, Any]] = {  # what each changes of the defaults
+    "planner": {},
+    "no_search": {"policy.search.num_simulations": 0},
+    "independent_q": INDEPENDENT_Q,
+    "qmix": QMIX,
 }

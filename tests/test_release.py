@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 import lzero_marl
 import record
@@ -77,8 +78,25 @@ def test_a_run_on_the_users_own_environment_resumes_under_its_old_name(expected)
 def test_a_finished_sweep_stays_finished_and_old_and_new_runs_are_one_method(expected, capsys):
     entry.sweep("sweep.yaml", out="sweep", local=True)
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
-    lzero_marl.train(record.SMALL, out="new", seed=1, max_train_iter=8)
-    assert len(gather([Path("ma_muzero"), Path("new")])) == 1
+    lzero_marl.train("ma_muzero/config.yaml", out="again", seed=1, max_train_iter=8)
+    lzero_marl.train(record.SMALL, out="new", seed=2, max_train_iter=8)
+    assert [len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"]))] == [2, 1]
+
+
+def test_a_sweep_of_the_old_defaults_stays_finished(expected, capsys):
+    Path("defaults.yaml").write_text(yaml.safe_dump(record.SMALL | {"exp_name": "runs/lbf_mz"}))
+    changed = {"policy.learn.behaviour_weight": 2.0, "max_env_step": 48_000, "policy.eval.eval_freq": 250}
+    experiment = record.EXPERIMENTS["swept"] | {"run": "defaults.yaml", "config": changed}
+    Path("sweep.yaml").write_text(yaml.safe_dump({"swept": experiment}))
+    entry.sweep("sweep.yaml", out="sweep", local=True)
+    assert "0 to run, and 1 already finished" in capsys.readouterr().err
+
+
+def test_an_old_run_says_what_it_keeps_and_refuses_other_settings(expected, capsys):
+    record.train_plain("ma_muzero", 22)
+    assert "policy.learn.optimiser=adamw" in capsys.readouterr().err
+    with pytest.raises(lzero_marl.UserError, match=r"value_weight is 40\.0 there and 3\.0 here\. Choose"):
+        lzero_marl.train(record.SMALL, out="ma_muzero", settings={"policy.learn.value_weight": 3})
 
 
 # The first release's surface: the arguments in order, with `*` before those that only go by name.

@@ -24,10 +24,9 @@ from lzero_marl.tasks import Observation
 from parallel import Cues
 from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
 from test_resume import state
-from zoo.methods import TEAM_MUZERO
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-LEARN = {"batch_teams": 2, "bootstrap": "search", "reanalyse_steps": 6, "correct_returns": True}
+LEARN = {"batch_size": None, "bootstrap": "search", "reanalyse_steps": 6, "correct_returns": True}
 
 
 def test_team_targets_are_those_of_plain_loops():
@@ -77,10 +76,8 @@ def test_team_targets_are_those_of_plain_loops():
 
 
 @pytest.mark.learns
-def test_the_team_method_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
-    config = merged(
-        tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=480), TEAM_MUZERO | {"policy.learn.batch_teams": 16}
-    )
+def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
+    config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=480, policy__learn__update_per_collect=16)
     train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])
     train(config, out="run", settings={"run.threads": 2})
     scores = eval_policy("run@latest", tasks="tiny:delay:5", episodes=40, settings={"policy.eval.temperature": 0})
@@ -94,25 +91,31 @@ def test_a_longer_budget_stretches_the_schedules_that_follow_it():
     for steps in (64, 128):  # 16 and 32 updates, less those of the first collection, which fills no batch
         train(config, out="run", max_env_step=steps, settings={"policy.learn.batch_size": 4})
     rates = [row["cur_lr"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"]
-    assert rates == pytest.approx([1e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
+    assert rates == pytest.approx([1.5e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
     lengths = with_schedule_lengths(
         load_config(config, {"max_train_iter": 250, "policy.collect.epsilon_decay_steps": None})
     )
     assert (lengths.learn.lr_decay_iters, lengths.collect.epsilon_decay_steps) == (250, 200)
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"policy.learn.correct_returns": True}, "needs policy.learn.bootstrap=search"),
-        ({"policy.learn.batch_teams": 8, "run.reanalysers": 1}, "cannot be combined with run.reanalysers"),
-        ({"policy.learn.batch_teams": 8, "env.rewards": "own"}, "may be rivals"),
-        ({"env.standardise": True, "policy.learn.reward_scale": 1}, "Set only one"),
-    ],
-)
-def test_what_cannot_be_combined_is_refused(settings, words):
-    with pytest.raises(UserError, match=words):
-        train(Cues, out="run", settings=settings)
+def test_fixed_units_cannot_be_standardised():
+    with pytest.raises(UserError, match="Set only one"):
+        train(Cues, out="run", settings={"env.standardise": True, "policy.learn.reward_scale": 1})
+
+
+def test_the_batch_that_is_set_last_counts():
+    assert load_config("lbf_ez").policy.batch_count == 64
+    assert load_config("lbf_ez", {"policy.learn.batch_teams": 32}).policy.batch_count == 32
+    assert load_config("lbf_qmix", {"policy.learn.batch_size": 7}).policy.batch_count == 7
+
+
+def test_rivals_are_no_teammates_in_a_batch():
+    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
+    played = episode(True)._replace(teams=[[0, 2], [1]])
+    buffer.add(played)
+    rows, real, _ = buffer.teammates(np.arange(AGENTS) * (STEPS + 1))
+    assert real.sum(1).tolist() == [2, 2, 1]
+    assert_allclose(buffer.window(rows[real], 0).entities[:, 0], played.entities[0, [0, 2, 0, 2, 1]])
 
 
 @pytest.fixture

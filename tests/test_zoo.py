@@ -17,7 +17,6 @@ from lzero_marl.tasks import TaskSet, find_task
 from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
-from zoo.methods import TEAM_MUZERO
 
 SMAX = pytest.param("smax:2s3z", marks=pytest.mark.xdist_group("smax"))
 
@@ -61,7 +60,7 @@ FIRST_TASKS = {
     "gobigger": "gobigger:t2p2",
 }
 TYPES = {"mz": "ma_muzero", "ez": "ma_efficientzero", "sampled_ez": "ma_sampled_efficientzero"}
-TYPES |= {"team_mz": "ma_muzero", "qmix": "ma_q", "iql": "ma_q"}
+TYPES |= {"qmix": "ma_q", "iql": "ma_q"}
 TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer"], "sf_muzero")
 
 
@@ -114,7 +113,8 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
 
 @pytest.mark.learns
 def test_a_spread_team_acts_in_mpe2_with_another_team_size():
-    settings = TEAM_MUZERO | {"policy.discount": 0.8, "policy.learn.learning_rate": 5e-3, "policy.collect.n_sample": 96}
+    settings = {"policy.discount": 0.8, "policy.collect.n_sample": 96}
+    settings["policy.learn"] = {"learning_rate": 5e-3, "batch_teams": 32, "update_per_collect": 16}
     train(tiny.config(["spread-2"], updates=640, env__n_evaluator_episode=1), out="run", settings=settings)
     assert Image.open("run/replay.gif").n_frames > 20
     agent = Agent.load("run@latest", "spread-3")

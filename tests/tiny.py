@@ -238,7 +238,7 @@ def config(tasks, policy="ma_muzero", updates=200, **settings):
         "policy": {
             "type": policy,
             "model": {"width": 16, "heads": 2, "layers": 1, "latent_size": 24, "hidden_size": 32, "action_size": 8},
-            "learn.batch_size": 32,
+            "learn": {"batch_teams": 16, "update_per_collect": 8},
             "collect.n_sample": 32,
             "eval.final_episodes": 0,
         },

@@ -33,6 +33,7 @@ class Segment(NamedTuple):
     train_iter: int
     magnitudes: tuple[float, float]  # its largest reward and return
     active: np.ndarray | None = None  # [R, N] false where an agent is out of play; such a row is never drawn
+    teams: Sequence[Sequence[int]] = ()  # the agents who share a reward; with none, all do
 
 
 class Window(NamedTuple):
@@ -93,14 +94,15 @@ class GameBuffer:
         team |= {"z": np.tile(segment.z, (R, 1)), "train_iter": np.full(R, segment.train_iter, np.int32)}
         rewards = np.concatenate([[0], segment.rewarded.cumsum()])
         rewarded = rewards[np.arange(R) + np.minimum(segment.steps, self.config.reward_window)] > rewards[:-1]
-        for n in range(N):
+        members = [(n, place, len(mates)) for mates in segment.teams or [range(N)] for place, n in enumerate(mates)]
+        for n, place, size in members:
             own = {name: getattr(segment, name)[:, n] for name in ("entities", "present", "legal", "actions", "policy")}
             rows = (self._written + np.arange(R)) % self.config.capacity
             active = np.ones(R, bool) if segment.active is None else segment.active[:, n]
             own |= {"phi": segment.phi[:, n] if segment.phi.ndim == 3 else segment.phi, "active": active}
             drawable = active & (segment.steps > 0)
             self._steps += int(np.count_nonzero(drawable) - np.count_nonzero(self._priority.weights[rows]))
-            self._write(rows, team | own | {"team": np.tile(np.array([n, N, R], np.int32), (R, 1))})
+            self._write(rows, team | own | {"team": np.tile(np.array([place, size, R], np.int32), (R, 1))})
             # A new step counts as wholly mispredicted, and a final observation is never drawn.
             self._priority.set(rows, drawable)
             self._rewarded.set(rows, rewarded & active)

@@ -1,8 +1,9 @@
-"""From nested values to a checked config, and back to what identifies one."""
+"""From nested values to a checked config."""
 
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -46,10 +47,6 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"run.reanalysers needs a planning policy, not {config.policy.type}.")
     if config.run.collectors and config.run.keep_episodes:
         raise UserError("run.keep_episodes, which the replay qualities use, needs run.collectors=0.")
-    if learn.correct_returns and learn.bootstrap != "search" and config.policy.plans and not config.stage:
-        raise UserError("policy.learn.correct_returns needs policy.learn.bootstrap=search.")
-    if learn.batch_teams and config.run.reanalysers:
-        raise UserError("policy.learn.batch_teams cannot be combined with run.reanalysers.")
     if config.env.standardise and learn.reward_scale is not None:
         raise UserError("policy.learn.reward_scale fixes the units that env.standardise fits. Set only one.")
     if config.policy.features.w_low >= config.policy.features.w_high:
@@ -60,8 +57,12 @@ def parse(values: Mapping[str, Any]) -> Config:
 
 
 def with_settings(values: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's values under the user's settings. An algorithm among those brings its own `policy.type`."""
+    """A config's values under the user's settings. An algorithm among those brings its own `policy.type`, and
+    `batch_teams` takes the place of the config's `batch_size`."""
     settings = merged({}, settings)
+    with suppress(LookupError, TypeError):  # there is none, or `parse` will say what is wrong
+        if settings["policy"]["learn"]["batch_teams"]:
+            values = merged(values, {"policy.learn.batch_size": None})
     if isinstance(settings.get("policy"), dict) and settings["policy"].get("algorithm"):
         policy = values.get("policy")
         if isinstance(policy, Mapping):
@@ -82,27 +83,17 @@ def with_schedule_lengths(config: Config) -> PolicyConfig:
     )
 
 
+def with_units(config: Config) -> Config:
+    """The config of a model that starts from nothing, with `env.standardise` decided."""
+    if config.env.standardise is not None:
+        return config
+    return replace(config, env=replace(config.env, standardise=config.policy.learn.reward_scale is None))
+
+
 def own_code(config: Config) -> dict[str, Any]:
     """The settings that give a checkpoint of this config the user's code again."""
     code = {"policy.algorithm": config.policy.algorithm, "policy.model.encoder": config.policy.model.encoder}
     return {name: given for name, given in code.items() if given}
-
-
-def identifying_values(config: Config) -> dict[str, Any]:
-    """The values to take a digest of. Keys that the first release lacked count only if they are set, so that its
-    finished trials stay finished and its datasets keep their folders."""
-    values = asdict(config)
-    policy = values["policy"]
-    added = [(policy, "algorithm"), (policy, "options"), (values["env"], "standardise")]
-    added += [(policy["learn"], name) for name in ("loss_weights", "batch_teams", "correct_returns")]
-    added += [(policy["collect"], "rare_actions_first")]
-    for section, name in added:
-        if not section[name]:
-            del section[name]
-    if config.policy.learn.optimiser == "adamw":
-        del policy["learn"]["optimiser"]
-    values["env"]["manager"] = {"type": config.env.manager.type}
-    return values
 
 
 def _with_algorithm(policy: PolicyConfig, type_is_given: bool) -> PolicyConfig:

@@ -56,7 +56,7 @@ class SearchConfig(SearchOptions):
         "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth.",
         low=0,
     )
-    num_simulations: int = key(8, "Simulations per decision; 0 plays the prior, with no search.", low=0)
+    num_simulations: int = key(5, "Simulations per decision; 0 plays the prior, with no search.", low=0)
     sampled_actions: int | None = key(
         None,
         "Sampled and coordinated search: actions drawn from the prior. null is one a simulation, up to "
@@ -88,14 +88,16 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class LearnConfig:
-    update_per_collect: int = key(8, "Updates after each collection.", low=1)
-    batch_size: int = key(
-        128, "Windows in a batch: a planner's are agents', and a baseline's teams'.", low=1, high=65536
+    update_per_collect: int = key(16, "Updates after each collection.", low=1)
+    batch_teams: int = key(
+        32,
+        "Whole teams in a batch, with [targets for their means](method.md#team-targets).",
+        low=1,
+        high=65536,
     )
-    batch_teams: int | None = key(
+    batch_size: int | None = key(
         None,
-        "Whole teams in a batch, in place of `batch_size`. A planner then has [targets for the team's "
-        "mean](method.md#team-targets).",
+        "If set, it takes the place of `batch_teams`, and a planner learns from this many single agents' windows.",
         low=1,
         high=65536,
     )
@@ -103,23 +105,23 @@ class LearnConfig:
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
-        "network", "Bootstrap from the target network, or from a reanalysing search of it."
+        "search", "Bootstrap from the target network, or from a reanalysing search of it."
     )
     correct_returns: bool = key(
-        False, "With `bootstrap: search`, returns get back what exploring later in the window cost, by the search."
+        True, "With `bootstrap: search`, returns get back what exploring later in the window cost, by the search."
     )
     reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
-    reanalyse_steps: int = key(1, "How many leading steps of such a window are searched again.", low=1)
+    reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
     stale_iters: int = key(
         1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
     )
     optimiser: Literal["adamw", "soap"] = key(
-        "adamw", "[SOAP](method.md#the-team-method) learns more from each update, and takes longer over it."
+        "soap", "[SOAP](method.md#the-defaults) learns more from each update, and takes longer over it."
     )
-    learning_rate: float = key(1e-3, "The learning rate at the start.", above=0, high=1)
-    lr_schedule: Schedule = key("constant", "How the rate falls; `inverse` is 1/T.")
+    learning_rate: float = key(1.5e-3, "The learning rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls; `inverse` is 1/T.")
     lr_decay_iters: int | None = key(
-        10_000, "Updates over which the rate falls; it then stays. null is the whole budget.", low=1
+        None, "Updates over which the rate falls; it then stays. null is the whole budget.", low=1
     )
     lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
     weight_decay: float = key(1e-4, "Decoupled weight decay.", low=0)
@@ -129,14 +131,14 @@ class LearnConfig:
     )
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
     entropy_weight: float = key(0.1, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
-    behaviour_weight: float = key(1.0, "Weight of advantage-weighted regression on the played actions.", low=0)
+    behaviour_weight: float = key(2.0, "Weight of advantage-weighted regression on the played actions.", low=0)
     behaviour_temperature: float = key(
         0.05, "An action counts e times more for each such share of the largest return that it gained.", above=0
     )
-    value_weight: float = key(40.0, "Weight of the value (psi) loss.", low=0)
-    reward_weight: float = key(40.0, "Weight of the reward (phi) or value prefix loss.", low=0)
+    value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
+    reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
     consistency_weight: float | None = key(
-        None, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
+        2.0, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
     )
     loss_weights: dict[str, float] = key(
         dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
@@ -150,13 +152,13 @@ class LearnConfig:
 class CollectConfig:
     n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
     warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
-    epsilon_start: float = key(0.05, "Chance that an agent acts at random, at the start.", low=0, high=1)
+    epsilon_start: float = key(1.0, "Chance that an agent acts at random, at the start.", low=0, high=1)
     epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
     epsilon_decay_steps: int | None = key(
-        50_000, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
+        None, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
     )
     rare_actions_first: bool = key(
-        False, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
+        True, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
     )
     segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
 
@@ -165,13 +167,13 @@ class CollectConfig:
 class EvalConfig:
     eval_freq: int = key(1000, "Updates between evaluations.", low=1)
     temperature: float | None = key(
-        1.0,
+        None,
         "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
         "unless `env.standardise` has found the observations continuous: then it is 0.",
         low=0,
     )
     value_scale: float = key(
-        0.02, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
+        0.01, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
     )
     final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
 
@@ -180,8 +182,8 @@ class EvalConfig:
 class BufferConfig:
     capacity: int = key(60_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
     priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
-    importance_exponent: float = key(0.4, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
-    reward_fraction: float = key(0.25, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
+    importance_exponent: float = key(0.0, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
+    reward_fraction: float = key(0.5, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
     reward_window: int = key(8, "How many steps count as before a reward.", low=1)
 
 
@@ -258,7 +260,7 @@ class PolicyConfig:
     @property
     def batch_count(self) -> int:
         """The rows that are drawn for a batch."""
-        return self.learn.batch_teams or self.learn.batch_size
+        return self.learn.batch_size or self.learn.batch_teams
 
     def search_for(self, evaluating: bool, continuous: bool = False) -> SearchConfig:
         """`continuous` says whether the observations are."""
@@ -311,8 +313,8 @@ class EnvConfig:
     )
     standardise: bool | None = key(
         None,
-        "Take the [units](method.md#units) of observations and rewards from the data. null does so for a new run on "
-        "your own environment, and otherwise follows the run that is resumed or started from.",
+        "Take the [units](method.md#units) of observations and rewards from the data. null does so for a new run, "
+        "unless `reward_scale` is set, and otherwise follows the run that is resumed or started from.",
     )
     entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
     rewards: Literal["sum", "shared", "own"] = key(

@@ -1,6 +1,7 @@
 """Finding a config: a zoo name, a Python or YAML file, or values in memory."""
 
 import os
+import re
 import runpy
 import traceback
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from lzero_marl.config import Config
+from lzero_marl.config import Config, released
 from lzero_marl.config.ding_settings import from_ding
 from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.config.parsing import parse, with_settings
@@ -19,6 +20,7 @@ from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | TaskName
+SUFFIXES = (".py", ".yaml", ".yml")
 # For an environment that we know nothing of: it may be slow, with long episodes, and its observation is one wide row.
 OWN_ENVIRONMENT = {
     "exp_name": "runs/own",
@@ -42,10 +44,18 @@ def names_config(source: Source) -> bool:
     if not isinstance(source, str | os.PathLike):
         return True
     return (
-        Path(source).suffix.lower() in (".py", ".yaml", ".yml")
+        Path(source).suffix.lower() in SUFFIXES
         or os.fspath(source) in zoo_configs()
         or _names_env(source)
+        or _names_task(source)
     )
+
+
+def _names_task(source: Source) -> bool:
+    if not isinstance(source, str) or Path(source).suffix.lower() in SUFFIXES or source in zoo_configs():
+        return False
+    is_run = Path(source.partition("@")[0]).expanduser().exists()
+    return not is_run and family_task(source) is not None
 
 
 def _names_env(source: Source) -> bool:
@@ -58,6 +68,9 @@ def _names_env(source: Source) -> bool:
 
 def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
     """A checked config. The user chose it, so the code that it names may be imported."""
+    if _names_task(source):
+        name = re.sub(r"[^\w.=@-]+", "-", str(source))
+        return parse(with_settings({"exp_name": f"runs/{name}", "env": {"tasks": [source]}}, settings or {}))
     if _names_env(source):
         return _own_config(source, settings or {})
     if isinstance(source, tuple | list) and len(source) == 2:
@@ -75,8 +88,6 @@ def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Co
 
 
 def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
-    if isinstance(make, str) and family_task(make):
-        raise UserError(f"{make} is a task, not a config. Name a config, and add env.tasks=[{make}].")
     values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT), settings)
     config = parse(values)
     if config.policy.algorithm or "type" in values["policy"]:
@@ -87,15 +98,16 @@ def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
 
 def _read(path: Path) -> dict[str, Any]:
     kind = path.suffix.lower()
-    if kind not in (".py", ".yaml", ".yml"):
+    if kind not in SUFFIXES:
         zoo = zoo_configs()
         if str(path) not in zoo:
-            raise UserError(f"'{path}' is no zoo config, and no .py or .yaml file. {suggest(path, zoo)}")
+            raise UserError(f"'{path}' is no zoo config, no task id, and no .py or .yaml file. {suggest(path, zoo)}")
         return _run(zoo[str(path)])
     if not path.is_file():
         raise UserError(f"There is no config file at {path}.")
     values = _run(path) if kind == ".py" else read_yaml(path)
-    values.pop("format_version", None)  # a run's own config.yaml repeats the run
+    if values.pop("format_version", None):  # a run's own config.yaml repeats the run
+        values = released.upgraded(values)
     return {"exp_name": f"runs/{path.stem.removesuffix('_config')}"} | values
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from lzero_marl import runs
-from lzero_marl.config import Config, Quality
+from lzero_marl.config import Config, Quality, released
 from lzero_marl.config.files import merged
-from lzero_marl.config.parsing import identifying_values, own_code, parse
+from lzero_marl.config.parsing import own_code, parse, with_units
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import data_info, parts_under, task_folder
 from lzero_marl.data.writing import write_part
@@ -94,12 +94,12 @@ def collect(
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")
+    # Apart from the data, since other tools take every entry of a dataset's folders for data.
+    workplace = root / ".collect" / opened.folder / quality
     config, checkpoint, origin = None, None, "random"
     if source != "random" and names_config(source):
-        config = _teacher(source, given, opened, quality, until, max_env_step, seed, settings)
-        origin = json.dumps(
-            [identifying_values(config)["policy"], config.env.tasks, config.env.stop_value], sort_keys=True
-        )
+        config = _as_begun(_teacher(source, given, opened, quality, until, max_env_step, seed, settings), workplace)
+        origin = _origin(config)
     elif until is not None or max_env_step is not None or quality not in ("random", "medium", "expert"):
         raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
     elif source != "random":
@@ -108,11 +108,10 @@ def collect(
             user_code.admitted(settings).get("policy"), sort_keys=True
         )
     kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
-    name = f"{kind}_seed{seed}_{hashlib.sha256(origin.encode()).hexdigest()[:8]}"
+    name = _name(kind, seed, origin)
     provenance = {"quality": quality, "policy": kind, "seed": seed, "name": name}
     recorder = Recorder(task_folder(root, opened) / quality / name, given, opened, seed, provenance)
-    # Apart from the data, since other tools take every entry of a dataset's folders for data.
-    work = root / ".collect" / recorder.task.folder / quality / name
+    work = workplace / name
     with runs.locked(work):
         remove_partials(recorder.folder)
         if config is None:
@@ -122,6 +121,24 @@ def collect(
     info = data_info(recorder.folder)
     print(f"{recorder.folder}: {info['episodes']} episodes, mean return {info['return_mean']:.3f}")
     return recorder.folder
+
+
+def _name(kind: str, seed: int, origin: str) -> str:
+    return f"{kind}_seed{seed}_{hashlib.sha256(origin.encode()).hexdigest()[:8]}"
+
+
+def _origin(teacher: Config) -> str:
+    policy = released.identifying_values(teacher)["policy"]
+    return json.dumps([policy, teacher.env.tasks, teacher.env.stop_value], sort_keys=True)
+
+
+def _as_begun(teacher: Config, workplace: Path) -> Config:
+    """The teacher with the settings of format 1, if such a recording of it is there to go on with."""
+    for file in sorted(workplace.glob("*/run/config.yaml")):
+        begun = released.as_started(teacher, runs.saved_config(file.parent) or teacher)
+        if _name(begun.policy.type, begun.seed, _origin(begun)) == file.parents[1].name:
+            return begun
+    return teacher
 
 
 def _teacher(
@@ -175,7 +192,7 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
         if parts_under(recorder.folder) and data_info(recorder.folder)["episodes"] >= total:
             continue
         folder = work / "run"
-        teacher = continued(replace(config, env=replace(config.env, stop_value=goal)), folder)
+        teacher = with_units(continued(replace(config, env=replace(config.env, stop_value=goal)), folder))
         train_one(teacher, checked_tasks(teacher), folder, None, Callbacks())
         latest = checkpoint.load(folder / "ckpt" / runs.LATEST).state
         reached = latest["training"]["evaluator"]["skill"] >= goal

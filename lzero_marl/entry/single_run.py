@@ -1,18 +1,18 @@
 """One run in one folder: its checks, and what it starts from. A stage is one, and so is the training in `collect`."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from lzero_marl import runs
-from lzero_marl.config import Config
-from lzero_marl.config.parsing import parse
+from lzero_marl.config import Config, released
+from lzero_marl.config.parsing import parse, with_units
 from lzero_marl.data.folders import load_episodes, require_parts
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.mcts.tree import check_size
 from lzero_marl.tasks import Task, TaskSet
-from lzero_marl.tasks.task_set import is_environment
 from lzero_marl.utils import user_code
 
 
@@ -21,25 +21,27 @@ def continued(config: Config, folder: Path) -> Config:
     if not (saved := runs.saved_config(folder)):
         return config
     config = parse(user_code.named_as_saved(asdict(config), asdict(saved), folder))
-    if config.env.standardise in (None, bool(saved.env.standardise)):
+    if config.env.standardise is None:
         config = replace(config, env=replace(config.env, standardise=saved.env.standardise))
+    kept, config = released.kept_settings(config, saved), released.as_started(config, saved)
     runs.check_same_run(folder, saved, config, outer=bool(config.stages))
+    if kept:
+        listed = ", ".join(f"{name}={value}" for name, value in kept.items())
+        print(f"{folder} keeps the settings that it was started with: {listed}.", file=sys.stderr)
     tags = list(dict.fromkeys(saved.run.tags + config.run.tags))
     start = config.run.init if config.stages else saved.run.init
     return replace(config, run=replace(config.run, init=start, note=config.run.note or saved.run.note, tags=tags))
 
 
-def with_units(config: Config) -> Config:
+def started(config: Config) -> Config:
     """A new run's config, with `env.standardise` decided: as for the weights that it starts from, if there are any."""
-    if config.env.standardise is not None or config.policy.learn.reward_scale is not None:
-        return config
-    if config.run.init is None:
-        standardise = any(map(is_environment, config.env.tasks))
-    else:
-        from lzero_marl.model import checkpoint
+    if config.env.standardise is not None or config.run.init is None:
+        return with_units(config)
 
-        standardise = checkpoint.load(runs.find_checkpoint(config.run.init)).spec.standardised
-    return replace(config, env=replace(config.env, standardise=True)) if standardise else config
+    from lzero_marl.model import checkpoint
+
+    standardise = checkpoint.load(runs.find_checkpoint(config.run.init)).spec.standardised
+    return replace(config, env=replace(config.env, standardise=standardise))
 
 
 def checked_tasks(config: Config) -> TaskSet:
@@ -101,7 +103,7 @@ def _check_search_size(config: Config, tasks: Sequence[Task]) -> None:
     env, learn = config.env, config.policy.learn
     acting = max(env.collector_env_num, env.evaluator_env_num) * max(task.num_agents for task in tasks)
     searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
-    members = max(task.num_agents for task in tasks) if learn.batch_teams else 1
+    members = max(task.num_agents for task in tasks) if learn.batch_size is None else 1
     roots = max(acting, config.policy.batch_count * members * searched)
     search = config.policy.search
     actions = search.drawn_actions if config.policy.sampled else max(task.num_actions for task in tasks)

@@ -9,7 +9,7 @@ from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
 from lzero_marl.entry.catalog import Source, load_config
-from lzero_marl.entry.single_run import checked_tasks, continued, train_one, with_units
+from lzero_marl.entry.single_run import checked_tasks, continued, started, train_one
 from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.tasks import TaskSet
@@ -66,7 +66,7 @@ def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Confi
     If `promised`, the checkpoint and the data that it starts from are still to be made.
     """
     is_new = runs.saved_config(folder) is None
-    config = with_units(config) if is_new and not promised else continued(config, folder)
+    config = started(config) if is_new and not promised else continued(config, folder)
     tasks = checked_tasks(config)
     if config.stages:
         check_stages(config, tasks, folder, promised)

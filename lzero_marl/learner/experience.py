@@ -128,6 +128,7 @@ def segment(
         z=z,
         train_iter=train_iter,
         magnitudes=magnitudes,
+        teams=list(task.teams.values()),
     )
 
 
@@ -138,7 +139,7 @@ def as_roots(stored: Segment, task: Task, episodes: Episodes, config: PolicyConf
         size = max(other.num_agents for other in tasks.trained)
         columns = _as_one(task, seen, stored.actions, stored.policy, size)
         joined: dict[str, Any] = dict(zip(Segment._fields, columns, strict=False))
-        return stored._replace(**joined, phi=stored.phi.reshape(R, -1, stored.phi.shape[-1]).mean(1))
+        return stored._replace(**joined, phi=stored.phi.reshape(R, -1, stored.phi.shape[-1]).mean(1), teams=())
     if stored.phi.ndim == 3:  # each agent has its own reward
         return stored
     active = task.alive(episodes.obs.reshape(R * N, -1)).reshape(R, N)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config import Config, PolicyConfig, released
 from lzero_marl.config.parsing import parse
 from lzero_marl.errors import UserError
 from lzero_marl.model.backbone import Backbone
@@ -23,7 +23,7 @@ from lzero_marl.utils.contracts import name_of
 from lzero_marl.utils.files import replacing
 from lzero_marl.utils.user_code import Code
 
-FORMAT_VERSIONS = (1, 2)  # 2 adds the model's units and SOAP's state; a checkpoint with neither is written as 1
+FORMAT_VERSIONS = (1, 2)  # 2 adds keys, the model's units and SOAP's state
 NOT_MODULES = ("planner", "model function")  # of what a checkpoint `needs`
 
 
@@ -81,10 +81,6 @@ class Checkpoint(NamedTuple):
         for part, kind in self.needs.items():
             if part not in NOT_MODULES and not (built.get(part) == kind or (part in built and same_algorithm)):
                 raise self.refusal()
-
-
-def format_version(spec: Spec, policy: PolicyConfig) -> int:
-    return 2 if spec.standardised or policy.learn.optimiser == "soap" else 1
 
 
 def algorithm_name(policy: PolicyConfig) -> str:
@@ -158,8 +154,8 @@ def from_state(path: Path, state: Any) -> Checkpoint:
     if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
         raise UserError(f"{path} is damaged: its weights are not all finite tensors.")
     try:
-        config, spec = parse(state["config"]), Spec.from_stored(state["spec"])
-    except (UserError, TypeError) as error:
+        config, spec = parse(released.upgraded(state["config"])), Spec.from_stored(state["spec"])
+    except (UserError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged, or comes from a newer lzero-marl: {error}") from None
     if not spec.task_vectors or {len(z) for z in [*spec.task_vectors, *spec.task_weights.values()]} != {
         len(spec.features) or 1

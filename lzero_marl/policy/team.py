@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,9 +14,9 @@ from lzero_marl.agent.acting import Actor, Team, act
 from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.loading import choose_task_vector
 from lzero_marl.buffer import Batch, Segment
-from lzero_marl.config import Config, PolicyConfig, PolicyType
+from lzero_marl.config import Config, PolicyConfig, PolicyType, released
 from lzero_marl.config.ding_settings import from_ding
-from lzero_marl.config.parsing import parse
+from lzero_marl.config.parsing import parse, with_units
 from lzero_marl.envs.runtime import POLICY_REGISTRY, CommandModePolicy
 from lzero_marl.errors import UserError
 from lzero_marl.learner.algorithm import algorithm_for
@@ -24,8 +24,9 @@ from lzero_marl.learner.experience import played_segment
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.learner.update import LOGGED, Learner
 from lzero_marl.model import Backbone, checkpoint
-from lzero_marl.model.checkpoint import device_for, format_version, new_model, plain
+from lzero_marl.model.checkpoint import device_for, new_model, plain
 from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import random_actions
@@ -68,11 +69,27 @@ class TeamPolicy(CommandModePolicy):
     def bind_in_pipeline(self, env: Mapping[str, Any], tasks: TaskSet) -> None:
         """The same, from the `env` part of the config, unless `train` has done it."""
         if not self._bound:
-            self.bind(self._pipeline_config(env), tasks)
+            self.bind(self._with_units(self._pipeline_config(env), tasks), tasks)
             # The pipeline builds the buffer next, from this part of the config.
             self._cfg.other.replay_buffer.sampler = self.regime.algorithm.sampler_for(self.settings.policy)
             if self._needs or self.settings.policy.model.encoder:
                 print(f"Search: {self._planner.describe()}.", file=sys.stderr)
+
+    def _with_units(self, config: Config, tasks: TaskSet) -> Config:
+        """`env.standardise` as the given model has it. The user's own environments were opened without it."""
+        if config.env.standardise is None and any(isinstance(task, OwnTask) for task in tasks.trained):
+            return replace(config, env=replace(config.env, standardise=False))
+        if config.env.standardise is None and self._model is not None:
+            return replace(config, env=replace(config.env, standardise=self._model.spec.standardised))
+        return with_units(config)
+
+    def _keep_settings_of(self, state: Mapping[str, Any]) -> None:
+        """DI-engine's pipeline loads a checkpoint into a bound policy. One of format 1 keeps its settings."""
+        saved = checkpoint.from_state(Path("the checkpoint"), state).config
+        if released.is_format_1(saved) and not released.is_format_1(self.settings):
+            asked = replace(self.settings, env=replace(self.settings.env, standardise=None))
+            self._model = None
+            self.bind(released.as_started(asked, saved), self.tasks)
 
     def _pipeline_config(self, env: Mapping[str, Any]) -> Config:
         env = {name: value for name, value in env.items() if name not in ("task_set", "first_task")}
@@ -117,7 +134,7 @@ class TeamPolicy(CommandModePolicy):
     def _state_dict_learn(self) -> dict[str, Any]:
         model = self.learner.model
         state = {
-            "format_version": format_version(model.spec, self.settings.policy),
+            "format_version": released.format_version(self.settings),
             "config": asdict(self.settings),
             "spec": self.regime.saved_spec(model).stored(),
             "model": model.state_dict(),
@@ -129,6 +146,7 @@ class TeamPolicy(CommandModePolicy):
         return plain(state)
 
     def _load_state_dict_learn(self, state_dict: dict[str, Any]) -> None:
+        self._keep_settings_of(state_dict)
         self.learner.model.load_state_dict(state_dict["model"])
         self.learner.load_state_dict(state_dict["learner"])
         self.rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
@@ -136,6 +154,7 @@ class TeamPolicy(CommandModePolicy):
     def _load_state_dict_eval(self, state_dict: dict[str, Any]) -> None:
         """`ding.entry.eval` shows the policy no environment, so the checkpoint says what the model takes in."""
         if self._bound:
+            self._keep_settings_of(state_dict)
             self.learner.model.load_state_dict(state_dict["model"])
         else:
             saved = checkpoint.from_state(Path("the checkpoint"), state_dict)

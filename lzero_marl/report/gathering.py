@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.config import Config
+from lzero_marl.config import Config, released
 from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.errors import UserError
 from lzero_marl.runs import FREE_KEYS
@@ -123,7 +123,7 @@ def _read_run(folder: Path) -> Run:
         point = [f"{key}={value}" for key, value in record.grid.items() if not key.startswith("env.tasks")]
         name, values = " ".join([record.experiment, *point]), {"seed": record.seed, "run.tags": record.tags}
     try:
-        values = merged(merged({}, values), read_yaml(folder / "config.yaml"))
+        values = merged(merged({}, values), released.upgraded(read_yaml(folder / "config.yaml")))
     except UserError as error:
         notes += [] if record and not (folder / "config.yaml").exists() else [str(error)]
     status = "" if not record or record.status == "finished" else f"{record.status}: {record.error}".removesuffix(": ")

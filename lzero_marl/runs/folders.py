@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lzero_marl.config import Config
+from lzero_marl.config import Config, released
 from lzero_marl.config.files import read_yaml, to_yaml
 from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
@@ -17,7 +17,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.files import remove_partials, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)  # 2 has more keys; a run that needs none of them is written as 1
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
 WITH_WEIGHTS = ("pretrain", "offline", "adapt", "online")  # the stages that leave checkpoints, in their order
 # Keys that may change while it stays the same run: none of them changes what is learned at a given step.
@@ -78,9 +78,9 @@ def saved_config(folder: Path) -> Config | None:
     """The config of the run in `folder`; None if it is new or empty."""
     if (folder / "config.yaml").is_file():
         values = read_yaml(folder / "config.yaml")
-        if values.pop("format_version", None) != FORMAT_VERSION:
-            raise UserError(f"{folder} is not a run folder of format version {FORMAT_VERSION}. Choose another --out.")
-        return parse(values)
+        if values.pop("format_version", None) not in FORMAT_VERSIONS:
+            raise UserError(f"{folder} is not a run folder of format version 1 or 2. Choose another --out.")
+        return parse(released.upgraded(values))
     if folder.exists() and (not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())):
         raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
     return None
@@ -132,6 +132,6 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
 def write_config(folder: Path, config: Config) -> None:
     remove_partials(folder)
     with replacing(folder / "config.yaml") as partial:
-        values = {"format_version": FORMAT_VERSION} | asdict(config)
+        values = {"format_version": released.format_version(config)} | asdict(config)
         partial.write_text(to_yaml(values), "utf-8")
     user_code.remember(folder, values)

@@ -117,6 +117,11 @@ class Task(ABC):
     def agent_names(self) -> list[str]:
         return list(map(str, range(self.num_agents)))
 
+    @property
+    def teams(self) -> dict[str, list[int]]:
+        """The numbers of the agents who share a reward, by the name of their team. Rivals need "own_phi"."""
+        return {"team": list(range(self.num_agents))}
+
     @abstractmethod
     def observe(self, observations: np.ndarray) -> Observation:
         """Entities and legal actions for [B, O] observations. Row b may depend on observation b alone."""

@@ -73,14 +73,8 @@ def _check_support(config: Config, tasks: Sequence[Task]) -> None:
                 f"The actions of {task.name} are continuous or have several parts, which {config.policy.type} does "
                 "not support. Set policy.type=ma_sampled_efficientzero."
             )
-        if config.policy.search.coordinated and (task.evaluated_as or config.env.rewards == "own"):
+        if config.policy.search.coordinated and (len(task.teams) > 1 or config.env.rewards == "own"):
             raise UserError(f"policy.search.coordinated is for one team, and the agents of {task.name} may be rivals.")
-        if (
-            config.policy.learn.batch_teams
-            and config.policy.plans
-            and (task.evaluated_as or config.env.rewards == "own")
-        ):
-            raise UserError(f"policy.learn.batch_teams is for one team, and the agents of {task.name} may be rivals.")
         if isinstance(task, OwnTask) and config.stages:
             raise UserError(f"The transfer stages are not supported on your own environment, {task.name}.")
         if not isinstance(task, OwnTask) and (config.env.entities or config.env.rewards != "sum"):

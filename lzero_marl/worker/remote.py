@@ -20,10 +20,11 @@ from torch.utils._pytree import tree_map_only
 from lzero_marl.agent.acting import Actor
 from lzero_marl.buffer import Batch, Segment
 from lzero_marl.buffer.game import Window
-from lzero_marl.config import Config
+from lzero_marl.config import Config, LearnConfig
 from lzero_marl.envs.managers import compiled, environments
 from lzero_marl.envs.runtime import create_policy, create_serial_collector
 from lzero_marl.errors import UserError
+from lzero_marl.learner.objectives.teams import Members
 from lzero_marl.learner.regimes import Regime, regime_for
 from lzero_marl.model import Backbone
 from lzero_marl.model.checkpoint import new_model
@@ -43,14 +44,28 @@ def weights_of(model: Backbone) -> Weights:
 class WindowBuffer:
     """Stands in for the buffer in an actor: it holds one batch's windows, and notes the new policy targets."""
 
-    def __init__(self, window: Window) -> None:
-        self._window = Window(*map(np.array, window))  # Ray's arrays are read-only
+    def __init__(self, batch: Batch, learn: LearnConfig) -> None:
+        self._drawn, self._teammates = batch.rows, batch.buffer.teammates(batch.rows)
+        self._in_play = batch.buffer.in_play(self._teammates[0])
+        self._window = batch.buffer.window(Members.of(batch, learn).rows, learn.td_steps)
         self.policies: list[tuple[np.ndarray, np.ndarray]] = []
 
     def window(self, rows: np.ndarray, steps: int) -> Window:
-        if steps != self._window.rows.shape[1] - 1 or not np.array_equal(rows, self._window.rows[:, 0]):
+        self._check(steps == self._window.rows.shape[1] - 1 and np.array_equal(rows, self._window.rows[:, 0]))
+        return Window(*map(np.array, self._window))  # Ray's arrays are read-only
+
+    def teammates(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        self._check(np.array_equal(rows, self._drawn))
+        return tuple(map(np.array, self._teammates))
+
+    def in_play(self, rows: np.ndarray) -> np.ndarray:
+        self._check(np.array_equal(rows, self._teammates[0]))
+        return self._in_play
+
+    @staticmethod
+    def _check(is_lent: bool) -> None:
+        if not is_lent:
             raise UserError("With run.reanalysers, targets can read only the batch's own windows, of td_steps steps.")
-        return self._window
 
     def set_policy(self, rows: np.ndarray, policy: np.ndarray) -> None:
         self.policies.append((rows, policy))
@@ -74,11 +89,11 @@ class RemoteWorker:
         segments = collector.collect(train_iter=train_iter, policy_kwargs=options)
         return os.getpid(), (segments, collector.finished, collector.envstep - before, collector.counters())
 
-    def reanalyse(self, weights: Weights, window: Window, shares: np.ndarray, seed: int, train_iter: int) -> Any:
+    def reanalyse(self, weights: Weights, batch: Batch, seed: int, train_iter: int) -> Any:
         self._load(weights)
         self._planner.refresh()
-        lent = WindowBuffer(window)
-        batch = Batch(lent, window.rows[:, 0], shares.copy())  # type: ignore[arg-type]
+        lent: Any = batch.buffer
+        batch = Batch(lent, batch.rows.copy(), batch.weights.copy())
         with torch.no_grad():
             targets = self._regime.objective.targets(batch, self._planner, np.random.default_rng(seed), train_iter)
         return os.getpid(), (tree_map_only(torch.Tensor, torch.Tensor.contiguous, targets), lent.policies)
@@ -189,10 +204,8 @@ class Reanalysers(WorkerPool):
     def submit(self, _: Any, batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Promise:
         if not self._waiting:  # a new round
             self._weights = self._ray.put(weights_of(target.model))
-        index, window = train_iter % len(self._workers), batch.buffer.window(batch.rows, target.config.learn.td_steps)
-        job = self._workers[index].reanalyse.remote(
-            self._weights, window, batch.weights, rng.integers(2**63), train_iter
-        )
+        index, lent = train_iter % len(self._workers), replace(batch, buffer=WindowBuffer(batch, target.config.learn))  # type: ignore[arg-type]
+        job = self._workers[index].reanalyse.remote(self._weights, lent, rng.integers(2**63), train_iter)
         self._waiting += 1
 
         def result() -> Any:

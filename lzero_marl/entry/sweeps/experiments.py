@@ -14,7 +14,7 @@ from lzero_marl.config import Config
 from lzero_marl.config.checking import build
 from lzero_marl.config.files import merged, read_mapping
 from lzero_marl.config.keys import key
-from lzero_marl.config.parsing import identifying_values
+from lzero_marl.config.released import identifying_values
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.entry.sweeps import grids
 from lzero_marl.errors import UserError, suggest

@@ -16,7 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 from lzero_marl import runs
-from lzero_marl.config import Config
+from lzero_marl.config import Config, released
 from lzero_marl.entry.sweeps.experiments import Trial, blaming, read_trials
 from lzero_marl.entry.training import checked, train
 from lzero_marl.errors import UserError, require_extra
@@ -61,8 +61,10 @@ def _record(trial: Trial, root: Path) -> Record:
 
 def _is_finished(trial: Trial, root: Path) -> bool:
     record = _record(trial, root)
-    same = record.digest == trial.record().digest and (root / trial.path / "config.yaml").is_file()
-    return same and record.status == "finished"
+    if record.status != "finished" or not (saved := runs.saved_config(root / trial.path)):
+        return False
+    as_started = replace(trial, config=released.as_started(trial.config, saved))
+    return record.digest in (trial.record().digest, as_started.record().digest)
 
 
 def _config(trial: Trial, root: Path) -> Config:

@@ -36,7 +36,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
     config, learn, model = planner.config, planner.config.learn, planner.model
     K, T = learn.unroll_steps, learn.td_steps
-    members = Members.of(batch, whole_teams=learn.batch_teams is not None)
+    members = Members.of(batch, learn)
     window = batch.buffer.window(members.rows, T)
     (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
     entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
@@ -71,7 +71,7 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     returns, (reward_scale, value_scale) = returns_of(rewards), model.scales()
     advantage = ((returns - psi)[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
     preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], members.weights)
-    if learn.correct_returns:
+    if learn.correct_returns and learn.bootstrap == "search":
         regret = team_mean(regret * played[..., None])[:, :T]
         returns = returns_of(with_regrets(rewards, regret, config.discount, learn.td_lambda))
     phi = value_prefix(rewards[:, :K]) if config.efficient else rewards[:, :K]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lzero_marl.buffer import Batch, Window
+from lzero_marl.config import LearnConfig
 
 
 class Teams(NamedTuple):
@@ -27,8 +28,8 @@ class Members(NamedTuple):
     team: np.ndarray | None = None  # [M] the drawn row that each belongs to, in order; None if each stands alone
 
     @classmethod
-    def of(cls, batch: Batch, whole_teams: bool) -> "Members":
-        if not whole_teams:
+    def of(cls, batch: Batch, learn: LearnConfig) -> "Members":
+        if learn.batch_size is not None:
             return cls(batch.rows, batch.weights)
         rows, real, _ = batch.buffer.teammates(batch.rows)
         real &= batch.buffer.in_play(rows)

@@ -69,6 +69,12 @@ class OwnTask(Task):
     def agent_names(self) -> list[str]:
         return list(self.agents)
 
+    @property
+    def teams(self) -> dict[str, list[int]]:
+        if self.options.rewards == "own":
+            return {name: [number] for number, name in enumerate(self.agents)}
+        return super().teams
+
     def row(self, agent: Hashable, observation: Any, mask: Any) -> np.ndarray:
         """[O] for an agent in play. A mask in the observation counts if no other is given."""
         if str(agent) not in self.agents:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-SHARED: dict[str, Any] = {
+from lzero_marl.config.released import PER_AGENT
+
+SHARED: dict[str, Any] = PER_AGENT | {
     "max_env_step": 24_000,
     "env.tasks": ["gobigger:t2p2"],
     "env.frames": 1,

@@ -39,6 +39,11 @@ class GoBiggerTask(Task):
         self.num_agents = team_size * (1 + self_play)
         self.evaluated_as = name.replace(":self", "") if self_play else ""
 
+    @property
+    def teams(self) -> dict[str, list[int]]:
+        sides = np.arange(self.num_agents).reshape(-1, self.team_size)
+        return {str(side): players.tolist() for side, players in enumerate(sides)}
+
     def target_name(self, target: int) -> str:
         speed, direction = divmod(target, len(DIRECTIONS))
         return f"{('run', 'walk')[speed]} {360 * direction // len(DIRECTIONS)}°"

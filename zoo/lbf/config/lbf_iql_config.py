@@ -1,7 +1,7 @@
 """Independent Q-learning on one foraging task."""
 
 from lzero_marl import make_configs, train_script
-from zoo.methods import INDEPENDENT_Q
+from zoo.baselines import INDEPENDENT_Q
 
 main_config, create_config = make_configs(
     INDEPENDENT_Q | {"exp_name": "runs/lbf_iql", "env.tasks": ["Foraging-8x8-2p-2f-coop-v3"], "max_env_step": 16_000}

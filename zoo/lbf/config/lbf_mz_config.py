@@ -1,9 +1,11 @@
 """MuZero on one foraging task, with each agent searching for itself."""
 
 from lzero_marl import make_configs, train_script
+from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    {
+    PER_AGENT
+    | {
         "exp_name": "runs/lbf_mz",
         "max_env_step": 48_000,
         "env": {"tasks": ["Foraging-8x8-2p-2f-coop-v3"]},

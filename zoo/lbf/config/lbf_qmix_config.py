@@ -1,7 +1,7 @@
 """QMIX on one foraging task."""
 
 from lzero_marl import make_configs, train_script
-from zoo.methods import QMIX
+from zoo.baselines import QMIX
 
 main_config, create_config = make_configs(
     QMIX | {"exp_name": "runs/lbf_qmix", "env.tasks": ["Foraging-8x8-2p-2f-coop-v3"], "max_env_step": 16_000}

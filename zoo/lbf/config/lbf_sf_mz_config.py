@@ -1,9 +1,11 @@
 """SF-MuZero on three foraging tasks, carried to unseen team sizes and a new reward."""
 
 from lzero_marl import make_configs, train_script
+from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    {
+    PER_AGENT
+    | {
         "exp_name": "runs/lbf_sf_mz",
         "max_env_step": 192_000,
         "env": {

@@ -1,9 +1,11 @@
 """Every transfer stage on foraging: record data, learn features, train offline, adapt and fine-tune."""
 
 from lzero_marl import make_configs, train_script
+from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    {
+    PER_AGENT
+    | {
         "exp_name": "runs/lbf_sf_transfer",
         "max_env_step": 20_000,
         "stages": ["collect", "pretrain", "offline", "zero_shot", "adapt", "online"],

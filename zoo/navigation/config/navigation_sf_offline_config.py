@@ -1,9 +1,11 @@
 """Offline SF-MuZero from the ODIS files of cn-2 and cn-4, carried to cn-3 and cn-5."""
 
 from lzero_marl import make_configs, train_script
+from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    {
+    PER_AGENT
+    | {
         "exp_name": "runs/navigation_sf_offline",
         "stages": ["offline", "zero_shot"],
         "data": {"root": "data", "quality": "expert"},

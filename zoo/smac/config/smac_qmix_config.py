@@ -1,11 +1,10 @@
 """QMIX on SMAX 3m."""
 
 from lzero_marl import make_configs, train_script
-from zoo.methods import QMIX
+from zoo.baselines import QMIX
+from zoo.smac.config.shared import SHARED
 
-main_config, create_config = make_configs(
-    QMIX | {"exp_name": "runs/smac_qmix", "env.tasks": ["smax:3m"], "env.frames": 1, "max_env_step": 48_000}
-)
+main_config, create_config = make_configs(SHARED | QMIX | {"exp_name": "runs/smac_qmix"})
 
 if __name__ == "__main__":
     train_script(__file__)

@@ -14,8 +14,6 @@ main_config, create_config = make_configs(
         ],
         "policy.type": "sf_muzero",
         "policy.task_vectors": [{"damage": 1, "win": 1}],
-        "policy.learn.consistency_weight": 2.0,
-        "policy.learn.lr_decay_iters": 9400,
         "policy.eval.eval_freq": 3000,
     }
 )
