@@ -19,10 +19,6 @@ CASES = {
     "lbf_sf_mz": ["Foraging-6x6-2p-3f-coop-v3", "Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],
     "lbf_15x15_3p_5f": ["Foraging-15x15-3p-5f-v3"],
     "navigation_sf_mz": ["cn-4", "cn-5"],
-    "smac_ez": ["smax:3m"],
-    "spread_ez": ["spread-3"],
-    "spread_4": ["spread-4"],
-    "spread_5": ["spread-5"],
     "gobigger_ez": ["gobigger:t2p2"],
 }
 SIMULATIONS, TEMPERATURE = "policy.search.num_simulations", "policy.eval.temperature"

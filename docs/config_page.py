@@ -1,4 +1,4 @@
-"""Writes config.md from the schema: `python docs/config_page.py`."""
+"""Writes config.md from the schema, and lightzero.md: `python docs/config_page.py`."""
 
 import json
 from itertools import groupby
@@ -7,11 +7,12 @@ from typing import Literal, get_args, get_origin
 
 from lzero_marl.config import Config
 from lzero_marl.config.keys import leaves
+from lzero_marl.config.lightzero import COUNTERPARTS
 
 INTRODUCTION = """# Config keys
 
 A config states only what differs from these defaults, as nested or dotted keys. A misspelt key, a wrong type or an
-impossible value is an error. `python docs/config_page.py` writes this page from `lzero_marl/config.py`.
+impossible value is an error. `python docs/config_page.py` writes this page from `lzero_marl/config/sections.py`.
 
 ```yaml
 env.tasks: [Foraging-8x8-2p-2f-coop-v3]
@@ -39,5 +40,23 @@ def page() -> str:
     return "\n".join(lines)
 
 
+LIGHTZERO = """# From LightZero
+
+A LightZero config does not run here as it is. The refusal of one of these keys names ours. Its other keys, such as
+those for augmentation, the support of its value heads and its analyses, have no counterpart. Its `muzero`,
+`efficientzero` and `sampled_efficientzero` are our `ma_` policies, and all of ours use Gumbel search unless
+`policy.search.algorithm` is `puct`. Start from our defaults: its values were chosen for far larger budgets.
+
+| LightZero | here | note |
+|---|---|---|
+"""
+
+
+def lightzero_page() -> str:
+    rows = [f"| `{theirs}` | {key and f'`{key}`'} | {note} |\n" for theirs, (key, note) in COUNTERPARTS.items()]
+    return LIGHTZERO + "".join(rows)
+
+
 if __name__ == "__main__":
+    Path(__file__).with_name("lightzero.md").write_text(lightzero_page())
     Path(__file__).with_name("config.md").write_text(page())

@@ -18,8 +18,7 @@ from matplotlib.ticker import EngFormatter
 
 DOCS = Path(__file__).parent
 Rows = list[dict[str, Any]]
-# The top of the range from random to best. For simple_spread it is a simple script's score with three agents.
-BEST = {"Foraging": 1.0, "cn-": 1.0, "smax": 2.0, "spread": -27.0}
+BEST = {"Foraging": 1.0, "cn-": 1.0}  # the top of the range from random to best
 METHODS = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
 
 
@@ -139,7 +138,7 @@ def searches() -> dict[str, tuple[dict[str, float], Callable[[str, str], tuple[f
 
 
 def planning() -> str:
-    every = scores("foraging", "foraging_hard", "navigation", "smax", "spread", "gobigger")
+    every = scores("foraging", "foraging_hard", "navigation", "gobigger")
     random, lines = (
         {
             task: np.mean([r["random"]["mean"] for r in rows])
@@ -257,8 +256,6 @@ TABLES: dict[str, Callable[[], str]] = {
     "expert": lambda: compared("transfer", "offline_", "expert"),
     "medium": lambda: compared("transfer", "offline_", "medium"),
     "adapted": lambda: plain(["transfer"], lambda row: row["reward"], before="team with the mean w"),
-    "smax": lambda: plain(["smax"], bool, "wins"),
-    "spread": lambda: plain(["spread"], bool),
 } | {f.__name__: f for f in (fine_tuning, gobigger, planning, speed, time_to_team, collectors, own, suite, starcraft)}
 
 
@@ -314,7 +311,7 @@ def draw_planning() -> None:
 def main() -> None:
     (DOCS / "results.md").write_text(page())
     (DOCS / "plots").mkdir(exist_ok=True)
-    for name in ("foraging", "navigation", "smax", "spread", "gobigger"):
+    for name in ("foraging", "navigation", "gobigger"):
         trials = [trial for trial in raw(name).values() if len(trial["curve"]) > 2]  # two points are no curve
         panels = grouped(
             trials, lambda t: " and ".join(short(r["task"]) for r in t["scores"] if r["role"] == "trained")

@@ -22,7 +22,9 @@ def _parser() -> argparse.ArgumentParser:
     settings = "config keys to change; values are YAML"
 
     train = commands.add_parser("train", help="train a team, or resume its run")
-    train.add_argument("config", metavar="CONFIG", help="a zoo name, or a Python or YAML file")
+    train.add_argument(
+        "config", metavar="CONFIG", help="a zoo name, a task id, module:function, or a Python or YAML file"
+    )
     train.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
     train.add_argument("--seed", type=int, metavar="N")
     train.add_argument("--out", metavar="DIR", help="the run folder; the same run in it resumes")
@@ -42,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the prior, with no search")
     evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
     evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write, or the .html inspector")
+    evaluate.add_argument("--opponent", metavar="random|RUN", help="who plays the rival teams; default: the run itself")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
 
     diagnose = commands.add_parser("diagnose", help="hold a checkpoint's model against the real environment")
@@ -111,15 +114,15 @@ def _list() -> None:
 
     from lzero_marl.config import PolicyType
     from lzero_marl.entry.catalog import zoo_configs
-    from lzero_marl.tasks.registry import families
+    from lzero_marl.tasks.registry import examples
 
     print("Configs:")
     for name, path in zoo_configs().items():
         summary = (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
         print(f"  {name:<22} {summary}")
     print(f"Policies:\n  {', '.join(get_args(PolicyType))}\nTasks:")
-    for family in families():
-        print(f"  {family.example}")
+    for example in examples():
+        print(f"  {example}")
 
 
 def _sweep_ended(errors: Mapping[Any, str]) -> None:
@@ -172,7 +175,10 @@ def _run(argv: Sequence[str] | None) -> None:
         return print(json.dumps(result))
     for task, scores in result["tasks"].items():
         wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
+        wins += f", loss rate {scores['loss_rate']:.3f}" if "loss_rate" in scores else ""
         print(f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes")
+        for team, mean in scores.get("team_returns", {}).items():
+            print(f"  as {team}: {mean:.3f}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -89,6 +89,29 @@ class Sacrifice(Cues):
         return seen, rewards, {a: a not in self.agents for a in actions}, dict.fromkeys(actions, False), infos
 
 
+class Colours(Cues):
+    """Answering the cue gives a red, and the next answer a blue. The reward is their `worth` less a `cost`, or both."""
+
+    def __init__(self, vector=False, worth=(1, 1), cost=0.0):
+        super().__init__()
+        self.vector, self.worth, self.cost = vector, worth, cost
+
+    def step(self, actions):
+        found = {agent: np.arange(2) == (action - self.cues[agent]) % 3 for agent, action in actions.items()}
+        seen, _, ended, cut, _ = super().step(actions)
+        rewards = {a: each * 1.0 if self.vector else each @ self.worth - self.cost for a, each in found.items()}
+        infos = {agent: {"red": 1} if red else {"blue": int(blue)} for agent, (red, blue) in found.items()}
+        return seen, rewards, ended, cut, infos
+
+
+class Dilemma(Cues):
+    """By answering its cue an agent earns 1, and costs the other 3."""
+
+    def step(self, actions):
+        seen, own, *rest = super().step(actions)
+        return seen, {"ann": own["ann"] - 3 * own["bob"], "bob": own["bob"] - 3 * own["ann"]}, *rest
+
+
 class Breaks(Cues):
     """Sound until training is under way."""
 

@@ -10,6 +10,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def test_the_config_page_is_current():
     assert runpy.run_path(DOCS / "config_page.py")["page"]() == (DOCS / "config.md").read_text()
+    assert runpy.run_path(DOCS / "config_page.py")["lightzero_page"]() == (DOCS / "lightzero.md").read_text()
 
 
 def test_the_results_page_shows_the_raw_scores():

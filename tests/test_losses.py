@@ -12,6 +12,8 @@ from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Batch, GameBuffer, Segment
 from lzero_marl.config import BufferConfig, PolicyConfig
 from lzero_marl.config.checking import build
+from lzero_marl.config.files import merged
+from lzero_marl.config.released import PER_AGENT
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.learner.objectives.qlearning import Q_LEARNING
 from lzero_marl.learner.optimiser import Descent, FlatAdamW, decay
@@ -20,12 +22,13 @@ from lzero_marl.tasks import Spec
 
 STEPS, AGENTS, ENTITIES, COLUMNS, ACTIONS, FEATURES = 8, 3, 6, 7, 5, 2
 REWARD_SCALE, VALUE_SCALE, DISCOUNT, Z = 0.5, 3.0, 0.8, torch.tensor([2.0, 0.5])
+PER_AGENT_POLICY = merged({}, PER_AGENT)["policy"]  # team targets have a twin of their own
 STARTS, WEIGHTS = [0, 3, 6, 7], [0.4, 1.7, 1.1, 0.8]  # the last two windows run past the end
 
 
 def models(kind, **settings):
     """A model, and a target network with other weights."""
-    config = build(PolicyConfig, {"type": kind, "discount": DISCOUNT, **settings})
+    config = build(PolicyConfig, merged(PER_AGENT_POLICY, {"type": kind, "discount": DISCOUNT, **settings}))
     pair = []
     for seed in (0, 1):
         torch.manual_seed(seed)
@@ -170,7 +173,12 @@ def test_the_loss_of_summed_conservative_q_learning_is_that_of_plain_loops(termi
 
 
 def descent_for(module, **learn):
-    return Descent(dict(module.named_parameters()), build(PolicyConfig, {"learn": learn}), FlatAdamW, decay)
+    return Descent(
+        dict(module.named_parameters()),
+        build(PolicyConfig, merged(PER_AGENT_POLICY, {"learn": learn})),
+        FlatAdamW,
+        decay,
+    )
 
 
 def test_the_flat_optimiser_is_adamw_with_clipping():

@@ -119,7 +119,7 @@ def targets_for(model, config, rows, terminated=True, weights=None, train_iter=0
 
 
 def test_targets_at_the_end_of_an_episode():
-    model, config = shaken("sf_muzero", discount=0.5, learn={"td_lambda": 1})
+    model, config = shaken("sf_muzero", discount=0.5, learn={"td_lambda": 1, "bootstrap": "network"})
     ended, _ = targets_for(model, config, [2])
     assert_allclose(3 * ended.psi[0], [[1.5, 0], [1, 0], [0, 0], [0, 0]], atol=1e-6)
     assert_allclose(0.5 * ended.phi[0], [[1, 0], [1, 0], [0, 0]])
@@ -133,7 +133,7 @@ def test_targets_at_the_end_of_an_episode():
 
 
 def test_efficientzero_sums_rewards_and_trusts_old_steps_less():
-    model, config = shaken(discount=0.5, learn={"stale_iters": 10, "td_lambda": 1})
+    model, config = shaken(discount=0.5, learn={"stale_iters": 10, "td_lambda": 1, "bootstrap": "network"})
     fresh, values = targets_for(model, config, [0])
     assert_allclose(0.5 * fresh.phi[0, :, 0], [1, 2, 3])
     assert_allclose(3 * fresh.psi[0, 0], [1.875, 0], atol=1e-6)

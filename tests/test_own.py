@@ -66,7 +66,7 @@ def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
 def test_a_shared_reward_counts_once(rewards, phi):
     game = simulator(Cues, **{"env.rewards": rewards})
     game.reset(0)
-    assert game.step(np.array(list(game.env.cues.values()))).phi == [phi]
+    assert game.step(np.array(list(game.game.env.cues.values()))).phi == [phi]
 
 
 @pytest.mark.parametrize(("ending", "flags"), [("terminated", (True, False)), ("time", (False, True)), ("", (0, 1))])
@@ -79,14 +79,14 @@ def test_a_time_out_is_not_a_termination(ending, flags):
 @pytest.mark.parametrize(
     ("make", "settings", "words"),
     [
-        (simple_spread_v4.env, {}, "turn-based AECEnv"),
-        (dict, {}, "must make a PettingZoo ParallelEnv, not a dict"),
+        (simple_spread_v4.env, {"env.frames": 2}, "turn-based"),
+        (dict, {}, "must make an environment of PettingZoo.*not a dict"),
         (partial(Cues, "text"), {}, "observation of ann is a Text space"),
         (partial(Cues, action=spaces.Box(-np.inf, 1, (2,))), {}, "finite bounds"),
         (partial(Cues, action=spaces.Box(-1, 1, (40,))), {}, "lower env.action_bins"),
         (partial(Cues, action=spaces.Box(-1, 1, (2,))), {"policy.type": "ma_muzero"}, "ma_sampled_efficientzero"),
         (partial(Cues, 1, 2, 3, 4, 5, 6, 7), {}, "raised TypeError"),
-        (Cues, {"stages": ["offline"]}, "transfer stages are not supported"),
+        (Cues, {"stages": ["offline"]}, "There is no expert data"),
         (Cues, {"env.entities": lambda agent, seen: seen}, r"gave the shape \(3,\)"),
         (Cues, {"env.rewards": "own", "policy.search.coordinated": True}, "may be rivals"),
         ("nowhere:make", {}, "Cannot import nowhere:make"),

@@ -131,7 +131,7 @@ SIGNATURES = {
 COMMANDS = [
     "list",
     "train C k=1 --seed 1 --out D --init R --stages a,b --max-env-step 1 --max-train-iter 1 --note T --tag a b",
-    "eval R k=1 --task a b --episodes 1 --seed 1 --simulations 1 --reward a=1,b=2 --replay F --json",
+    "eval R k=1 --task a b --episodes 1 --seed 1 --simulations 1 --reward a=1,b=2 --replay F --json --opponent R",
     "collect R k=1 --task a --quality q --episodes 1 --out D --until 0.5 --max-env-step 1 --seed 1",
     "adapt R k=1 --task a --data P --episodes 1 --out D --seed 1",
     "data info P --json",

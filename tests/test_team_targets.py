@@ -1,6 +1,7 @@
 """Batches of whole teams, returns corrected by the search, schedules that follow the budget, and the suite."""
 
 import json
+import pickle
 import runpy
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from lzero_marl.entry.catalog import load_config
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import Observation
+from lzero_marl.worker.remote import WindowBuffer
 from parallel import Cues
 from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
 from test_resume import state
@@ -77,7 +79,7 @@ def test_team_targets_are_those_of_plain_loops():
 
 @pytest.mark.learns
 def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
-    config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=480, policy__learn__update_per_collect=16)
+    config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=320, teams=True)
     train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])
     train(config, out="run", settings={"run.threads": 2})
     scores = eval_policy("run@latest", tasks="tiny:delay:5", episodes=40, settings={"policy.eval.temperature": 0})
@@ -91,7 +93,7 @@ def test_a_longer_budget_stretches_the_schedules_that_follow_it():
     for steps in (64, 128):  # 16 and 32 updates, less those of the first collection, which fills no batch
         train(config, out="run", max_env_step=steps, settings={"policy.learn.batch_size": 4})
     rates = [row["cur_lr"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"]
-    assert rates == pytest.approx([1.5e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
+    assert rates == pytest.approx([1e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
     lengths = with_schedule_lengths(
         load_config(config, {"max_train_iter": 250, "policy.collect.epsilon_decay_steps": None})
     )
@@ -101,6 +103,16 @@ def test_a_longer_budget_stretches_the_schedules_that_follow_it():
 def test_fixed_units_cannot_be_standardised():
     with pytest.raises(UserError, match="Set only one"):
         train(Cues, out="run", settings={"env.standardise": True, "policy.learn.reward_scale": 1})
+
+
+def test_a_reanalyser_is_lent_all_that_team_targets_need():
+    _, target, config = models("sf_muzero", learn=LEARN)
+    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
+    buffer.add(episode(True))
+    batch = buffer.draw(5)
+    lent = Batch(pickle.loads(pickle.dumps(WindowBuffer(batch, config.learn))), batch.rows, batch.weights)
+    there, here = (MUZERO.targets(each, Planner(target, config), np.random.default_rng(0), 0) for each in (lent, batch))
+    assert len(here.team) == 5 * AGENTS and all(map(torch.equal, there, here))
 
 
 def test_the_batch_that_is_set_last_counts():

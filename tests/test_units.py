@@ -119,6 +119,7 @@ def test_scales_and_offsets_change_no_weight(kind):
         return torch.cat([weights[name].flatten() for name in weights if name.startswith("prediction.")])
 
     at_random = {"policy.collect.warmup_episodes": 1000}  # so that every run has the same episodes
+    at_random["policy.learn.optimiser"] = "adamw"  # SOAP's bases magnify rounding
     plain, start = moved(trained("plain", kind, 16, at_random)), moved(trained("start", kind, 1, at_random))
     for i, changes in enumerate(
         [
@@ -173,10 +174,10 @@ def test_it_resumes_exactly_and_keeps_its_units_in_a_later_run():
 
 def test_a_model_is_never_given_inputs_in_other_units():
     trained("on", updates=1), trained("off", updates=1, settings={"env.standardise": False})
-    assert state("off")["format_version"] == 1 and "standardised" not in state("off")["spec"]
-    assert state(trained("from_off", updates=1, settings={"run.init": "off"}))["format_version"] == 1
+    assert "standardised" not in state("off")["spec"]
+    assert "standardised" not in state(trained("from_off", updates=1, settings={"run.init": "off"}))["spec"]
     with pytest.raises(UserError, match=r"trained with env.standardise=true"):
         eval_policy("on", settings={"env.standardise": False})
     with pytest.raises(UserError, match=r"trained with env.standardise=false"):
         trained("new", settings={"run.init": "off", "env.standardise": True})
-    assert state(trained("fixed", updates=1, settings={"policy.learn.reward_scale": 2}))["format_version"] == 1
+    assert "standardised" not in state(trained("fixed", updates=1, settings={"policy.learn.reward_scale": 2}))["spec"]

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lzero_marl.agent.acting import Acting, Actor, decide
 from lzero_marl.agent.explaining import check_explainable, explain
-from lzero_marl.agent.loading import choose_task_vector, load_actor
+from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError
-from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.tasks import Observation, Task, TaskSet
 from lzero_marl.tasks.adapters.opening import described_task
 from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
@@ -20,16 +22,32 @@ from lzero_marl.utils import user_code
 from lzero_marl.utils.seeds import stream
 
 
+class View(NamedTuple):
+    """One environment's observations, as they were given and as the task has read them."""
+
+    given: Any
+    agents: list[Hashable]
+    flat: np.ndarray  # [n, O]
+    legal: np.ndarray | None  # [n, A], if masks were given that `flat` does not hold
+
+
+class Decided(NamedTuple):
+    views: list[View]
+    is_batch: bool
+    result: Any  # of the search, with a row for each agent of each view
+    legal: Any
+
+
 class Agent:
     """A trained team, or any part of one. Unless its search is coordinated, each member plans from its own view."""
 
     def __init__(self, planner: Actor, task: Task, reward: Mapping[str, float] | None = None) -> None:
         self._planner, self._task = planner, task
         self._w = reward_weights(planner.model.spec, task, reward)
-        self._z = choose_task_vector(planner, task, self._w)
+        self._vectors = vectors_to_follow(planner, task, self._w)
         self._rng = np.random.default_rng()
-        self._memories: dict[Hashable, np.ndarray] = {}
-        self._last: tuple[list[Hashable], Any, Any] | None = None  # agents, their search and their legal actions
+        self._memories: dict[tuple[int, Hashable], np.ndarray] = {}  # by environment and agent
+        self._last: Decided | None = None
 
     @classmethod
     def load(
@@ -61,12 +79,15 @@ class Agent:
         name = config.env.tasks[0] if task is None else user_code.admit(task)
         layouts = planner.model.spec.layouts
         if name in layouts and not user_code.is_object(task):
-            return cls(planner, described_task(str(name), layouts[name], config.env), reward)
+            return cls(planner, described_task(name, layouts[name], config.env), reward)
         return cls(planner, TaskSet(with_tasks(config, [name]).env)[name], reward)
 
-    def reset(self, seed: int | None = None) -> None:
-        """Call at the start of each episode. A seed makes the actions that follow repeatable."""
-        self._memories.clear()
+    def reset(self, seed: int | None = None, *, env: int | None = None) -> None:
+        """Call at the start of each episode. A seed makes the actions that follow repeatable.
+
+        With `env`, only the environment at that place in a batch starts anew.
+        """
+        self._memories = {key: memory for key, memory in self._memories.items() if env not in (None, key[0])}
         self._last = None
         if seed is not None:
             self._rng = stream("acting", seed)
@@ -75,24 +96,24 @@ class Agent:
         """Actions for what the native environment returned, as its `step` takes them.
 
         `masks`, laid out like the observations, say which actions are allowed, in place of what the observations imply.
+        For a list of several environments' observations, and of their masks, it gives a list, from one search.
         """
-        if isinstance(observations, Mapping) and not observations:
-            self._last = [], None, None
-            return {}
-        task, frames = self._task, self._planner.model.spec.frames
-        agents, flat = task.read(observations, masks)
-        memories = [remember(self._memories.get(agent), row, frames) for agent, row in zip(agents, flat, strict=True)]
-        seen = observe(task, np.stack(memories))
-        if masks is not None and (legal := task.read_masks(masks, agents)) is not None:
-            seen = seen._replace(legal=legal)
-        self._memories.update(zip(agents, memories, strict=True))
-        z, w = (np.tile(vector, (len(flat), 1)) for vector in (self._z, self._w))
-        result = decide(self._planner, seen, z, w, self._rng, evaluating=True)
-        self._last = agents, result, seen.legal
-        return task.answer(observations, agents, result.action.tolist())
+        views, is_batch = self._views(observations, masks)
+        if not any(view.agents for view in views):
+            self._last = Decided(views, is_batch, None, None)
+            return [{} for _ in views] if is_batch else {}
+        seen, sizes = self._seen(views), [len(view.agents) for view in views if view.agents]
+        z = best_vectors(self._planner, seen, sizes, self._vectors, self._w).repeat(sizes, 0)
+        result = decide(self._planner, seen, z, np.tile(self._w, (len(z), 1)), self._rng, evaluating=True, sizes=sizes)
+        self._last, actions = Decided(views, is_batch, result, seen.legal), iter(result.action.tolist())
+        answers: list[Any] = [
+            self._task.answer(view.given, view.agents, list(islice(actions, len(view.agents)))) if view.agents else {}
+            for view in views
+        ]
+        return answers if is_batch else answers[0]
 
-    def explain(self) -> dict[Hashable, dict[str, Any]]:
-        """The search behind the last `act`, by agent.
+    def explain(self) -> Any:
+        """The search behind the last `act`, by agent; after a batch, a list of such.
 
         Each has `action`, its name; `plan`, the names along the most visited line from it; `value`; `features`, that
         value split by reward feature; and `actions`: for each legal one by name, its `prior`, `visits`, `policy` and,
@@ -101,5 +122,52 @@ class Agent:
         check_explainable(self._planner)
         if self._last is None:
             raise UserError("There is no decision to explain yet. Call act first.")
-        agents, result, legal = self._last
-        return {agent: explain(self._planner, self._task, result, legal, self._w, i) for i, agent in enumerate(agents)}
+        (views, is_batch, result, legal), rows = self._last, count()
+        reasons = [
+            {agent: explain(self._planner, self._task, result, legal, self._w, next(rows)) for agent in view.agents}
+            for view in views
+        ]
+        return reasons if is_batch else reasons[0]
+
+    def _views(self, observations: Any, masks: Any) -> tuple[list[View], bool]:
+        """A list is a batch if it is not one environment's, and its first item is. A tuple, as from `reset`, is none."""
+        try:
+            return [self._view(observations, masks)], False
+        except UserError:
+            is_list = isinstance(observations, list) or getattr(observations, "ndim", 0) > 0
+            if not is_list or not len(observations) or not self._is_readable(observations[0], masks):
+                raise
+        each = [None] * len(observations) if masks is None else masks
+        if isinstance(each, Mapping) or len(each) != len(observations):
+            raise UserError(f"For {len(observations)} environments, masks must be a list with an item for each.")
+        return [self._view(*pair) for pair in zip(observations, each, strict=True)], True
+
+    def _is_readable(self, observations: Any, masks: Any) -> bool:
+        try:
+            self._view(observations, masks[0] if isinstance(masks, list | tuple | np.ndarray) and len(masks) else None)
+        except UserError:
+            return isinstance(observations, Mapping)  # whose own error says more
+        return True
+
+    def _view(self, observations: Any, masks: Any) -> View:
+        if isinstance(observations, Mapping) and not observations:
+            return View(observations, [], np.empty(0), None)
+        agents, flat = self._task.read(observations, masks)
+        return View(observations, agents, flat, None if masks is None else self._task.read_masks(masks, agents))
+
+    def _seen(self, views: list[View]) -> Observation:
+        """Adds the views to the agents' memories."""
+        frames = self._planner.model.spec.frames
+        memories = {
+            (env, agent): remember(self._memories.get((env, agent)), row, frames)
+            for env, view in enumerate(views)
+            for agent, row in zip(view.agents, view.flat, strict=True)
+        }
+        seen, first = observe(self._task, np.stack(list(memories.values()))), 0
+        legal = seen.legal.copy()
+        for view in views:
+            if view.legal is not None:
+                legal[first : first + len(view.agents)] = view.legal
+            first += len(view.agents)
+        self._memories |= memories
+        return seen._replace(legal=legal)

@@ -2,11 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
-
-import numpy as np
 
 from lzero_marl.agent.acting import Acting, Actor
 from lzero_marl.config import Config
@@ -15,13 +12,8 @@ from lzero_marl.config.parsing import parse
 from lzero_marl.model import checkpoint
 from lzero_marl.model.checkpoint import Checkpoint
 from lzero_marl.runs import find_checkpoint
-from lzero_marl.tasks import Task
-from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.utils import user_code
-from lzero_marl.utils.seeds import episode_seed
 from lzero_marl.utils.user_code import Code
-
-SELECTION_EPISODES = 32
 
 
 def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Actor, Config]:
@@ -37,6 +29,10 @@ def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tupl
         acting = Acting(policy.type, policy.type)
     spec = replace(saved.spec, standardised=bool(config.env.standardise))  # refused if a setting has changed it
     return acting.actor(saved.model(acting.model, policy, spec), policy, config.run.threads), config
+
+
+def load_config_of(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> Config:
+    return _config(checkpoint.load(find_checkpoint(run)), merged({}, settings))
 
 
 def _config(saved: Checkpoint, settings: Mapping[str, Any]) -> Config:
@@ -55,21 +51,3 @@ def given_tasks(run: str | os.PathLike[str], config: Config, tasks: Sequence[Any
     known = {"env": {"tasks": config.env.tasks, "eval_tasks": config.env.eval_tasks}}
     given = user_code.admitted({"env": {"tasks": list(tasks)}})
     return user_code.named_as_saved(given, known, find_checkpoint(run).parent.parent)["env"]["tasks"]
-
-
-def choose_task_vector(planner: Actor, task: Task, w: np.ndarray) -> np.ndarray:
-    """The trained z to follow under the reward w: the one that points the same way, or else the best by psi . w.
-
-    The mean is over fixed starting states, so teammates that are loaded apart choose the same z.
-    """
-    spec = planner.model.spec
-    trained = np.unique(np.array(spec.task_vectors, np.float32), axis=0)
-    for z in trained:
-        if len(trained) == 1 or np.allclose(z / np.abs(z).max(), w / np.abs(w).max()):
-            return z
-    task.check_engine()
-    with closing(task.simulator()) as simulator:
-        starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
-    seen = observe(task, remember(None, np.concatenate(starts), spec.frames))
-    psi = [planner.values(seen, np.tile(z, (len(seen.legal), 1)), list(map(len, starts))).mean(0) for z in trained]
-    return trained[np.argmax(np.array(psi) @ w)]

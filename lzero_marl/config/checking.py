@@ -21,6 +21,7 @@ from pydantic import (
     create_model,
 )
 
+from lzero_marl.config import lightzero
 from lzero_marl.config.files import TextNumber
 from lzero_marl.config.keys import key_names
 from lzero_marl.errors import UserError, suggest
@@ -148,7 +149,9 @@ def _type_at(kind: Any, steps: list[Any]) -> Any:
 
 
 def _hint(name: str, path: str, section: Any, cls: type, prefix: str) -> str:
-    """The same name elsewhere in the config, or else the nearest one beside it."""
+    """Our name for a key of LightZero's, the same name elsewhere in the config, or else the nearest one beside it."""
+    if translated := lightzero.advice(path):
+        return translated
     if elsewhere := [dotted for dotted in key_names(cls, prefix) if dotted.rpartition(".")[2] == name]:
         return f"Did you mean '{elsewhere[0]}'?"
     siblings = [spec.name for spec in fields(section)]

@@ -19,7 +19,7 @@ EXPLORING_SHARE = 0.2  # of the budget
 
 def parse(values: Mapping[str, Any]) -> Config:
     """A checked config, from a nested mapping of what differs from the defaults."""
-    config = build(Config, values)
+    config = build(Config, _with_named_agents(values))
     config = replace(config, policy=_with_algorithm(config.policy, "type" in values.get("policy", {})))
     model, learn = config.policy.model, config.policy.learn
     if not config.env.tasks:
@@ -28,6 +28,11 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError("env.judged_tasks must be among env.tasks.")
     if config.run.keep_episodes and len(set(config.env.judged_tasks or config.env.tasks)) > 1:
         raise UserError("run.keep_episodes needs a single task, or a single one in env.judged_tasks.")
+    listed = [agent for members in config.env.teams.values() for agent in members]
+    if twice := [agent for agent in listed if listed.count(agent) > 1]:
+        raise UserError(f"env.teams names {twice[0]} twice.")
+    if config.env.teams and config.env.rewards == "own":
+        raise UserError("With env.rewards=own each agent is a team, so it cannot be combined with env.teams.")
     if model.width % model.heads:
         raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
     if learn.td_steps <= learn.unroll_steps:
@@ -93,7 +98,17 @@ def with_units(config: Config) -> Config:
 def own_code(config: Config) -> dict[str, Any]:
     """The settings that give a checkpoint of this config the user's code again."""
     code = {"policy.algorithm": config.policy.algorithm, "policy.model.encoder": config.policy.model.encoder}
+    code["env.entities"] = config.env.entities
     return {name: given for name, given in code.items() if given}
+
+
+def _with_named_agents(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """In `env.teams`, an agent's name may be a number."""
+    with suppress(LookupError, TypeError, AttributeError):  # there are none, or `build` will say what is wrong
+        teams = values["env"]["teams"].items()
+        named = {team: [each] if isinstance(each, str) else list(map(str, each)) for team, each in teams}
+        return {**values, "env": {**values["env"], "teams": named}}
+    return values
 
 
 def _with_algorithm(policy: PolicyConfig, type_is_given: bool) -> PolicyConfig:

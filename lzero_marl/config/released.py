@@ -14,12 +14,13 @@ from lzero_marl.config.sections import Config
 # Keys that format 1 lacks, at the values that do what it did.
 ADDED: dict[str, Any] = {
     "env.standardise": False,
+    "env.pictures": "flat",
     "policy.learn.optimiser": "adamw",
     "policy.learn.correct_returns": False,
     "policy.collect.rare_actions_first": False,
 }
 # Further keys that it lacks, whose defaults do what it did.
-OPTIONAL = ("policy.algorithm", "policy.options", "policy.learn.loss_weights")
+OPTIONAL = ("env.features", "env.teams", "policy.algorithm", "policy.options", "policy.learn.loss_weights")
 # The learner of the first release, whose batches are single agents' windows.
 PER_AGENT: dict[str, Any] = ADDED | {
     "policy.search.num_simulations": 8,

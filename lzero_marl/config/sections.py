@@ -11,6 +11,7 @@ PolicyType = Literal[
     "ma_sampled_efficientzero",
     "sf_muzero",
     "sf_efficientzero",
+    "sf_sampled_efficientzero",
     "ma_q",
     "sf_q",
     "ma_bc",
@@ -321,6 +322,17 @@ class EnvConfig:
         "sum",
         "Your own environment: every agent learns the sum of the rewards; or a reward that all are handed in common, "
         "which counts once; or each learns its own, as rivals must.",
+    )
+    features: list[str] = key(
+        list,
+        "Your own environment: the reward's named parts. They are the entries of a vector reward, in order, or else "
+        "keys of each agent's info. What they leave of a scalar reward is the feature `rest`.",
+    )
+    teams: dict[str, list[str]] = key(dict, "Your own environment: the agents who share a reward, by the team's name.")
+    pictures: Literal["convolved", "flat"] = key(
+        "convolved",
+        "Your own environment: pixels go through a convolution; or they are plain numbers, and any 3-D table with up "
+        "to 4 channels is shrunk like them.",
     )
     image_pixels: int = key(256, "Your own environment: a larger image is shrunk to this many pixels.", low=1)
     action_bins: int = key(

@@ -12,6 +12,7 @@ import numpy as np
 from lzero_marl.data.episodes import Episodes
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Task
+from lzero_marl.utils.actions import join
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 16 << 30  # declared, with the padding
@@ -26,7 +27,8 @@ def read_part(path: Path, task: Task | None = None) -> Iterator[Episodes]:
     try:
         with h5py.File(path, "r", locking=False) as file:
             fields = _fields(file, path)
-            _check_shapes(fields, path)
+            parts = int(_provenance(file, path).get("action_parts", 1)) if task is None else task.action_parts
+            _check_shapes(fields, parts, path)
             if task is not None:
                 _check_task(fields, _provenance(file, path), path, task)
             each = sum(math.prod(field.shape[1:]) * field.dtype.itemsize for field in fields.values())
@@ -88,13 +90,14 @@ def _fields(file: h5py.File, path: Path) -> dict[str, h5py.Dataset]:
     return fields
 
 
-def _check_shapes(fields: dict[str, h5py.Dataset], path: Path) -> None:
+def _check_shapes(fields: dict[str, h5py.Dataset], parts: int, path: Path) -> None:
     if fields["obs"].ndim != 4:
         raise UserError(f"{path}: 'obs' has shape {fields['obs'].shape}, not (episodes, steps, agents, size).")
     E, T, N, _ = fields["obs"].shape
+    has_parts = parts > 1 and fields["actions"].shape[-1] == parts and fields["avail_actions"].shape[-1] % parts == 0
     for name, field in fields.items():
         lead = (E, T, N) if name in ("obs", "actions", "avail_actions") else (E, T)
-        vector = name in ("obs", "avail_actions", "state", "features")
+        vector = name in ("obs", "avail_actions", "state", "features") or (name == "actions" and has_parts)
         if field.shape not in ([(*lead, field.shape[-1])] if vector else [lead, (*lead, 1)]):
             raise UserError(f"{path}: '{name}' has shape {field.shape}, which does not fit 'obs' {(E, T, N)}.")
 
@@ -107,8 +110,12 @@ def _check_task(fields: dict[str, h5py.Dataset], provenance: dict[str, Any], pat
                 f"{path}: '{name}' is {fields[name].shape[2:]} at each step, but {task.name} has {shape}. "
                 "Is it another task's or engine's data?"
             )
-    if provenance.get("world", task.world) != task.world:
-        raise UserError(f"{path}: 'obs' was recorded on {provenance['world']}, not on {task.world}.")
+    if math.prod(fields["actions"].shape[3:]) != task.action_parts:
+        raise UserError(f"{path}: 'actions' must have {task.action_parts} parts, as those of {task.name} have.")
+    for name, ours in task.identity.items():
+        if (theirs := provenance.get(name, ours)) != ours:
+            how = "on " if name == "world" else f"with {name}="
+            raise UserError(f"{path}: 'obs' was recorded {how}{theirs}, not {how}{ours}.")
 
 
 def _unpadded(values: dict[str, np.ndarray], first: int, path: Path, task: Task | None) -> Episodes:
@@ -147,10 +154,12 @@ def _unpadded(values: dict[str, np.ndarray], first: int, path: Path, task: Task 
     obs, legal = finite("obs", filled), flags("avail_actions", filled)
     if "state" in values:
         finite("state", filled)
-    actions = finite("actions", acted).reshape(-1, N)
-    refuse("actions", (actions < 0) | (actions >= A) | (actions % 1 != 0), acted, f"is not one of 0 to {A - 1}")
-    actions = actions.astype(np.int32)
-    allowed = np.take_along_axis(legal[steps > 0], actions[..., None], 2)
+    parts = math.prod(values["actions"].shape[3:])
+    choices, width = finite("actions", acted).reshape(-1, N, parts), A // parts
+    refuse("actions", (choices < 0) | (choices >= width) | (choices % 1 != 0), acted, f"is not one of 0 to {width - 1}")
+    choices = choices.astype(np.int64)
+    actions = join(choices, A).astype(np.int64 if parts > 1 else np.int32)
+    allowed = np.take_along_axis(legal[steps > 0], choices + width * np.arange(parts), 2)
     refuse("actions", ~allowed, acted, "has an action that 'avail_actions' rules out")
 
     ended, last = flags("terminated", acted).ravel(), left[acted] == 1

@@ -12,6 +12,7 @@ import numpy as np
 from lzero_marl.data.episodes import Episodes
 from lzero_marl.data.reading import FORMAT_VERSION
 from lzero_marl.tasks import Task
+from lzero_marl.utils.actions import marks, split
 from lzero_marl.utils.files import replacing
 
 
@@ -23,8 +24,8 @@ def write_part(path: Path, task: Task, episodes: Episodes, provenance: Mapping[s
     rows = {
         "obs": episodes.obs,
         "state": views.reshape(len(views), -1),
-        "actions": episodes.actions[..., None].astype(np.int64),
-        "actions_onehot": np.eye(task.num_actions, dtype=np.float32)[episodes.actions],
+        "actions": split(episodes.actions, task.num_actions, task.action_parts).astype(np.int64),
+        "actions_onehot": marks(episodes.actions, task.num_actions, task.action_parts),
         "avail_actions": episodes.legal.astype(np.int32),
         "reward": episodes.reward[:, None],
         "terminated": last[:, None].astype(np.uint8),
@@ -32,7 +33,8 @@ def write_part(path: Path, task: Task, episodes: Episodes, provenance: Mapping[s
         "truncated": (last & ~episodes.terminated)[:, None].astype(np.uint8),
         "features": episodes.features,
     }
-    about = {"format_version": FORMAT_VERSION, "task": task.name, "world": task.world, "features": task.features}
+    about = {"format_version": FORMAT_VERSION, "task": task.name, **task.identity, "features": task.features}
+    about |= {"action_parts": task.action_parts} if task.action_parts > 1 else {}
     memory = io.BytesIO()
     with h5py.File(memory, "w", libver=("v110", "v110")) as file:  # whose index has checksums too
         file.attrs["lzero_marl"] = np.bytes_(json.dumps(about | dict(provenance)))

@@ -15,9 +15,9 @@ from lzero_marl.data.folders import load_episodes, named_parts
 from lzero_marl.errors import UserError, check_count
 from lzero_marl.runs.metrics import write_metrics
 from lzero_marl.targets import fit_weights
-from lzero_marl.tasks import Task, TaskSet
-from lzero_marl.tasks.fitting import check_fit, reward_weights, with_tasks
-from lzero_marl.tasks.task_set import listed_task
+from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.fitting import check_fit, check_one_team, layouts_of, reward_weights, with_tasks
+from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def adapt(
     run: str | os.PathLike[str],
-    task: str | Task,
+    task: TaskName,
     *,
     out: str | os.PathLike[str],
     data: str | os.PathLike[str] | None = None,
@@ -43,9 +43,12 @@ def adapt(
     if episodes is not None:
         check_count("episodes", episodes)
     folder, source, name = Path(out).expanduser(), runs.find_checkpoint(run), user_code.admit(task)
-    opened = listed_task(name)
     if runs.saved_config(folder):
         raise UserError(f"{folder} already holds a run. Choose another --out.")
+
+    from lzero_marl.agent.loading import load_config_of
+
+    opened = TaskSet(with_tasks(load_config_of(source, settings or {}), [name]).env)[name]
     recorded = None if data is None else load_episodes(named_parts(data), opened, episodes)
     played = {} if episodes is None else {"adapt.episodes": episodes}
     adapt_tasks(source, {name: recorded}, folder, {"seed": seed, **played, **(settings or {})})
@@ -64,12 +67,16 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
     if not spec.features:
         raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
     for name, recorded in tasks.items():
-        task = listed_task(name)
+        task = TaskSet(with_tasks(config, [name]).env)[name]
         check_fit(spec, task)
+        check_one_team(task)
+        spec = replace(spec, layouts=spec.layouts | layouts_of([task]))
         episodes = _explore(actor, with_tasks(config, [name])) if recorded is None else recorded
         seen = seen_in(task, episodes, episodes.memories(spec.frames))
         phi = model_features(actor.model, task, episodes, seen, residual=False)[episodes.steps > 0]
         reward, count = episodes.reward[episodes.steps > 0], len(episodes.starts)
+        if task.has_rest and not spec.learned:  # with it any reward is fitted exactly, and nothing is learned
+            phi[:, -1] = 0
         if reward.any():
             w = fit_weights(phi, reward, reward_weights(spec, task, None), config.adapt.ridge)
             fitted[name], explained = w.tolist(), float(1 - np.square(reward - phi @ w).sum() / np.square(reward).sum())
@@ -103,7 +110,7 @@ def _explore(actor: "Actor", config: Config) -> Episodes:
     with environments(config, tasks, "eval") as env:
         (task,), frames = tasks.trained, actor.model.spec.frames
         parts = [
-            record(env, following_team(actor, z, z), task, frames, len(share), config.seed, int(share[0]))
+            record(env, following_team(actor, z[None], z), task, frames, len(share), config.seed, int(share[0]))
             for z, share in zip(vectors, shares, strict=True)
             if len(share)
         ]

@@ -15,6 +15,7 @@ from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.config.parsing import parse, with_settings
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.adapters.libraries import is_library_id
 from lzero_marl.tasks.registry import family_task, load_entry
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
@@ -55,22 +56,20 @@ def _names_task(source: Source) -> bool:
     if not isinstance(source, str) or Path(source).suffix.lower() in SUFFIXES or source in zoo_configs():
         return False
     is_run = Path(source.partition("@")[0]).expanduser().exists()
-    return not is_run and family_task(source) is not None
+    return not is_run and not is_library_id(source) and family_task(source) is not None
 
 
 def _names_env(source: Source) -> bool:
     if isinstance(source, Mapping | os.PathLike):
         return False
-    return user_code.is_object(source) or (
-        isinstance(source, str) and user_code.is_name(source) and not Path(source).exists()
-    )
+    is_name = isinstance(source, str) and (user_code.is_name(source) or is_library_id(source))
+    return user_code.is_object(source) or (is_name and not Path(str(source)).exists())
 
 
 def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
     """A checked config. The user chose it, so the code that it names may be imported."""
     if _names_task(source):
-        name = re.sub(r"[^\w.=@-]+", "-", str(source))
-        return parse(with_settings({"exp_name": f"runs/{name}", "env": {"tasks": [source]}}, settings or {}))
+        return parse(with_settings({"exp_name": _run_name(source), "env": {"tasks": [source]}}, settings or {}))
     if _names_env(source):
         return _own_config(source, settings or {})
     if isinstance(source, tuple | list) and len(source) == 2:
@@ -87,12 +86,20 @@ def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Co
     return parse(with_settings(values, settings or {}))
 
 
+def _run_name(task: Any) -> str:
+    return "runs/" + re.sub(r"[^\w.=-]+", "-", task)
+
+
 def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
-    values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT), settings)
+    """The policy's type follows from the environment's actions and reward, unless the user has chosen one."""
+    named = {"exp_name": _run_name(make)} if is_library_id(make) else {}
+    values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT | named), settings)
     config = parse(values)
     if config.policy.algorithm or "type" in values["policy"]:
         return config
-    kind = "ma_sampled_efficientzero" if TaskSet(config.env).trained[0].action_parts > 1 else "ma_efficientzero"
+    task = TaskSet(config.env).trained[0]
+    predicts = "sf" if len(task.features) > 1 or config.stages else "ma"
+    kind = f"{predicts}_sampled_efficientzero" if task.action_parts > 1 else f"{predicts}_efficientzero"
     return parse(merged(values, {"policy.type": kind}))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from lzero_marl import runs
 from lzero_marl.config import Config, Quality, released
 from lzero_marl.config.files import merged
-from lzero_marl.config.parsing import own_code, parse, with_units
+from lzero_marl.config.parsing import own_code, parse, with_settings, with_units
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import data_info, parts_under, task_folder
 from lzero_marl.data.writing import write_part
@@ -23,8 +23,8 @@ from lzero_marl.entry.single_run import checked_tasks, continued, train_one
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.tasks import Task, TaskSet
-from lzero_marl.tasks.fitting import with_tasks
-from lzero_marl.tasks.task_set import listed_task
+from lzero_marl.tasks.fitting import check_one_team, with_tasks
+from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
 from lzero_marl.utils.files import remove_partials
 from lzero_marl.utils.seeds import stream
@@ -57,7 +57,7 @@ class Recorder(NamedTuple):
 
         team: TeamActions
         if checkpoint is None:
-            config, team, frames = parse(merged({"env": {"tasks": [self.name]}}, settings)), random_team, 1
+            config, team, frames = with_tasks(_config_of("random", self.name, settings), [self.name]), random_team, 1
         else:
             actor, config = load_actor(checkpoint, settings)
             config = with_tasks(config, [self.name])
@@ -70,7 +70,7 @@ class Recorder(NamedTuple):
 
 def collect(
     source: Source,
-    task: str | Task,
+    task: TaskName,
     quality: str,
     episodes: int,
     *,
@@ -89,19 +89,21 @@ def collect(
     if quality not in get_args(Quality):
         raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
     check_count("episodes", episodes)
-    given = user_code.admit(task)
-    opened = listed_task(given)
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")
+    trains = source != "random" and names_config(source)
+    if not trains and (until is not None or max_env_step is not None or quality not in ("random", "medium", "expert")):
+        raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
+    given = user_code.admit(task)
+    opened = TaskSet(with_tasks(_config_of(source, given, settings), [given]).env)[given]
+    check_one_team(opened)
     # Apart from the data, since other tools take every entry of a dataset's folders for data.
     workplace = root / ".collect" / opened.folder / quality
     config, checkpoint, origin = None, None, "random"
-    if source != "random" and names_config(source):
+    if trains:
         config = _as_begun(_teacher(source, given, opened, quality, until, max_env_step, seed, settings), workplace)
         origin = _origin(config)
-    elif until is not None or max_env_step is not None or quality not in ("random", "medium", "expert"):
-        raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
     elif source != "random":
         checkpoint = runs.find_checkpoint(source)  # type: ignore[arg-type]
         origin = hashlib.sha256(checkpoint.read_bytes()).hexdigest() + json.dumps(
@@ -121,6 +123,18 @@ def collect(
     info = data_info(recorder.folder)
     print(f"{recorder.folder}: {info['episodes']} episodes, mean return {info['return_mean']:.3f}")
     return recorder.folder
+
+
+def _config_of(source: Source, task: str, settings: Mapping[str, Any]) -> Config:
+    """The config whose `env` says how the user's own environment is seen."""
+    if source == "random":
+        return with_units(parse(with_settings({"env": {"tasks": [task]}}, settings)))
+    if names_config(source):
+        return with_units(load_config(source, settings))
+
+    from lzero_marl.agent.loading import load_config_of
+
+    return load_config_of(source, settings)  # type: ignore[arg-type]
 
 
 def _name(kind: str, seed: int, origin: str) -> str:

@@ -32,8 +32,9 @@ def diagnose(
         check_count(name, count, least)
     path = find_checkpoint(run)
 
-    from lzero_marl.agent.loading import choose_task_vector, given_tasks, load_actor
+    from lzero_marl.agent.loading import given_tasks, load_actor
     from lzero_marl.agent.planner import Planner
+    from lzero_marl.agent.task_vectors import choose_task_vector
 
     chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
     planner, config = load_actor(path, merged(settings or {}, chosen))
@@ -53,7 +54,7 @@ def diagnose(
     from lzero_marl.worker.play import following_team, play
 
     with environments(config, tasks, "eval") as env:
-        team = following_team(planner, z, w)
+        team = following_team(planner, z[None], w)
         played = play(env, team, chosen_task, spec.frames, episodes, "test", seed, keep=True)
         ranking = rankings(
             env, planner, team, chosen_task, played, (z, w), (positions, rollouts), stream("selection", seed)

@@ -2,17 +2,27 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lzero_marl.config import Config
 from lzero_marl.config.files import merged
+from lzero_marl.config.parsing import own_code
 from lzero_marl.errors import UserError, check_count
 from lzero_marl.report.replay import check_replay_path, save_replay
 from lzero_marl.runs import find_checkpoint
-from lzero_marl.tasks import TaskSet, find_task
+from lzero_marl.tasks import Task, TaskSet, find_task
+from lzero_marl.tasks.adapters.libraries import is_library_id
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
+
+if TYPE_CHECKING:
+    from lzero_marl.worker.play import TeamActions
 
 REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
 
@@ -26,12 +36,14 @@ def eval_policy(
     simulations: int | None = None,
     reward: Mapping[str, float] | None = None,
     replay: str | os.PathLike[str] | None = None,
+    opponent: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`{"tasks": {ID: {"returns": [...], "return_mean": ...}}}`, with `win_rate` where a task has one.
 
     `tasks` defaults to the run's `env.tasks` and `env.eval_tasks`. With `reward`, returns are phi . w.
     `replay` names a GIF or MP4 for each task's first episodes, or an HTML page that explains its first one.
+    With rival teams, the run plays each side in turn against `opponent`, which is "random" or another run.
     The same seed gives the same starting states.
     """
     check_count("episodes", episodes)
@@ -42,7 +54,7 @@ def eval_policy(
         check_replay_path(target)
     given = [tasks] if isinstance(tasks, str) or user_code.is_object(tasks) else list(tasks or [])  # type: ignore[arg-type]
     for name in given:
-        if isinstance(name, str) and not user_code.is_name(name):
+        if isinstance(name, str) and not user_code.is_name(name) and not is_library_id(name):
             find_task(name)  # an unknown id is refused before the slow imports
     path = find_checkpoint(run)
 
@@ -59,6 +71,10 @@ def eval_policy(
     shown = list(dict.fromkeys(opened.trained)) if given else opened.evaluated(opened.trained)
     for task in shown:
         reward_weights(planner.model.spec, task, reward)
+        if opponent is not None and not (isinstance(task, OwnTask) and len(task.teams) > 1):
+            raise UserError(f"{task.name} has no rival teams for an opponent to play. Train with env.teams.")
+    if page and opponent is not None:
+        raise UserError("The inspector explains one run's decisions, so it takes no opponent. Write a .gif or .mp4.")
     if page:
         check_explainable(planner)
     if native and (len(shown) > 1 or shown[0].replay_suffix != NATIVE_REPLAY):
@@ -66,22 +82,49 @@ def eval_policy(
 
     from lzero_marl.envs.managers import environments
     from lzero_marl.report.inspector import save_inspector
-    from lzero_marl.worker.play import draw, inspected, planning_team, play, scores
+    from lzero_marl.worker.play import inspected, planning_team, play, replay_of, scores
+    from lzero_marl.worker.rivals import match_scores, matches
 
+    rivals = {task: _opponent(opponent, task, planner.model.spec.frames, config) for task in shown if opponent}
+    drawn = 0 if target is None or native else 1 if page or opponent else REPLAY_EPISODES
     with environments(config, opened, "eval") as env:
         frames = planner.model.spec.frames
-        played, reasons = {}, {task: list[dict[str, Any]]() for task in shown}
+        played, results, reasons = {}, {}, {task: list[dict[str, Any]]() for task in shown}
         for task in shown:
             team = planning_team(planner, task, reward, reasons[task] if page else None)
-            played[task] = play(env, team, task, frames, episodes, "test", config.seed)
+            if rivals:
+                sides = matches(env, task, team, rivals[task], frames, episodes, "test", config.seed, drawn)
+                played[task] = [episode for side in sides.values() for episode in side]
+                results[task.name] = match_scores(task, sides, reward)
+            else:
+                played[task] = play(env, team, task, frames, episodes, "test", config.seed, drawn=drawn)
+                results[task.name] = scores(task, played[task], reward)
         if native:
             env._envs[0].simulator.save_replay(target)
     if target is not None and page:
         episodes_shown = [inspected(task, played[task][0], reasons[task], reward) for task in shown]
         save_inspector(target, os.fspath(run), episodes_shown)
     elif target is not None and not native:
-        images = [frame for task in shown for frame in draw(task, played[task][:REPLAY_EPISODES])]
+        images = [frame for task in shown for frame in replay_of(played[task])]
         if not images:
             raise UserError(f"{', '.join(task.name for task in shown)} cannot be drawn, so there is no replay.")
         save_replay(target, images, shown[0].frames_per_second)
-    return {"tasks": {task.name: scores(task, played[task], reward) for task in shown}}
+    return {"tasks": results}
+
+
+def _opponent(opponent: Any, task: Task, frames: int, config: Config) -> "TeamActions":
+    """Another run must see the environment as this one does."""
+    from lzero_marl.agent.loading import load_actor, load_config_of
+    from lzero_marl.worker.play import planning_team, random_team
+
+    if opponent == "random":
+        return random_team
+    theirs, ours = asdict(load_config_of(opponent, {})), asdict(config)
+    uses = {name: code for name, code in own_code(config).items() if reduce(getitem, name.split("."), theirs)}
+    actor, _ = load_actor(opponent, uses)
+    for key in ("standardise", "image_pixels", "pictures"):
+        if theirs["env"][key] != ours["env"][key]:
+            raise UserError(f"The opponent {opponent} has env.{key}={theirs['env'][key]}, and this run has another.")
+    if actor.model.spec.frames != frames:
+        raise UserError(f"The opponent {opponent} has env.frames={actor.model.spec.frames}, and this run {frames}.")
+    return planning_team(actor, task)

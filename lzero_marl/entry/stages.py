@@ -5,7 +5,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from lzero_marl import runs
-from lzero_marl.config import STAGES, Config, LearnConfig, Stage
+from lzero_marl.config import STAGES, Config, DataConfig, LearnConfig, Stage
 from lzero_marl.config.parsing import own_code
 from lzero_marl.data.folders import find_parts, quality_of, require_parts
 from lzero_marl.entry.adapting import adapt_tasks
@@ -105,9 +105,12 @@ def _collect_missing(config: Config) -> None:
     """Runs that share the data take turns, so it is recorded once. It does not depend on their seeds."""
     data = config.data
     learn = replace(config.policy.learn, loss_weights={})  # the data is the same whatever algorithm learns from it
-    policy = replace(config.policy, type=data.policy, algorithm=None, options={}, learn=learn)
+    tasks = TaskSet(config.env).trained
+    needs_sampling = tasks[0].action_parts > 1 and data.policy == DataConfig.policy
+    kind = "ma_sampled_efficientzero" if needs_sampling else data.policy
+    policy = replace(config.policy, type=kind, algorithm=None, options={}, learn=learn)
     teacher = asdict(replace(config, policy=policy, max_seconds=None))
-    for name, task in zip(config.env.tasks, TaskSet(config.env).trained, strict=True):
+    for name, task in zip(config.env.tasks, tasks, strict=True):
         quality = quality_of(data, task)
         unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
         if find_parts(data, task) and not unfinished.exists():  # no lock, since the data may be read-only
@@ -115,7 +118,8 @@ def _collect_missing(config: Config) -> None:
         with runs.locked(unfinished.with_suffix(""), wait=True):
             if unfinished.exists() or not find_parts(data, task):
                 unfinished.touch()
-                collect("random" if quality == "random" else teacher, name, quality, data.episodes, out=data.root)
+                source, settings = ("random", {"env": teacher["env"]}) if quality == "random" else (teacher, {})
+                collect(source, name, quality, data.episodes, out=data.root, settings=settings)
                 unfinished.unlink()
 
 

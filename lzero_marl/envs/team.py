@@ -51,7 +51,11 @@ class TeamEnv(BaseEnv):
         """Seeds the resets that bring no seed of their own."""
         self._seed, self._dynamic_seed = seed, dynamic_seed
 
-    def reset(self, task: str | None = None, seed: int | None = None, frames: int | None = None) -> dict[str, Any]:
+    def reset(
+        self, task: str | None = None, seed: int | None = None, frames: int | None = None, pictures: int = 0
+    ) -> dict[str, Any]:
+        """The episode's first `pictures` observations also have a `picture`, if the task can be drawn."""
+        self._pictures = pictures
         self._task = self.tasks[task or self.cfg.get("first_task") or self.cfg["tasks"][0]]
         self._name, self._frames, self._return = self._task.name, frames or self.tasks.frames, 0.0
         if self._name not in self._simulators:
@@ -97,7 +101,9 @@ class TeamEnv(BaseEnv):
 
     def _observation(self, observations: Any) -> dict[str, Any]:
         self._memory = remember(self._memory, self._task.flatten(observations), self._frames)
-        return {"task": self._name, "agent_state": self._memory}
+        picture = self.simulator.render() if self._pictures else None
+        self._pictures = 0 if picture is None else self._pictures - 1
+        return {"task": self._name, "agent_state": self._memory} | ({} if picture is None else {"picture": picture})
 
 
 def _task_set(cfg: Mapping[str, Any]) -> TaskSet:

@@ -12,7 +12,9 @@ from lzero_marl.learner.algorithm import algorithm_for
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
 from lzero_marl.learner.objectives.features import FEATURES, TUNED_FEATURES
+from lzero_marl.learner.units import fit_inputs
 from lzero_marl.model import Backbone
+from lzero_marl.model.units import Units
 from lzero_marl.tasks import Observation, Spec, Task, TaskSet
 from lzero_marl.tasks.fitting import features_to_learn, reward_weights, spec_for
 
@@ -98,6 +100,9 @@ class Pretraining(Regime):
 
     def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
         model.features.unit.fill_(buffer.magnitudes[0] or 1.0)
+        if isinstance(units := model.features.units, Units) and not units.rounds:  # a later run keeps them
+            fit_inputs(units, buffer, model.spec)
+            units.rounds += 1
 
     def after_update(self, model: Backbone) -> None:
         limits = self.config.policy.features

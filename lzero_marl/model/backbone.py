@@ -6,18 +6,18 @@ from torch import Tensor, nn
 
 from lzero_marl.config import ModelConfig, PolicyConfig
 from lzero_marl.errors import UserError
-from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
+from lzero_marl.model.pictures import stock_encoder
 from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
 from lzero_marl.utils import user_code
 from lzero_marl.utils.contracts import check_outputs, name_of
 
 
-def _encoder(columns: int, config: ModelConfig) -> nn.Module:
+def _encoder(columns: int, spec: Spec, config: ModelConfig) -> nn.Module:
     if config.encoder is None:
-        return EntityEncoder(columns, config)
+        return stock_encoder(columns, spec.pictures, config)
     encoder = user_code.resolve_function(config.encoder, "policy.model.encoder")(columns, config.latent_size)
     if not isinstance(encoder, nn.Module):
         raise UserError(f"policy.model.encoder must make a torch module, not a {type(encoder).__name__}.")
@@ -36,7 +36,7 @@ class Backbone(nn.Module):
         self.spec, self.latent_size = spec, config.model.latent_size
         self.action_size = config.model.action_size
         self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
-        self.encoder: nn.Module = _encoder(self.columns, config.model)
+        self.encoder: nn.Module = _encoder(self.columns, spec, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
         self.register_buffer("q_error", torch.tensor(0.1))

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import PolicyConfig
-from lzero_marl.model.encoder import EntityEncoder
 from lzero_marl.model.heads import ActionEmbedding
 from lzero_marl.model.operations import pad_teams
+from lzero_marl.model.pictures import stock_encoder
+from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
 
 
@@ -19,7 +20,8 @@ class FeatureModel(nn.Module):
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__()
         sizes, self.config = config.model, config.features
-        self.encoder = EntityEncoder(spec.entity_size, sizes)
+        self.encoder = stock_encoder(spec.entity_size, spec.pictures, sizes)
+        self.units = Units(spec.entity_size, 1) if spec.standardised else nn.Identity()
         self.actions = ActionEmbedding(spec, sizes)
         self.trunk = nn.Sequential(
             nn.Linear(2 * sizes.latent_size, sizes.hidden_size),
@@ -38,7 +40,7 @@ class FeatureModel(nn.Module):
     def forward(self, entities: Tensor, present: Tensor, agents: Tensor) -> tuple[Tensor, Tensor]:
         """The real agents' observations before and after [M, 2, E, ...] -> the team's phi [B, D] in units of `unit`,
         and the trunk's output [M, hidden]."""
-        latents = self.encoder(entities.flatten(0, 1), present.flatten(0, 1))
+        latents = self.encoder(self.units(entities.flatten(0, 1)), present.flatten(0, 1))
         hidden = self.trunk(latents.view(len(entities), -1))
         phi = pad_teams(self.phi(hidden), agents)
         if self.config.mixer == "attention":
@@ -47,5 +49,5 @@ class FeatureModel(nn.Module):
 
     def action_logits(self, hidden: Tensor, entities: Tensor, num_actions: int) -> Tensor:
         """Inverse dynamics: which action led from the one observation to the other. [M, A]."""
-        table = self.actions(entities[:, 0], num_actions)
+        table = self.actions(self.units(entities[:, 0]), num_actions)
         return (self.inverse(hidden)[:, None] @ table.transpose(-1, -2))[:, 0] * table.shape[-1] ** -0.5

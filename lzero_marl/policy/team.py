@@ -12,7 +12,7 @@ from easydict import EasyDict
 
 from lzero_marl.agent.acting import Actor, Team, act
 from lzero_marl.agent.exploring import Explore
-from lzero_marl.agent.loading import choose_task_vector
+from lzero_marl.agent.task_vectors import choose_task_vector
 from lzero_marl.buffer import Batch, Segment
 from lzero_marl.config import Config, PolicyConfig, PolicyType, released
 from lzero_marl.config.ding_settings import from_ding

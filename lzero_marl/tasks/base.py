@@ -20,7 +20,7 @@ class Observation(NamedTuple):
 
 class Transition(NamedTuple):
     """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi;
-    and "blocked", how many agents a teammate got in the way of.
+    "team_phi" [teams, D], each of several teams' score; and "blocked", how many agents a teammate got in the way of.
 
     At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
     report; and "dropped", if the engine failed and the episode should not count.
@@ -73,6 +73,8 @@ class Task(ABC):
     continuous = False  # whether each part's choices are points along an axis
     features: tuple[str, ...] = ("reward",)
     weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
+    has_rest = False  # whether the last feature is only what the others leave of the reward
+    pictures: list[list[int]] = []  # noqa: RUF012  # in an entity row: first column, height, width and channels
     partly_observed: bool = False
     time_limit: int = 0  # steps until a time-out, if known
     reward_suffix = ""  # of an id such as `ID@west=1`
@@ -90,6 +92,11 @@ class Task(ABC):
     def folder(self) -> str:
         """The name of its datasets' folder."""
         return self.world.replace(":", "-") + self.reward_suffix
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a dataset of ours must have been recorded with."""
+        return {"world": self.world}
 
     def is_over(self, observations: np.ndarray) -> np.ndarray:
         """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""

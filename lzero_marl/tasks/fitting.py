@@ -50,8 +50,9 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
         task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
         action_parts=first.action_parts,
         continuous=first.continuous,
-        layouts={task.name: json.dumps(task.layout) for task in trained if isinstance(task, OwnTask)},
+        layouts=layouts_of(trained),
         standardised=bool(config.env.standardise),
+        pictures=first.pictures,
     )
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:
@@ -59,6 +60,10 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
     for row in new_rewards(tasks, spec):
         reward_weights(spec, tasks[row.task], row.reward)
     return spec
+
+
+def layouts_of(tasks: Sequence[Task]) -> dict[str, str]:
+    return {task.name: json.dumps(task.layout) for task in tasks if isinstance(task, OwnTask)}
 
 
 def with_tasks(config: Config, names: Sequence[str]) -> Config:
@@ -71,14 +76,23 @@ def _check_support(config: Config, tasks: Sequence[Task]) -> None:
         if task.action_parts > 1 and not config.policy.sampled:
             raise UserError(
                 f"The actions of {task.name} are continuous or have several parts, which {config.policy.type} does "
-                "not support. Set policy.type=ma_sampled_efficientzero."
+                "not support. Set policy.type=ma_sampled_efficientzero, or sf_sampled_efficientzero."
             )
         if config.policy.search.coordinated and (len(task.teams) > 1 or config.env.rewards == "own"):
             raise UserError(f"policy.search.coordinated is for one team, and the agents of {task.name} may be rivals.")
-        if isinstance(task, OwnTask) and config.stages:
-            raise UserError(f"The transfer stages are not supported on your own environment, {task.name}.")
-        if not isinstance(task, OwnTask) and (config.env.entities or config.env.rewards != "sum"):
-            raise UserError(f"env.entities and env.rewards are for your own environment, and {task.name} has its own.")
+        if set(config.stages) - {"online", "zero_shot"}:
+            check_one_team(task)
+        env = config.env
+        if not isinstance(task, OwnTask) and (env.entities or env.features or env.teams or env.rewards != "sum"):
+            raise UserError(
+                f"env.entities, env.features, env.teams and env.rewards are for your own environment, and {task.name} "
+                "has its own."
+            )
+
+
+def check_one_team(task: Task) -> None:
+    if isinstance(task, OwnTask) and len(task.teams) > 1:
+        raise UserError(f"A dataset holds one team's reward, and {task.name} has rivals: {', '.join(task.teams)}.")
 
 
 def new_rewards(tasks: TaskSet, spec: Spec) -> list[NewReward]:
@@ -113,7 +127,8 @@ def training_pairs(spec: Spec, tasks: Sequence[Task]) -> list[tuple[Task, np.nda
 
 def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list[float]]:
     if given is None:
-        alone = np.eye(len(task.features)).tolist() if len(task.features) > 1 else []
+        named = len(task.features) - int(task.has_rest)
+        alone = np.eye(len(task.features))[:named].tolist() if len(task.features) > 1 else []
         return [list(task.weights)] * max(len(alone), 1) + alone
     vectors = [feature_weights(task, reward).tolist() for reward in given]
     if not vectors or np.min(vectors) < 0:

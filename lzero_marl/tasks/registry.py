@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.libraries import EXAMPLES
 from lzero_marl.tasks.base import Task, feature_weights
 from lzero_marl.utils import user_code
 
@@ -62,7 +63,9 @@ def families() -> list[Family]:
 
 def family_task(name: str) -> Task | None:
     if "@" in name and not user_code.is_name(name):
-        return _with_reward(name)
+        return with_reward(find_task(name.partition("@")[0]), name)
+    if (world := user_code.without_reward(name)) != name:
+        return (plain := family_task(world)) and with_reward(plain, name)
     task = next((task for family in families() if (task := family.find(str(name))) is not None), None)
     return None if task is None else named(task, name)
 
@@ -88,18 +91,24 @@ def find_task(name: str) -> Task:
         )
     if not _installed():
         raise UserError(f"Unknown task '{name}': no tasks are installed. Run `pip install -e .` in the checkout.")
-    raise UserError(f"Unknown task '{name}'. Task ids look like: {', '.join(f.example for f in families())}.")
+    raise UserError(f"Unknown task '{name}'. Task ids look like: {', '.join(examples())}.")
 
 
-def _with_reward(name: str) -> Task:
-    world, *parts = name.split("@")
+def examples() -> list[str]:
+    """An id of each form."""
+    return [*(family.example for family in families()), *EXAMPLES]
+
+
+def with_reward(task: Task, name: str) -> Task:
+    """The task under `name`, which is its own followed by weights."""
+    world, parts = task.name, name.removeprefix(task.name).split("@")[1:]
     try:
         reward = {feature: float(weight) for feature, weight in (part.split("=") for part in parts)}
     except ValueError:
         raise UserError(
             f"Unknown task '{name}'. A task with another reward looks like {world}@NAME=1@OTHER=-1."
         ) from None
-    task = copy.copy(find_task(world))
-    task.name, task.reward_suffix = name, name.removeprefix(world)
+    task = copy.copy(task)
+    task.name, task.reward_suffix = str(name), name.removeprefix(world)
     task.weights = tuple(feature_weights(task, reward).tolist())
     return task

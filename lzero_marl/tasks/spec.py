@@ -6,6 +6,7 @@ from typing import Any
 from lzero_marl.config.checking import build
 
 STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
+ADDED = ("standardised", "pictures")  # which format 1 lacks
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Spec:
     continuous: bool = False  # whether each part's choices are points along an axis
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
     standardised: bool = False  # whether the model has `Units`
+    pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
 
     @classmethod
     def from_stored(cls, values: Any) -> "Spec":
@@ -34,9 +36,7 @@ class Spec:
 
     def stored(self) -> dict[str, Any]:
         values = {STORED_TARGETED if name == "targeted_actions" else name: each for name, each in asdict(self).items()}
-        if not self.standardised:  # as format 1 has it
-            del values["standardised"]
-        return values
+        return {name: each for name, each in values.items() if each or name not in ADDED}
 
     @property
     def takes_rewards(self) -> bool:

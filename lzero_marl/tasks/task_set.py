@@ -5,9 +5,10 @@ from typing import Any
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.libraries import is_library_id, maker_of
 from lzero_marl.tasks.adapters.opening import open_environment
 from lzero_marl.tasks.base import Task
-from lzero_marl.tasks.registry import family_task, find_task, named
+from lzero_marl.tasks.registry import family_task, find_task, named, with_reward
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
 
@@ -57,28 +58,16 @@ class TaskSet:
                 raise UserError(f"{task.name} does not survive a fork, so env.manager.type must be base.")
 
     def _open(self, name: str) -> Task:
+        if (world := user_code.without_reward(name)) != name:
+            return with_reward(self._open(world), name)
+        if is_library_id(name):
+            return open_environment(str(name), maker_of(name), self.env)
         if not isinstance(name, Code):
             return find_task(name)
         if name.given is None and (task := family_task(name)):  # an id such as smax:MMM has the form of a function
             return task
         given = user_code.resolve(name, "env.tasks")
         return open_environment(str(name), given, self.env) if callable(given) else named(given, name)
-
-
-def is_environment(name: str) -> bool:
-    """Whether this names a function of the user's, and not an id or a `Task`."""
-    if not isinstance(name, Code):
-        return False
-    return family_task(name) is None if name.given is None else callable(name.given)
-
-
-def listed_task(name: str) -> Task:
-    """The task of an id, or one that was given as an object. An environment of the user's cannot be recorded."""
-    if is_environment(name):
-        raise UserError(
-            f"Datasets hold native observations, so recording your own environment, {name}, is not supported."
-        )
-    return TaskSet(EnvConfig(tasks=[name]))[name]
 
 
 def _checked(task: Task) -> Task:

@@ -18,8 +18,11 @@ from typing import Any
 from lzero_marl.errors import UserError
 from lzero_marl.utils.fingerprints import Fingerprint, fingerprint
 
-KEYS = ("env.tasks", "env.judged_tasks", "env.eval_tasks", "env.entities", "policy.model.encoder", "policy.algorithm")
-_NAME = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*(-[0-9a-f]{6}|-[0-9a-f]{8})?(~\d+)?")
+TASK_KEYS = ("env.tasks", "env.judged_tasks", "env.eval_tasks", "adapt.tasks", "online.tasks")
+KEYS = (*TASK_KEYS, "env.entities", "policy.model.encoder", "policy.algorithm")
+_FUNCTION = r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*(-[0-9a-f]{6}|-[0-9a-f]{8})?(~\d+)?"
+_REWARD = r"(@[^@=/:]+=[^@/:]*)*"
+_NAME = re.compile(rf"({_FUNCTION}|gym:[\w.]+:[^@]+){_REWARD}")
 
 
 class Code(str):
@@ -51,8 +54,16 @@ _by_name: dict[str, Code] = {}
 
 
 def is_name(text: str) -> bool:
-    """Whether this has the form `module:function` or `file.py:function`."""
+    """Whether this names code: `module:function`, `file.py:function` or `gym:module:id`, with a reward or without."""
     return _NAME.fullmatch(text) is not None
+
+
+def without_reward(name: str) -> str:
+    """`NAME` of `NAME@red=1@blue=-1`. What the user gave stays a `Code`."""
+    world = re.sub(rf"{_REWARD}$", "", name)
+    if world == name or getattr(name, "given", None) is not None:
+        return name
+    return admit(world) if isinstance(name, Code) else recall(world)
 
 
 def is_object(value: Any) -> bool:

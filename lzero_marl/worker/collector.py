@@ -1,11 +1,13 @@
 """Plays training episodes, on every task and task vector in turn."""
 
+import sys
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from lzero_marl.agent.exploring import RareActionsFirst
 from lzero_marl.buffer import Segment
@@ -18,6 +20,7 @@ from lzero_marl.tasks.fitting import training_pairs
 from lzero_marl.utils.actions import all_legal, random_actions
 from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
+from lzero_marl.worker.rivals import OpposedRewards
 
 
 @dataclass
@@ -43,6 +46,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._envstep = self._started = self._index = 0
         self._count = 1
         self._rare_first = RareActionsFirst()
+        self._opposed = {task: OpposedRewards(task) for task, _ in self._pairs if not self._policy.settings.env.teams}
 
     @property
     def envstep(self) -> int:
@@ -75,6 +79,8 @@ class TeamCollector(Worker, ISerialCollector):
                 episode = episodes[i]
                 self._record(episode, output[i], timestep)
                 self._pair_steps[episode.pair] += 1
+                if "agent_rewards" in timestep.info and self._opposed:
+                    self._opposed[self._pairs[episode.pair][0]].add(timestep.info["agent_rewards"])
                 if timestep.done or len(episode.transitions) == config.segment_steps:
                     segments += self._mode.get_train_sample(episode.transitions, z=self._pairs[episode.pair][1])
                     episode.transitions = []
@@ -82,6 +88,8 @@ class TeamCollector(Worker, ISerialCollector):
                     del self._episodes[i]
                     self._finish(episode, timestep.info)
             self._envstep += len(episodes)
+        for warning in filter(None, (watch.warning() for watch in self._opposed.values())):
+            tqdm.write(warning, file=sys.stderr)
         return segments
 
     def counters(self) -> dict[str, Any]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from lzero_marl.envs.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
 from lzero_marl.runs import BEST
+from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
-from lzero_marl.worker.play import planning_team, play, scores
+from lzero_marl.worker.play import numbers_of, planning_team, play, random_team, scores
+from lzero_marl.worker.rivals import match_scores, matches
 
 
 @SERIAL_EVALUATOR_REGISTRY.register("lzero_marl_team")
@@ -41,18 +43,23 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         config, planner, results = self._policy.settings, self._policy.planner, {}
         episodes, frames = n_episode or max(config.env.n_evaluator_episode, 1), self._policy.spec.frames
         tasks = self._policy.tasks
+        how: tuple[int, int, Use, int] = frames, episodes, "validation", config.seed
         for task in tasks.evaluated(tasks.judged + tasks.unseen):
-            played = play(self._env, planning_team(planner, task), task, frames, episodes, "validation", config.seed)
-            results[task.name] = scores(task, played)
-            for name, value in results[task.name].items():
-                if self._tb_logger is not None and name != "returns":
+            team = planning_team(planner, task)
+            if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
+                results[task.name] = match_scores(task, matches(self._env, task, team, random_team, *how))
+            else:
+                results[task.name] = scores(task, play(self._env, team, task, *how))
+            for name, value in numbers_of(results[task.name]).items():
+                if self._tb_logger is not None:
                     self._tb_logger.add_scalar(f"eval/{task.name}/{name}", value, envstep)
         judged = [results[task.name] for task in tasks.evaluated(tasks.judged)]
         returns = [value for result in judged for value in result["returns"]]
         self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
         wins: list[Any] = [result.get("win_rate") for result in judged]
         self.skill = float(np.mean(wins)) if config.env.stop_on == "win_rate" and None not in wins else self.score
-        if self.best_score is None or self.score >= self.best_score:  # a tie goes to the one that trained longer
+        # The sum of rewards that each agent keeps says nothing of skill, and a tie goes to the one that trained longer.
+        if config.env.rewards == "own" or self.best_score is None or self.score >= self.best_score:
             self.best_score = self.score
             if save_ckpt_fn is not None:
                 save_ckpt_fn(BEST)

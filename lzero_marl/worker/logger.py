@@ -16,6 +16,7 @@ from lzero_marl.envs.runtime import SummaryWriter
 from lzero_marl.errors import UserError
 from lzero_marl.model.checkpoint import plain
 from lzero_marl.runs.metrics import MetricsFile
+from lzero_marl.worker.play import numbers_of
 
 
 class Logger:
@@ -88,7 +89,7 @@ class Logger:
 
     def evaluation(self, tasks: Mapping[str, Mapping[str, Any]], env_step: int, train_iter: int) -> None:
         for task, scores in tasks.items():
-            means = {name: value for name, value in scores.items() if name != "returns"}
+            means = numbers_of(scores)
             self._row("eval", env_step, train_iter, {"task": task, **means, "episodes": len(scores["returns"])})
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,14 +1,13 @@
 """Plays an exact number of evaluation episodes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lzero_marl.agent.acting import Actor, Watch, act
 from lzero_marl.agent.explaining import explain
-from lzero_marl.agent.loading import choose_task_vector
+from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs.managers import step_all
 from lzero_marl.envs.runtime import BaseEnvManager
@@ -17,9 +16,9 @@ from lzero_marl.learner.experience import played_episode
 from lzero_marl.report.inspector import Inspected
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.base import feature_weights
-from lzero_marl.tasks.batching import observe
+from lzero_marl.tasks.batching import observe, observe_teams
 from lzero_marl.tasks.fitting import reward_weights
-from lzero_marl.utils.actions import all_legal, random_actions
+from lzero_marl.utils.actions import random_actions
 from lzero_marl.utils.seeds import Use, episode_seed, stream
 
 MAX_FAILURES, MAX_FRAMES = 10, 500  # of an engine in one evaluation; of an episode in a replay
@@ -33,6 +32,12 @@ class Played(NamedTuple):
     transitions: list[dict[str, Any]]
     phi: np.ndarray  # [D] summed over the episode
     info: dict[str, Any]  # the last step's
+    pictures: list[np.ndarray]  # before each step and after the last, if it was drawn
+
+    @property
+    def team_phi(self) -> np.ndarray:
+        """[teams, D] summed over the episode, where there are rivals."""
+        return np.sum([step["team_phi"] for step in self.transitions], 0)
 
 
 def planning_team(
@@ -46,13 +51,18 @@ def planning_team(
             playing = np.flatnonzero(task.alive(memories[:, 0])).tolist()
             reasons.append({task.agent_names[i]: explain(actor, task, result, legal, w, i) for i in playing})
 
-    return following_team(actor, choose_task_vector(actor, task, w), w, watch)
+    return following_team(actor, vectors_to_follow(actor, task, w), w, watch)
 
 
-def following_team(actor: Actor, z: np.ndarray, w: np.ndarray, watch: Watch | None = None) -> TeamActions:
+def following_team(actor: Actor, vectors: np.ndarray, w: np.ndarray, watch: Watch | None = None) -> TeamActions:
+    """At each step it follows the best of the task vectors [Z, D]."""
+
     def team(task: Task, memories: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
         teams, rows = [(task, memory) for memory in memories], (len(memories), 1)
-        decisions = act(actor, teams, np.tile(z, rows), np.tile(w, rows), rng, evaluating=True, watch=watch)
+        z = np.tile(vectors[0], rows)
+        if len(vectors) > 1:
+            z = best_vectors(actor, observe_teams(teams), [task.num_agents] * len(teams), vectors, w)
+        decisions = act(actor, teams, z, np.tile(w, rows), rng, evaluating=True, watch=watch)
         return [decision["action"] for decision in decisions]
 
     return team
@@ -81,19 +91,23 @@ def play(
     seed: int,
     first: int = 0,
     keep: bool = False,
+    drawn: int = 0,
 ) -> list[Played]:
     """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured.
 
-    With `keep`, transitions hold their observations.
+    With `keep`, transitions hold their observations. The first `drawn` episodes are drawn as they are played.
     """
     rng, failures = stream(use, seed, first), 0
     played: list[Played] = []
     live: dict[int, Played] = {}
+    starts: dict[int, dict[str, Any]] = {}
     while live or len(played) < episodes:
         for i in [i for i in range(env.env_num) if i not in live][: episodes - len(played)]:
-            live[i] = Played(episode_seed(use, seed, first + len(played)), [], np.zeros(len(task.features)), {})
+            live[i] = Played(episode_seed(use, seed, first + len(played)), [], np.zeros(len(task.features)), {}, [])
+            pictures = MAX_FRAMES + 1 if len(played) < drawn else 0
+            starts[i] = {"task": task.name, "seed": live[i].seed, "frames": frames, "pictures": pictures}
             played.append(live[i])
-            env.reset({i: {"task": task.name, "seed": live[i].seed, "frames": frames}})
+            env.reset({i: starts[i]})
         ready = env.ready_obs
         actions = actions_of(team, task, {i: ready[i] for i in live}, rng)
         for i, timestep in step_all(env, actions).items():
@@ -102,8 +116,11 @@ def play(
                     raise UserError(f"The engine of {task.name} has failed {failures} times in one evaluation.")
                 live[i].transitions.clear()
                 live[i].phi[:] = 0
-                env.reset({i: {"task": task.name, "seed": live[i].seed, "frames": frames}})
+                live[i].pictures.clear()
+                env.reset({i: starts[i]})
                 continue
+            shown = [timestep.obs] if live[i].transitions else [ready[i], timestep.obs]
+            live[i].pictures.extend(obs["picture"] for obs in shown if "picture" in obs)
             kept = {"obs": ready[i], "next_obs": timestep.obs} if keep else {}
             live[i].transitions.append({"action": actions[i], **kept, **timestep.info})
             live[i].phi[:] += timestep.info["phi"]
@@ -121,23 +138,33 @@ def record(
 
 def scores(task: Task, played: Sequence[Played], reward: Mapping[str, float] | None = None) -> dict[str, Any]:
     """`returns`, `return_mean` and, where the task has them, `win_rate` and the means of its own statistics."""
-    w = _weights(task, reward)
+    w = reward_of(task, reward)
     returns = [float(episode.phi @ w) for episode in played]
     result = {"returns": returns, "return_mean": float(np.mean(returns))}
     if all("won" in episode.info for episode in played):
         result["win_rate"] = float(np.mean([episode.info["won"] for episode in played]))
+    if "team_phi" in played[0].info:
+        by_team = np.mean([episode.team_phi @ w for episode in played], 0)
+        result["team_returns"] = dict(zip(task.teams, by_team.tolist(), strict=True))
     stats = [episode.info.get("stats", {}) for episode in played]
     return result | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
+
+
+def numbers_of(scored: Mapping[str, Any]) -> dict[str, float]:
+    """Scores as a row of metrics has them."""
+    by_team = {f"return_{team}": value for team, value in scored.get("team_returns", {}).items()}
+    return by_team | {name: value for name, value in scored.items() if name not in ("returns", "team_returns")}
 
 
 def inspected(
     task: Task, episode: Played, reasons: list[dict[str, Any]], reward: Mapping[str, float] | None
 ) -> Inspected:
-    rewards = [float(step["phi"] @ _weights(task, reward)) for step in episode.transitions]
-    return Inspected(task, rewards, reasons[: len(rewards)], draw(task, [episode])[:-1])
+    rewards = [float(step["phi"] @ reward_of(task, reward)) for step in episode.transitions]
+    return Inspected(task, rewards, reasons[: len(rewards)], episode.pictures)
 
 
-def _weights(task: Task, reward: Mapping[str, float] | None) -> np.ndarray:
+def reward_of(task: Task, reward: Mapping[str, float] | None) -> np.ndarray:
+    """[D] weights on the task's features: its own, unless a reward is given."""
     return np.array(task.weights) if reward is None else feature_weights(task, reward)
 
 
@@ -150,22 +177,6 @@ def optimum_share(task: Task, played: Sequence[Played], reward: Mapping[str, flo
     return float(sum(episode.phi @ w for episode in played) / best) if best else None
 
 
-def draw(task: Task, played: Sequence[Played]) -> list[np.ndarray]:
-    """The frames of these episodes, played again from their seeds and actions; none if the task cannot be drawn."""
-    frames = []
-    with closing(task.simulator()) as simulator:
-        for episode in played:
-            observations = simulator.reset(episode.seed)
-            if (first := simulator.render()) is None:
-                return []
-            frames.append(first)
-            for step in episode.transitions[:MAX_FRAMES]:
-                if not all_legal(step["action"], task.observe(task.flatten(observations)).legal, task.action_parts):
-                    break  # the environment does not repeat itself
-                transition = simulator.step(step["action"])
-                observations = transition.observations
-                frames.append(np.asarray(simulator.render()))
-                if transition.terminated or transition.truncated:
-                    break
-            frames.append(frames[-1])  # a pause between episodes
-    return frames
+def replay_of(played: Sequence[Played]) -> list[np.ndarray]:
+    """The pictures of those episodes that were drawn, with a pause after each."""
+    return [picture for episode in played for picture in episode.pictures + episode.pictures[-1:]]

@@ -1,5 +1,6 @@
 """What a finished run leaves: a replay and the closing table."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,18 @@ from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.report.replay import save_replay
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import new_rewards
-from lzero_marl.worker.play import Played, TeamActions, draw, optimum_share, planning_team, play, random_team, scores
+from lzero_marl.worker.play import (
+    Played,
+    TeamActions,
+    numbers_of,
+    optimum_share,
+    planning_team,
+    play,
+    random_team,
+    replay_of,
+    scores,
+)
+from lzero_marl.worker.rivals import match_scores, matches
 
 REPLAY_EPISODES = 2
 
@@ -26,30 +38,36 @@ def score_and_show(
     episodes, spec = config.policy.eval.final_episodes, planner.model.spec
     done: dict[tuple[Task, bool], list[Played]] = {}
 
-    def run(task: Task, team: TeamActions) -> list[Played]:
-        return play(env, team, task, spec.frames, episodes or REPLAY_EPISODES, "test", config.seed)
+    def run(task: Task, team: TeamActions, drawn: int = 0) -> list[Played]:
+        return play(env, team, task, spec.frames, episodes or REPLAY_EPISODES, "test", config.seed, drawn=drawn)
 
     def plain(task: Task, random: bool = False) -> list[Played]:
         if (task, random) not in done:
-            done[task, random] = run(task, random_team if random else planning_team(planner, task))
+            done[task, random] = (
+                run(task, random_team) if random else run(task, planning_team(planner, task), REPLAY_EPISODES)
+            )
         return done[task, random]
 
+    @cache
+    def scored(task: Task, random: bool = False) -> dict[str, Any]:
+        if not config.env.teams or len(task.teams) == 1:
+            return scores(task, plain(task, random))
+        team = random_team if random else planning_team(planner, task)
+        return match_scores(task, matches(env, task, team, random_team, spec.frames, episodes, "test", config.seed))
+
     shown = tasks.evaluated(tasks.trained + tasks.unseen)
-    if frames := [frame for task in shown for frame in draw(task, plain(task)[:REPLAY_EPISODES])]:
+    if frames := [frame for task in shown for frame in replay_of(plain(task))]:
         save_replay(folder / "replay.gif", frames, shown[0].frames_per_second)
     if not episodes:
         return []
     rows: list[list[Any]] = [
         [task.name, "trained" if task in tasks.evaluated(tasks.trained) else "unseen"]
-        + [
-            scores(task, plain(task, random)).get(name)
-            for name in ("return_mean", "win_rate")
-            for random in (False, True)
-        ]
+        + [scored(task, random).get(name) for name in ("return_mean", "win_rate") for random in (False, True)]
         for task in shown
     ]
     header = ["task", "", "team", "random"] + ["team's wins", "random's wins"] * any(row[4] is not None for row in rows)
-    print(f"\nMean return of the best checkpoint, over {episodes} episodes that training never saw:\n")
+    opponents = " against random rivals" if len(config.env.teams) > 1 else ""
+    print(f"\nMean return of the best checkpoint{opponents}, over {episodes} episodes that training never saw:\n")
     print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
     rows = []
     for new in new_rewards(tasks, spec):
@@ -63,7 +81,4 @@ def score_and_show(
         print("\nThe same checkpoint under a new reward, with no further training:\n")
         print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
     when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
-    return [
-        when | {"task": task.name} | {k: v for k, v in scores(task, plain(task)).items() if k != "returns"}
-        for task in shown
-    ]
+    return [when | {"task": task.name} | numbers_of(scored(task)) for task in shown]

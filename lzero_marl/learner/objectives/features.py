@@ -8,11 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.export import array
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
 from lzero_marl.learner.objectives.teams import Teams, team_steps, tensor
 from lzero_marl.model import Backbone
+from lzero_marl.utils.actions import split
 
 
 class Rewarded(NamedTuple):
@@ -54,7 +56,10 @@ def inverse(step: FeaturePass) -> Tensor:
     """Inverse dynamics: which action led from the one observation to the other (Pathak et al. 2017)."""
     teams, sizes = step.teams, step.teams.agents.sum(1)
     logits = step.model.features.action_logits(step.hidden, teams.entities, teams.legal.shape[2])
-    mistakes = functional.cross_entropy(logits.masked_fill(~teams.legal[:, 0], -1e9), teams.actions, reduction="none")
+    parts = step.model.spec.action_parts
+    by_part = logits.masked_fill(~teams.legal[:, 0], -1e9).view(len(logits) * parts, -1)
+    choices = tensor(split(array(teams.actions), logits.shape[1], parts).ravel(), logits.device)
+    mistakes = functional.cross_entropy(by_part, choices, reduction="none").view(-1, parts).mean(1)
     return (mistakes * (teams.weights / sizes).repeat_interleave(sizes)).sum() / len(sizes)
 
 

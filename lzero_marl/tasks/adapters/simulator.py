@@ -1,74 +1,83 @@
-"""Runs the user's PettingZoo `ParallelEnv` as a team of fixed size, some of whom may be out of play."""
+"""Runs another library's environment as a team of fixed size, some of whom may be out of play."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
-from PIL import Image
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.drawing import frame_of
+from lzero_marl.tasks.adapters.games import Game
+from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.spaces import mask_in
 from lzero_marl.tasks.base import Simulator, Transition
 
-FRAME_SIDE = 400  # pixels
+
+class Rules(Protocol):
+    """What it needs of its `OwnTask`."""
+
+    name: str
+    options: EnvConfig
+    observation_size: int
+    rewards: Rewards
+
+    def row(self, agent: Any, observation: Any, mask: Any, waiting: bool = False) -> np.ndarray: ...
+
+    def native_actions(self, agents: Any, actions: Any) -> dict[Any, Any]: ...
 
 
 class OwnSimulator(Simulator):
-    """`row` makes an agent's observation and mask into `size` numbers, and `answer` makes choices into actions."""
-
-    def __init__(
-        self,
-        name: str,
-        env: Any,
-        options: EnvConfig,
-        size: int,
-        row: Callable[..., np.ndarray],
-        answer: Callable[..., Any],
-    ) -> None:
-        self.name, self.env, self.options = name, env, options
-        self._size, self._row, self._answer = size, row, answer
-        self._numbers = {agent: number for number, agent in enumerate(self.env.possible_agents)}
+    def __init__(self, task: Rules, game: Game) -> None:
+        self.task, self.game = task, game
+        self._numbers = {agent: number for number, agent in enumerate(game.possible_agents)}
 
     def reset(self, seed: int) -> np.ndarray:
         self._steps = 0
-        observations, infos = self.env.reset(seed=seed)
-        return self._rows(observations, infos, list(self.env.agents))
+        observations, infos = self.game.reset(seed)
+        return self._rows(observations, infos, self.game.agents)
+
+    def announce(self, actions: np.ndarray) -> None:
+        if self.game.api == "jaxmarl":
+            self.game.announce(self.native_actions(actions))
+
+    def native_actions(self, actions: np.ndarray) -> dict[Any, Any]:
+        acting = self.game.acting
+        return self.task.native_actions(acting, [actions[self._numbers[agent]] for agent in acting])
 
     def step(self, actions: np.ndarray) -> Transition:
-        acting, options = list(self.env.agents), self.options
-        result = self.env.step(self._answer(acting, [actions[self._numbers[agent]] for agent in acting]))
-        if len(result) != 5:
-            raise UserError(f"step() of {self.name} must return five values, as PettingZoo's does since 1.22.")
-        observations, rewards, terminations, truncations, infos = result
+        before, rewards, options = self.game.agents, self.task.rewards, self.task.options
+        self.outcome = outcome = self.game.step(self.native_actions(actions))
         self._steps += 1
-        timed_out = [agent for agent in acting if truncations.get(agent) and not terminations.get(agent)]
-        playing = [agent for agent in self.env.agents if not terminations.get(agent) and agent not in timed_out]
-        own = np.array([np.asarray(rewards.get(agent, 0.0), np.float64).item() for agent in self._numbers])
-        shared = options.rewards == "shared"
-        team = own[[self._numbers[agent] for agent in acting]].mean() if shared else own.sum()
+        timed_out = [a for a in before if outcome.truncations.get(a) and not outcome.terminations.get(a)]
+        playing = [a for a in self.game.agents if not outcome.terminations.get(a) and a not in timed_out]
         terminated = not playing and not timed_out
         truncated = not terminated and (not playing or self._steps >= options.time_limit)
-        rows = self._rows(observations, infos, playing or [agent for agent in timed_out if agent in observations])
-        info = {"own_phi": own[:, None]} if options.rewards == "own" else {}
-        return Transition(rows, np.array([team]), terminated, truncated, info)
+        shown = playing or [agent for agent in timed_out if agent in outcome.observations]
+
+        own = rewards.of_agents(outcome, list(self._numbers))
+        acted = np.array([agent in before for agent in self._numbers])
+        by_team = rewards.of_teams(own, acted, shared=options.rewards == "shared" or self.game.common_reward)
+        info: dict[str, Any] = {"agent_rewards": own.sum(1)}
+        if len(by_team) > 1:
+            for members, phi in zip(rewards.teams.values(), by_team, strict=True):
+                own[members] = phi
+            info = {"own_phi": own, "team_phi": by_team}
+        rows = self._rows(outcome.observations, outcome.infos, shown)
+        return Transition(rows, by_team.sum(0), terminated, truncated, info)
 
     def render(self) -> np.ndarray | None:
-        frame = self.env.render() if getattr(self.env, "render_mode", None) == "rgb_array" else None
-        if frame is None:
-            return None
-        image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
-        image.thumbnail((FRAME_SIDE, FRAME_SIDE))
-        return np.asarray(image)
+        return frame_of(self.game)
 
     def close(self) -> None:
-        self.env.close()
+        self.game.close()
 
     def _rows(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], agents: list[Any]) -> np.ndarray:
-        rows = np.zeros((len(self._numbers), self._size), np.float32)
+        rows, acting = np.zeros((len(self._numbers), self.task.observation_size), np.float32), self.game.acting
         for agent in agents:
             if agent not in self._numbers or agent not in observations:
                 problem = "has no observation" if agent in self._numbers else "is not among its possible_agents"
-                raise UserError(f"The agent {agent!r} of {self.name} is in play, but {problem}.")
-            rows[self._numbers[agent]] = self._row(agent, observations[agent], mask_in(infos.get(agent)))
+                raise UserError(f"The agent {agent!r} of {self.task.name} is in play, but {problem}.")
+            waiting = self.game.api == "turns" and agent not in acting
+            rows[self._numbers[agent]] = self.task.row(agent, observations[agent], mask_in(infos.get(agent)), waiting)
         return rows

@@ -14,25 +14,53 @@ from lzero_marl.errors import UserError
 
 Layout = dict[str, Any]
 MASK = "action_mask"
+PICTURE_SIDE, PICTURE_CHANNELS = 16, 12  # the least and the most; anything else is a table of numbers
 
 
-def observation_layout(space: Any, owner: str) -> Layout:
+def as_gymnasium(space: Any) -> Any:
+    """The spaces of gym and of JaxMARL have the same names, and are other classes. Any other stays as it is."""
+    kinds = {kind.__name__ for kind in type(space).__mro__}
+    if isinstance(space, spaces.Space):
+        return space
+    if "Discrete" in kinds:
+        return spaces.Discrete(int(space.n), start=int(getattr(space, "start", 0)))
+    if "MultiDiscrete" in kinds:
+        return spaces.MultiDiscrete(np.asarray(space.nvec if hasattr(space, "nvec") else space.num_categories))
+    if "MultiBinary" in kinds:
+        return spaces.MultiBinary(space.n)
+    if "Box" in kinds:
+        low, high = (np.broadcast_to(end, space.shape).astype(space.dtype) for end in (space.low, space.high))
+        return spaces.Box(low, high, dtype=np.dtype(space.dtype).type)
+    if "Dict" in kinds:
+        return spaces.Dict({key: as_gymnasium(part) for key, part in space.spaces.items()})
+    return spaces.Tuple(map(as_gymnasium, space.spaces)) if "Tuple" in kinds else space
+
+
+def observation_layout(space: Any, owner: str, options: EnvConfig) -> Layout:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         return {
             "kind": "parts",
-            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]")] for k, v in items if k != MASK],
+            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]", options)] for k, v in items if k != MASK],
         }
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return _choices(space)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         pixels = isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and bool((space.high == 255).all())
-        picture = pixels or (len(space.shape) == 3 and min(space.shape[0], space.shape[2]) <= 4)
+        if options.pictures == "flat":
+            picture = pixels or (len(space.shape) == 3 and min(space.shape[0], space.shape[2]) <= 4)
+        else:
+            picture = pixels = pixels and _has_a_pictures_shape(list(space.shape))
         return {"kind": "image" if picture else "numbers", "shape": list(space.shape), "top": 255 if pixels else None}
     raise UserError(
         f"{owner} is a {type(space).__name__} space, which is not supported. Observations may be Box, Discrete, "
         "MultiDiscrete, MultiBinary, and Dict or Tuple of those."
     )
+
+
+def _has_a_pictures_shape(shape: list[int]) -> bool:
+    height, across, channels = _shrunk_shape(shape, math.prod(shape))
+    return min(height, across) >= PICTURE_SIDE and channels <= PICTURE_CHANNELS
 
 
 def action_layout(space: Any, owner: str, bins: int) -> Layout:
@@ -82,6 +110,17 @@ def width(layout: Layout, pixels: int) -> int:
     return math.prod(_shrunk_shape(layout["shape"], pixels) if layout["kind"] == "image" else layout["shape"])
 
 
+def pictures_in(layout: Layout, pixels: int, first: int) -> list[list[int]]:
+    """The first column, height, width and channels of each picture, if `numbers` start at the column `first`."""
+    if layout["kind"] == "image":
+        return [[first, *_shrunk_shape(layout["shape"], pixels)]]
+    found = []
+    for _, part in layout.get("parts", ()):
+        found += pictures_in(part, pixels, first)
+        first += width(part, pixels)
+    return found
+
+
 def numbers(layout: Layout, value: Any, options: EnvConfig, owner: str) -> np.ndarray:
     """A flat vector: choices one-hot, and pixels over 255.
 
@@ -119,6 +158,24 @@ def _multi_discrete(sizes: tuple[int, ...], start: tuple[int, ...]) -> spaces.Mu
 def mask_in(value: Any) -> Any:
     """The action mask in an observation or an info, if it has one."""
     return value.get(MASK) if isinstance(value, Mapping) else None
+
+
+def mask_flags(mask: Any, sizes: list[int], owner: str) -> np.ndarray:
+    """Whether each choice of each part is legal, end to end.
+
+    The parts' masks may be nested. Gymnasium's mask of a `MultiBinary` has a number a bit: its value, or 2 if free.
+    """
+    flags = _flattened(mask)
+    if set(sizes) == {2} and len(flags) == len(sizes):
+        return np.stack([flags != 1, flags != 0], 1).ravel()
+    if len(flags) != sum(sizes):
+        raise UserError(f"{owner} has {len(flags)} flags, but its space has {sum(sizes)}.")
+    return flags != 0
+
+
+def _flattened(mask: Any) -> np.ndarray:
+    is_nested = isinstance(mask, list | tuple) and len(mask) > 0 and not np.isscalar(mask[0])
+    return np.concatenate([_flattened(part) for part in mask]) if is_nested else np.ravel(mask)
 
 
 def _shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:

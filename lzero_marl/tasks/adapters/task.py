@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ import numpy as np
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters import spaces
+from lzero_marl.tasks.adapters.forms import FORMS
+from lzero_marl.tasks.adapters.libraries import open_game
+from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
-from lzero_marl.tasks.base import Observation, Simulator, Task
+from lzero_marl.tasks.base import Observation, Task
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import split
 
@@ -25,17 +28,24 @@ class OwnTask(Task):
 
     A flat observation is: whether the agent is in play, its mask, then its entities. By default those are one row,
     which has the agent's number one-hot and a stretch of columns for each different observation space.
+    In a turn-based game, waiting is one more choice and one more column.
     """
 
-    def __init__(self, name: str, layout: dict[str, Any], options: EnvConfig, make: Callable[[], Any] | None) -> None:
+    def __init__(self, name: str, layout: dict[str, Any], options: EnvConfig, make: Callable[[], Any]) -> None:
         self.name, self.layout, self.options, self.make = name, layout, options, make
         self.agents = {agent["name"]: agent for agent in layout["agents"]}
-        self.num_agents = len(self.agents)
+        self.num_agents, api = len(self.agents), layout.get("api", "parallel")
+        self._form, self._turns, self.forkable = FORMS[api], api == "turns", api != "jaxmarl"
+        if self._turns and (options.frames or 1) > 1:
+            raise UserError(f"{name} is turn-based, and env.frames above 1 is not supported there.")
+        self.rewards = Rewards(name, list(self.agents), layout.get("reward_size", 1), options)
+        self.features, self.weights = self.rewards.features, (1.0,) * len(self.rewards.features)
+        self.has_rest = bool(self.rewards.info_keys)
         self._entities = (
             None if options.entities is None else user_code.resolve_function(options.entities, "env.entities")
         )
         sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
-        self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes))
+        self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes)) + int(self._turns)
         self.continuous = all(agent["action"]["kind"] == "box" for agent in self.agents.values())
         if self.action_parts * math.log2(choices) > 62 or self.action_parts * choices > MAX_NUMBERS:
             raise UserError(
@@ -47,14 +57,17 @@ class OwnTask(Task):
             for part in range(self.action_parts)
             for choice in range(choices)
         )
-        starts, end = {}, self.num_agents
+        starts, end, self.pictures = {}, self.num_agents, []
         self._places: dict[str, tuple[int, int, np.ndarray]] = {}  # an agent's number, first column and choices
         for number, (agent, own) in enumerate(zip(self.agents.values(), sizes, strict=True)):
             if (kind := json.dumps(agent["observation"])) not in starts and not self._entities:
+                if options.pictures == "convolved":
+                    self.pictures += spaces.pictures_in(agent["observation"], options.image_pixels, end)
                 starts[kind], end = end, end + spaces.width(agent["observation"], options.image_pixels)
             counts = np.array(own + [1] * (self.action_parts - len(own)))
             self._places[agent["name"]] = number, starts.get(kind, 0), (np.arange(choices) < counts[:, None]).ravel()
         self.num_entities, self.entity_size = layout["entities"] or (1, end)
+        self.entity_size += int(self._turns)
         self.observation_size = 1 + self.num_actions + self.num_entities * self.entity_size
         if self.num_entities * self.entity_size > MAX_NUMBERS:
             raise UserError(
@@ -71,21 +84,34 @@ class OwnTask(Task):
 
     @property
     def teams(self) -> dict[str, list[int]]:
-        if self.options.rewards == "own":
-            return {name: [number] for number, name in enumerate(self.agents)}
-        return super().teams
+        return self.rewards.teams
 
-    def row(self, agent: Hashable, observation: Any, mask: Any) -> np.ndarray:
+    @property
+    def folder(self) -> str:
+        return re.sub(r"[^\w.~-]+", "-", self.world.rpartition("/")[2]) + self.reward_suffix
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Its data holds our rows, so it depends on how they are made. A function's name has many spellings."""
+        made = {"family": self.family, "env.standardise": bool(self.options.standardise)}
+        return made | {"env.features": list(self.options.features), "env.rewards": self.options.rewards}
+
+    def row(self, agent: Hashable, observation: Any, mask: Any, waiting: bool = False) -> np.ndarray:
         """[O] for an agent in play. A mask in the observation counts if no other is given."""
         if str(agent) not in self.agents:
             raise UserError(f"{self.name} has no agent {agent!r}. It has {', '.join(self.agents)}.")
         number, start, legal = self._places[str(agent)]
         row = np.zeros(self.observation_size, np.float32)
         mask = spaces.mask_in(observation) if mask is None else mask
-        row[0], row[1 : 1 + len(legal)] = 1, legal if mask is None else self._masked(agent, legal, mask)
-        values = row[1 + len(legal) :]
+        flags, values = row[1 : 1 + len(legal)], row[1 + len(legal) :]
+        row[0] = 1
+        if waiting:
+            flags.reshape(self.action_parts, -1)[:, -1] = values[self.entity_size - 1] = 1
+        else:
+            flags[:] = legal if mask is None else self._masked(agent, legal, mask)
         if self._entities:
-            values[:] = entity_rows(self._entities, agent, observation, self.layout["entities"]).ravel()
+            rows = entity_rows(self._entities, agent, observation, self.layout["entities"])
+            values.reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
         else:
             layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
             own = spaces.numbers(layout, observation, self.options, owner)
@@ -104,12 +130,11 @@ class OwnTask(Task):
         return observations[:, 0] > 0
 
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
-        if not isinstance(observations, Mapping):
-            raise UserError(f"{self.name} takes a dict of observations by agent, not a {type(observations).__name__}.")
         if masks is None and self.layout["info_masks"]:
             raise UserError(f"{self.name} puts action masks in its infos. Call act(observations, masks=infos).")
-        if not isinstance(masks, Mapping | None):
-            raise UserError("masks must be a dict by agent, of masks or of infos.")
+        observations, masks = self._form.split(range(self.num_agents), observations, masks)
+        if self._turns and len(observations) > 1:
+            raise UserError(f"{self.name} is turn-based. Give only the observation of the agent whose turn it is.")
         agents = [agent for agent in observations if agent not in self.layout["extra_keys"]]
         given = [(masks or {}).get(agent) for agent in agents]
         given = [spaces.mask_in(mask) if isinstance(mask, Mapping) else mask for mask in given]
@@ -119,24 +144,21 @@ class OwnTask(Task):
     def read_masks(self, masks: Any, agents: Sequence[Hashable]) -> None:
         return None
 
-    def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> dict[Any, Any]:
+    def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> Any:
+        return self._form.join(self.native_actions(agents, actions))
+
+    def native_actions(self, agents: Sequence[Hashable], actions: Sequence[int]) -> dict[Any, Any]:
         choices = split(np.array(actions, np.int64), self.num_actions, self.action_parts)
         pairs = zip(agents, choices, strict=True)
         return {agent: spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
 
-    def simulator(self) -> Simulator:
-        assert self.make is not None
-        return OwnSimulator(
-            self.name, self.make(), self.options, self.observation_size, self.row, partial(self.answer, None)
-        )
+    def simulator(self) -> OwnSimulator:
+        return OwnSimulator(self, open_game(self.name, self.make))
 
     def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any) -> np.ndarray:
-        sizes = self.agents[str(agent)]["action"]["sizes"]
-        flags = np.concatenate(mask, axis=None) if isinstance(mask, tuple) else np.ravel(mask)
-        if len(flags) != sum(sizes):
-            raise UserError(f"The action mask of {agent} has {len(flags)} flags, but its space has {sum(sizes)}.")
+        flags = spaces.mask_flags(mask, self.agents[str(agent)]["action"]["sizes"], f"The action mask of {agent}")
         masked = legal.copy()
-        masked[np.flatnonzero(legal)[: len(flags)]] = flags != 0
+        masked[np.flatnonzero(legal)[: len(flags)]] = flags
         return masked
 
 

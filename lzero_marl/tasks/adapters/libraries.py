@@ -1,0 +1,112 @@
+"""Which library an environment is from, and the task ids that make one: `gym:[MODULE:]ID` and `jaxmarl:NAME`."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+from unittest.mock import patch
+
+import gymnasium
+
+from lzero_marl.errors import UserError, require_extra, suggest
+from lzero_marl.tasks.adapters.games import Ding, Game, Gym, Turns
+from lzero_marl.utils.user_code import Code
+
+PREFIXES = ("gym:", "jaxmarl:")
+EXAMPLES = ("gym:CartPole-v1", "gym:rware:rware-tiny-2ag-v2", "jaxmarl:overcooked")
+KNOWN_MODULES = ("rware", "mo_gymnasium", "lbforaging")  # which an id in a checkpoint may import
+_engines: dict[Callable[[], Any], Any] = {}  # JaxMARL's compiled games, by the function that made the environment
+
+
+def is_library_id(name: Any) -> bool:
+    return isinstance(name, str) and name.startswith(PREFIXES) and getattr(name, "given", None) is None
+
+
+def maker_of(name: str) -> Callable[[], Any]:
+    """The function that makes the environment of an id."""
+    library, _, rest = name.partition(":")
+    if library == "jaxmarl":
+        require_extra("smac", name, "jaxmarl")
+        return _jaxmarl_maker(str(rest))
+    module, _, env_id = rest.rpartition(":")
+    if module and not (isinstance(name, Code) or module in KNOWN_MODULES or module in sys.modules):
+        raise UserError(f"{name} imports {module}, and a checkpoint never imports code. Give it again: --task {name}")
+    if module and module not in sys.modules:
+        _import(module, name)
+    return partial(_make_gym, env_id)
+
+
+def open_game(name: str, make: Callable[[], Any]) -> Game:
+    if make not in _engines:
+        env = _made(name, make)
+        if not hasattr(env, "step_env"):
+            return _wrapped(name, env)
+    from lzero_marl.tasks.adapters.jaxmarl import Engine, JaxGame
+
+    if make not in _engines:
+        _engines[make] = Engine(env)
+    return JaxGame(name, _engines[make])
+
+
+def _wrapped(name: str, env: Any) -> Game:
+    if not all(callable(getattr(env, part, None)) for part in ("reset", "step")):
+        raise UserError(
+            f"{name} must make an environment of PettingZoo, Gymnasium, JaxMARL or DI-engine, not a "
+            f"{type(env).__name__}."
+        )
+    if any(kind.__name__ == "BaseEnv" and kind.__module__.startswith("ding.") for kind in type(env).__mro__):
+        return Ding(name, env)
+    if hasattr(env, "num_envs"):
+        raise UserError(f"{name} makes a batch of environments. Make one, and set env.collector_env_num.")
+    if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
+        raise UserError(f"{name} must have an observation_space and an action_space.")
+    if not callable(env.action_space):
+        return Gym(name, env)
+    if not getattr(env, "possible_agents", None):
+        raise UserError(f"{name} has no possible_agents. Agents that are not named in advance are not supported.")
+    return (Turns if hasattr(env, "agent_iter") else Game)(name, env)
+
+
+def _made(name: str, make: Callable[[], Any]) -> Any:
+    try:
+        return make()
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"Calling {name}() raised {type(error).__name__}: {error}") from error
+
+
+def _import(module: str, name: str) -> None:
+    if os.getcwd() not in sys.path:  # as `python` has it, and an installed command does not
+        sys.path.append(os.getcwd())
+    try:
+        import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(f"{name} needs {error.name}. Run: pip install {str(error.name).replace('_', '-')}") from None
+
+
+def _make_gym(env_id: str) -> Any:
+    try:
+        return gymnasium.make(env_id, disable_env_checker=True)  # which refuses vector rewards, and several agents'
+    except gymnasium.error.UnregisteredEnv as error:
+        raise UserError(f"gym:{env_id}: {error} Another package's id is gym:MODULE:{env_id}.") from None
+
+
+@cache
+def _jaxmarl_maker(env_id: str) -> Callable[[], Any]:
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")  # on a GPU, JAX would take most of the memory from torch
+    # Importing jaxmarl prints, after setting both streams back to the process's own.
+    with patch.multiple("sys", stdout=io.StringIO(), __stdout__=io.StringIO(), stderr=sys.stderr):
+        jaxmarl = import_module("jaxmarl")
+    if env_id not in jaxmarl.registered_envs:
+        raise UserError(f"JaxMARL has no environment '{env_id}'. {suggest(env_id, jaxmarl.registered_envs)}")
+
+    def make() -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return jaxmarl.make(env_id)
+
+    return make
