@@ -130,7 +130,7 @@ class Agent:
         return reasons if is_batch else reasons[0]
 
     def _views(self, observations: Any, masks: Any) -> tuple[list[View], bool]:
-        """A list is a batch if it is not one environment's, and its first item is. A tuple, as from `reset`, is none."""
+        """A list is a batch if it is not one environment's and its first item is. A tuple, as from `reset`, is not."""
         try:
             return [self._view(observations, masks)], False
         except UserError:
