@@ -100,7 +100,9 @@ def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_f
 
 
 def on_this_machine():
-    config = merged(SMALL, DECODING | {"max_train_iter": 240, "run.reanalysers": 1, "run.wandb": "offline"})
+    config = merged(
+        SMALL, DECODING | {"policy.learn.learning_rate": 3e-3, "run.reanalysers": 1, "run.wandb": "offline"}
+    )
     process, addresses = launch({"one": {"run": "parallel:Cues", "config": config, "resources": {"cpu": 0.5}}}), set()
     while process.poll() is None:
         addresses |= listening()
