@@ -17,7 +17,7 @@ class DecodingModel(TeamModel):
 def decoding(step):
     """`step` is the forward pass, with the model, the targets and what was unrolled."""
     decoded = step.model.decoder(step.latents[:, 1:])  # [B, K, F]
-    own_rows = step.targets.later_entities[:, :, 0]
+    own_rows = step.model.inputs(step.targets.later_entities[:, :, 0])  # standardised, whatever their scale
     return ((decoded - own_rows).square() * step.known[:, 1:]).sum()  # `known` makes the sum a masked mean
 
 
