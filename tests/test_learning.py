@@ -46,7 +46,7 @@ def test_huge_costs():
 
 
 def test_a_time_out_is_worth_more_than_a_termination():
-    train(tiny.config(["tiny:stay:1"], updates=400, teams=True, policy__discount=0.8), out="run")
+    train(tiny.config(["tiny:stay:1"], updates=640, teams=True, policy__discount=0.8), out="run")
     assert score("tiny:stay:1") == 1  # the action that earns less now
     agent = Agent.load("run@latest", settings=GREEDY)
     agent.act([[1, 1, 1, 1]])

@@ -83,9 +83,10 @@ def test_a_finished_sweep_stays_finished_and_old_and_new_runs_are_one_method(exp
     assert [len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"]))] == [2, 1]
 
 
-def test_a_sweep_of_the_old_defaults_stays_finished(expected, capsys):
+@pytest.mark.parametrize("budget", [48_000, 16_000])  # its own, and a smaller one, as some of the zoo's now are
+def test_a_sweep_of_the_old_defaults_stays_finished(budget, expected, capsys):
     Path("defaults.yaml").write_text(yaml.safe_dump(record.SMALL | {"exp_name": "runs/lbf_mz"}))
-    changed = {"policy.learn.behaviour_weight": 2.0, "max_env_step": 48_000, "policy.eval.eval_freq": 250}
+    changed = {"policy.learn.behaviour_weight": 2.0, "max_env_step": budget, "policy.eval.eval_freq": 250}
     experiment = record.EXPERIMENTS["swept"] | {"run": "defaults.yaml", "config": changed}
     Path("sweep.yaml").write_text(yaml.safe_dump({"swept": experiment}))
     entry.sweep("sweep.yaml", out="sweep", local=True)

@@ -121,6 +121,20 @@ def test_the_batch_that_is_set_last_counts():
     assert load_config("lbf_qmix", {"policy.learn.batch_size": 7}).policy.batch_count == 7
 
 
+@pytest.mark.parametrize(
+    ("settings", "scales"),
+    [
+        ({}, (0.01, 0.0025)),
+        ({"policy.type": "sf_muzero"}, (0.05, 0.01)),
+        ({"policy.type": "sf_muzero", "policy.task_vectors": [{"west": 1}]}, (0.01, 0.0025)),
+        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, (0, 0.3)),
+    ],
+)
+def test_q_weighs_more_for_several_rewards_unless_it_is_set(settings, scales):
+    policy = load_config("Foraging-5x5-2p-1f-v3", settings).policy
+    assert (policy.search_for(False).value_scale, policy.search_for(True).value_scale) == scales
+
+
 def test_rivals_are_no_teammates_in_a_batch():
     buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
     played = episode(True)._replace(teams=[[0, 2], [1]])

@@ -66,7 +66,7 @@ class Planner:
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()
-        self._options = self.config.search, self.config.search_for(True, self.model.sees_continuous())
+        self._options = self.config.search_for(False), self.config.search_for(True, self.model.sees_continuous())
         self._current: set[tuple[str, int]] = set()
         self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
 

@@ -24,6 +24,7 @@ OPTIONAL = ("env.features", "env.teams", "policy.algorithm", "policy.options", "
 # The learner of the first release, whose batches are single agents' windows.
 PER_AGENT: dict[str, Any] = ADDED | {
     "policy.search.num_simulations": 8,
+    "policy.search.value_scale": 0.05,
     "policy.learn.update_per_collect": 8,
     "policy.learn.batch_size": 128,
     "policy.learn.bootstrap": "network",
@@ -43,7 +44,7 @@ PER_AGENT: dict[str, Any] = ADDED | {
     "policy.other.replay_buffer.reward_fraction": 0.25,
 }
 # The keys whose values have changed since, in the defaults or in a config of the zoo.
-RETUNED = (*PER_AGENT, "policy.discount", "policy.search.value_scale", "policy.learn.lr_final_ratio")
+RETUNED = (*PER_AGENT, "policy.discount", "policy.learn.lr_final_ratio")
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:

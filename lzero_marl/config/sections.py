@@ -1,7 +1,7 @@
 """The typed config: the one home of every default. docs/config.md is generated from this file."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from lzero_marl.config.keys import key
 
@@ -21,6 +21,15 @@ Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay"
 Part = Literal["features", "encoder", "actions", "joint", "dynamics", "prediction", "mixer"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+class ValueScales(NamedTuple):
+    training: float
+    evaluation: float
+
+
+# A strong Q makes a large team's policy drift. But with a weak one, the policies of several rewards hardly part.
+ONE_REWARD, SEVERAL_REWARDS = ValueScales(0.01, 0.0025), ValueScales(0.05, 0.01)
 
 
 @dataclass(frozen=True)
@@ -52,9 +61,10 @@ class SearchConfig(SearchOptions):
     max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
     min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
     rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
-    value_scale: float = key(
-        0.05,
-        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth.",
+    value_scale: float | None = key(  # type: ignore[assignment]  # `PolicyConfig.search_for` fills it in
+        None,
+        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth. null is "
+        f"{ONE_REWARD.training}, or {SEVERAL_REWARDS.training} for successor features with several task vectors.",
         low=0,
     )
     num_simulations: int = key(5, "Simulations per decision; 0 plays the prior, with no search.", low=0)
@@ -173,8 +183,11 @@ class EvalConfig:
         "unless `env.standardise` has found the observations continuous: then it is 0.",
         low=0,
     )
-    value_scale: float = key(
-        0.01, "The search's `value_scale` in evaluation, where no later update corrects a mistake.", low=0
+    value_scale: float | None = key(
+        None,
+        "The search's `value_scale` in evaluation, where no later update corrects a mistake. null is "
+        f"{ONE_REWARD.evaluation}, or {SEVERAL_REWARDS.evaluation} for successor features with several task vectors.",
+        low=0,
     )
     final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
 
@@ -265,10 +278,14 @@ class PolicyConfig:
 
     def search_for(self, evaluating: bool, continuous: bool = False) -> SearchConfig:
         """`continuous` says whether the observations are."""
+        several = self.successor_features and (self.task_vectors is None or len(self.task_vectors) > 1)
+        usual = SEVERAL_REWARDS if several else ONE_REWARD
         if not evaluating:
-            return self.search
+            value_scale = usual.training if self.search.value_scale is None else self.search.value_scale
+            return replace(self.search, value_scale=value_scale)
+        value_scale = usual.evaluation if self.eval.value_scale is None else self.eval.value_scale
         temperature = float(not continuous) if self.eval.temperature is None else self.eval.temperature
-        return replace(self.search, temperature=temperature, value_scale=self.eval.value_scale)
+        return replace(self.search, temperature=temperature, value_scale=value_scale)
 
     @property
     def consistency_weight(self) -> float:

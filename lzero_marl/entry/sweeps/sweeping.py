@@ -63,8 +63,10 @@ def _is_finished(trial: Trial, root: Path) -> bool:
     record = _record(trial, root)
     if record.status != "finished" or not (saved := runs.saved_config(root / trial.path)):
         return False
-    as_started = replace(trial, config=released.as_started(trial.config, saved))
-    return record.digest in (trial.record().digest, as_started.record().digest)
+    as_started = released.as_started(trial.config, saved)
+    if released.is_format_1(saved):  # the zoo's budgets were larger then
+        as_started = replace(as_started, max_env_step=max(as_started.max_env_step, saved.max_env_step))
+    return record.digest in (trial.record().digest, replace(trial, config=as_started).record().digest)
 
 
 def _config(trial: Trial, root: Path) -> Config:
