@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from keeping import keep
 
-from lzero_marl import runs
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import parse
 from lzero_marl.data.folders import data_info, find_parts
+from lzero_marl.entry.single_run import continued
 from lzero_marl.entry.sweeps.experiments import Trial, read_trials
 from lzero_marl.envs.managers import environments
 from lzero_marl.runs.metrics import read_metrics
@@ -84,9 +84,7 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
 
 def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
     config, seed, rows = trial.config, trial.config.seed, []
-    saved = runs.saved_config(folder)
-    assert saved is not None
-    runs.check_same_run(folder, saved, replace(config, run=replace(config.run, init=None)), bool(config.stages))
+    continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
     for task, role, reward in cases(config):
         count = episodes_for(task, one_seed)
         teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
