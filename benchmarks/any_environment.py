@@ -17,20 +17,25 @@ import numpy as np
 from keeping import RESULTS, keep
 
 from lzero_marl import Agent, train
-from lzero_marl.agent.loading import load_config_of
+from lzero_marl.agent.loading import load_actor, load_config_of
 from lzero_marl.entry import eval_policy
 from lzero_marl.envs.managers import environments
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import with_tasks
 from lzero_marl.utils import user_code
-from lzero_marl.worker.play import play, random_team, scores
+from lzero_marl.worker.play import planning_team, play, random_team, scores
 from lzero_marl.worker.rivals import match_scores, matches
 
 sys.path.append(str(RESULTS.parent / "examples/tutorial"))
 from beach import Beach, entities
 
 EPISODES, TEST_SEED, BATCH = 200, 2024, 64
-Row = dict[str, float]
+TREASURE = "gym:mo_gymnasium:deep-sea-treasure-v0"
+GATHERING = "momaland.envs.item_gathering.moitem_gathering_v0:parallel_env"
+# Training has each feature alone, and their sum.
+TREASURE_WEIGHTS, GATHERING_WEIGHTS = [(0.2, 0.8), (0.35, 0.65), (0.8, 0.2)], [(1, 0, 0.5), (0.5, 1, -1)]
+SCALAR = {"policy.type": "ma_efficientzero"}
+Row = dict[str, Any]
 
 
 def trained(task: Any, folder: Path, seed: int, steps: int, settings: dict[str, Any] | None = None) -> Path:
@@ -54,18 +59,48 @@ def at_random(run: Path, task: Any, seed: int, episodes: int = EPISODES, reward:
         return scores(opened, play(env, random_team, opened, *how), reward)
 
 
-def plain(task: str, steps: int, episodes: int, folder: Path, seed: int) -> dict[str, Row]:
-    run = trained(task, folder, seed, steps)
+def summed_features(run: Path, task: Any, seed: int, reward: Any) -> np.ndarray:
+    """[D], the mean over episodes, when the team plays for `reward` or else for the task's own."""
+    actor, config = load_actor(run, {})
+    config = with_tasks(config, [user_code.admit(task)])
+    tasks = TaskSet(config.env)
+    with environments(config, tasks, "eval") as env:
+        (opened,), how = tasks.trained, (1, EPISODES, "test", TEST_SEED + seed)
+        return np.mean([episode.phi for episode in play(env, planning_team(actor, opened, reward), opened, *how)], 0)
+
+
+def plain(task: str, steps: int, episodes: int, folder: Path, seed: int, every: int = 500) -> dict[str, Row]:
+    """`every` so many updates it is evaluated, which changes nothing that is learned."""
+    run = trained(task, folder, seed, steps, {"policy.eval.eval_freq": every})
     team, random = (each(run, task, seed, episodes)["return_mean"] for each in (played, at_random))
     return {task: {"steps": steps, "team": team, "random": random}}
 
 
 def tic_tac_toe(folder: Path, seed: int) -> dict[str, Row]:
-    task, steps = "pettingzoo.classic.tictactoe_v3:env", 20_000
+    task, steps = "pettingzoo.classic.tictactoe_v3:env", 40_000
     run = trained(task, folder, seed, steps, {"env.teams": {"x": ["player_1"], "o": ["player_2"]}})
-    team, random = played(run, task, seed, 1000, opponent="random"), at_random(run, task, seed, 1000)
+    team, random = played(run, task, seed, 500, opponent="random"), at_random(run, task, seed, 500)
     row = {"steps": steps, "team": team["loss_rate"], "random": random["loss_rate"]}
     return {"tic-tac-toe, share lost to a random player": row}
+
+
+def new_weights(label: str, task: str, features: list[str], weights: Any, folder: Path, seed: int) -> dict[str, Row]:
+    """Weights on a vector reward that were not trained on, against a run that was trained for them alone."""
+    steps, settings, rows = 12_000, {"env.features": features}, {}
+    run = trained(task, folder / "all", seed, steps, settings)
+    for w in weights:
+        reward = dict(zip(features, w, strict=True))
+        rewarded = task + "".join(f"@{name}={weight}" for name, weight in reward.items())
+        expert = trained(rewarded, folder / "_".join(map(str, w)), seed, steps, settings | SCALAR)
+        rows[f"{label}, weights {', '.join(map(str, w))}"] = {
+            "steps": steps,
+            "team": played(run, task, seed, reward=reward)["return_mean"],
+            "random": at_random(run, task, seed, reward=reward)["return_mean"],
+            "unchanged": float(summed_features(run, task, seed, None) @ w),
+            "trained for it": played(expert, rewarded, seed)["return_mean"],
+            "features": summed_features(run, task, seed, reward).tolist(),
+        }
+    return rows
 
 
 def tutorial(folder: Path, seed: int) -> dict[str, Row]:
@@ -110,9 +145,11 @@ def batch_cost(folder: Path) -> float:
 CASES: dict[str, Callable[[Path, int], dict[str, Row]]] = {
     "cartpole": partial(plain, "gym:CartPole-v1", 20_000, 100),
     "pendulum": partial(plain, "gym:Pendulum-v1", 20_000, 100),
-    "overcooked": partial(plain, "jaxmarl:overcooked", 100_000, 32),
+    "overcooked": partial(plain, "jaxmarl:overcooked", 100_000, 64, every=4200),
     "tic-tac-toe": tic_tac_toe,
     "tutorial": tutorial,
+    "deep-sea-treasure": partial(new_weights, "deep-sea-treasure", TREASURE, ["treasure", "time"], TREASURE_WEIGHTS),
+    "item-gathering": partial(new_weights, "item gathering", GATHERING, ["red", "green", "blue"], GATHERING_WEIGHTS),
 }
 
 

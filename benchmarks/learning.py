@@ -19,7 +19,8 @@ from keeping import keep
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import parse
-from lzero_marl.data.folders import data_info, find_parts
+from lzero_marl.data.folders import find_parts
+from lzero_marl.data.reading import data_info
 from lzero_marl.entry.single_run import continued
 from lzero_marl.entry.sweeps.experiments import Trial, read_trials
 from lzero_marl.envs.managers import environments
@@ -78,7 +79,8 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
     tasks = TaskSet(config.env)
     trained = [tasks[name] for name in config.online.tasks] if config.stage == "online" else tasks.trained
     yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
-    yield from ((task, "unseen", None) for task in config.env.eval_tasks)
+    others = [task for task in config.env.tasks + config.env.eval_tasks if tasks[task] not in trained]
+    yield from ((task, "source" if task in config.env.tasks else "unseen", None) for task in others)
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))
 
 

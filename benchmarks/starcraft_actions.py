@@ -12,7 +12,8 @@ from keeping import keep
 from lzero_marl import train
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.data import Episodes
-from lzero_marl.data.folders import load_episodes, parts_under
+from lzero_marl.data.folders import parts_under
+from lzero_marl.data.reading import load_episodes
 from lzero_marl.data.writing import write_part
 from lzero_marl.tasks import Observation, find_task
 from lzero_marl.tasks.batching import observe

@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--figures", choices=("png", "pdf"), help="default: png")
 
     info = commands.add_parser("data", help="look at a dataset").add_subparsers(required=True).add_parser("info")
-    info.add_argument("path", metavar="PATH", help="an .h5 file, or a task's folder")
+    info.add_argument("path", metavar="PATH", help="an .h5 file, a Minari dataset, a Vault, or a task's folder")
     info.add_argument("--json", action="store_true", help="print only JSON")
     return parser
 
@@ -185,6 +185,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         _run(argv)
     except (UserError, OSError, FloatingPointError) as error:
+        if hasattr(error, "__notes__"):  # from the user's environment, whose traceback they need
+            raise
         print(f"lzero-marl: {error}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:

@@ -16,7 +16,8 @@ import tiny
 from lzero_marl import UserError, train
 from lzero_marl.cli import main
 from lzero_marl.config import DataConfig
-from lzero_marl.data.folders import load_episodes, parts_under, require_parts
+from lzero_marl.data.folders import parts_under, require_parts
+from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry import collect, data_info
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import find_task
@@ -133,7 +134,6 @@ def poke(value, step=0):
         *(("actions", poke(value), "not one of 0 to 4") for value in (5, -1, 0.5)),
         ("avail_actions", poke(2), "other than 0 and 1"),
         ("filled", poke(0), "has a gap"),
-        ("filled", lambda values: 0 * values, "marks no steps"),
         ("terminated", poke(1), "before the episode's end"),
         ("reward", lambda values: values[:-1], "does not fit"),
         ("obs", lambda values: values[..., :8], "another task's or engine's"),
@@ -148,6 +148,11 @@ def test_a_bad_field_is_refused_by_file_and_field(part, arrays, name, change, me
     good = arrays.pop(name)
     with pytest.raises(UserError, match=f"^bad.h5: '{name}' .*{message}"):
         load(save("bad.h5", arrays | ({name: change(good)} if change else {})))
+
+
+def test_a_file_with_no_step_is_refused(arrays):
+    with pytest.raises(UserError, match=r"^empty\.h5: .*'filled' marks no steps"):
+        load(save("empty.h5", arrays | {"filled": 0 * arrays["filled"]}))
 
 
 def test_data_kept_elsewhere_or_declared_too_large_is_not_read(part, arrays):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from lzero_marl.data.folders import load_episodes, parts_under
+from lzero_marl.data.folders import parts_under
+from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry import data_info
 from lzero_marl.tasks import find_task
 

@@ -16,7 +16,8 @@ from lzero_marl import Agent, UserError, cli, train
 from lzero_marl.agent.task_vectors import best_vectors
 from lzero_marl.config import Config, lightzero
 from lzero_marl.config.keys import key_names
-from lzero_marl.data.folders import load_episodes, named_parts
+from lzero_marl.data.folders import named_parts
+from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, sweep
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import Observation

@@ -4,13 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tiny
 from lzero_marl import UserError, train
-from lzero_marl.entry import eval_policy
+from lzero_marl.entry import collect, eval_policy
 from lzero_marl.tasks import find_task
 from lzero_marl.utils.actions import random_actions
 from zoo.smac.envs import task as columns
@@ -65,6 +66,14 @@ def test_importing_smax_prints_nothing():
         ("protoss_5_vs_5", (5, 92, 11)),
         ("terran_5_vs_5", (5, 82, 11)),
         ("zerg_10_vs_11", (10, 170, 17)),
+        ("1c3s5z", (9, 162, 15)),
+        ("6h_vs_8z", (6, 78, 14)),
+        ("2s_vs_1sc", (2, 17, 7)),
+        ("2c_vs_64zg", (2, 332, 70)),
+        ("2m_vs_1z", (2, 16, 7)),
+        ("corridor", (6, 156, 30)),
+        ("so_many_baneling", (7, 202, 38)),
+        ("bane_vs_bane", (24, 336, 30)),
     ],
 )
 def test_starcraft_sizes_are_those_of_smac(name, sizes):
@@ -81,6 +90,25 @@ def test_a_marine_attacks_only_what_is_in_range():
     assert_allclose(seen.entities[0][:, [columns.X, columns.Y, columns.HEALTH]], wanted)
 
 
+def test_time_limits_are_those_of_smac_and_odis():
+    limits = {"3m": 60, "4m": 75, "5m": 90, "9m_vs_10m": 140, "corridor": 400, "zerg_5_vs_5": 200}
+    assert {name: find_task(f"sc2:{name}").time_limit for name in limits} == limits
+
+
+def test_smacv2s_masks_restore_the_attacks_that_its_observation_hides():
+    task, view = find_task("sc2:zerg_2_vs_2"), np.zeros((1, 34), np.float32)
+    view[0, -6:] = [1, 0.5, 0.5, 1, 0, 0]
+    mask = [0, 1, 0, 0, 0, 0, 1, 0]
+    assert task.observe(view).legal[0, 6:].tolist() == [False, False]
+    assert task.observe(task.read({0: view[0]}, {0: mask})[1]).legal[0].tolist() == mask
+
+
+@pytest.mark.parametrize(("name", "kinds"), [("6h_vs_8z", {5}), ("smacv2_5_units", set(range(6)))])
+def test_smaxs_other_units(name, kinds):
+    simulator = find_task(f"smax:{name}").simulator()
+    assert {kind for seed in range(9) for kind in simulator.reset(seed)[:, -6:].argmax(1)} == kinds
+
+
 def test_a_medivac_aims_at_allies():
     view, task = np.zeros((1, 160), np.float32), find_task("sc2:MMM")
     view[0, 4:12] = [0, 0.2, 0.2, 0, 1, 0, 1, 0]  # an enemy
@@ -94,14 +122,20 @@ def test_a_medivac_aims_at_allies():
 GAME = """
 import numpy as np
 
+SEEDS, RUNNING, CRASHES = [], set(), lambda episode: episode % 3 == 0
+
 class StarCraft2Env:
     "Every third episode crashes, and every other one times out. Like the real one, it raises on a wrong call."
+    force_restarts = 0
     def __init__(self, map_name, seed, continuing_episode):
         assert map_name == "3m" and continuing_episode
         self.episodes, self.t = 0, None
-    get_obs_size, get_total_actions, close = lambda _: 30, lambda _: 9, lambda _: None
+        SEEDS.append(seed), RUNNING.add(self)
+        assert len(RUNNING) <= 4, "too many games"
+    get_obs_size, get_total_actions, close = lambda _: 30, lambda _: 9, lambda self: RUNNING.remove(self)
+    get_state, get_avail_actions = lambda self: [self.t] * 48, lambda _: [[0, 1, 1] + [0] * 6] * 3
     def reset(self):
-        assert self.t != 0, "reset twice"
+        assert self.t != 0 and not self.force_restarts, "reset twice, or after a crash"
         self.episodes, self.t = self.episodes + 1, 0
     def get_obs(self):
         return [np.r_[1, 0, 0, 0, np.zeros(25), 1]] * 3
@@ -111,7 +145,8 @@ class StarCraft2Env:
         if self.t < 4:
             return 1.0, False, {"battle_won": False}
         late = self.episodes % 2 == 0
-        return (0, True, {}) if self.episodes % 3 == 0 else (1.0, True, {"battle_won": not late, "episode_limit": late})
+        self.force_restarts += CRASHES(self.episodes)
+        return (0, True, {}) if self.force_restarts else (1.0, True, {"battle_won": not late, "episode_limit": late})
     def save_replay(self):
         open(self.replay_dir + "/3m_today.SC2Replay", "w").write("recorded")
 """
@@ -143,10 +178,19 @@ def test_each_missing_piece_gives_its_command_and_then_it_runs(smac):
     Path("game/Versions").mkdir(parents=True)
     refused("sc2:3m", "Run: cp 3m.SC2Map")
     refused("smax:MMM", "no healing")
+    refused("smax:1c3s5z", "no colossus")
+    refused("sc2:2m2z", "cannot mix marine and zealot")
     Path("game/Maps/SMAC_Maps").mkdir(parents=True)
     Path("game/Maps/SMAC_Maps/3m.SC2Map").touch()
 
-    train(tiny.config(["sc2:3m"], updates=32, env__evaluator_env_num=1), out="run")
+    train(tiny.config(["sc2:3m"], updates=32, env__evaluator_env_num=16, env__collector_env_num=16), out="run")
+    game = sys.modules["smac.env"]
+    assert not game.RUNNING and len(set(game.SEEDS)) > 8 and 0 not in game.SEEDS
     scores = eval_policy("run", episodes=4, replay="team.SC2Replay")["tasks"]["sc2:3m"]
     assert scores == {"returns": [4] * 4, "return_mean": 4, "win_rate": 0.5}  # a crashed episode does not count
     assert Path("team.SC2Replay").read_text() == "recorded"
+    with h5py.File(collect("random", "sc2:3m", "random", 1, out="data") / "part_0.h5") as file:
+        assert file["state"].shape == (1, 61, 48) and file["state"][0, :5, 0].tolist() == [0, 1, 2, 3, 4]
+    game.CRASHES = lambda _: True
+    with pytest.raises(UserError, match="crashed in 4 episodes in a row"):
+        train(tiny.config(["sc2:3m"], env__collector_env_num=2, env__n_evaluator_episode=0), out="crashing")

@@ -12,16 +12,20 @@ from numpy.testing import assert_allclose
 
 import tiny
 from lzero_marl import UserError, train
-from lzero_marl.agent.planner import Planner
+from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.planner import Planner, reward_novelty
 from lzero_marl.buffer import Batch, GameBuffer
 from lzero_marl.config import BufferConfig
 from lzero_marl.config.files import merged
-from lzero_marl.config.parsing import with_schedule_lengths
+from lzero_marl.config.parsing import with_schedule_lengths, with_units
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
+from lzero_marl.learner.experience import played_segment
 from lzero_marl.learner.objectives.muzero import MUZERO
+from lzero_marl.model import TeamModel
 from lzero_marl.runs.metrics import read_metrics
-from lzero_marl.tasks import Observation
+from lzero_marl.tasks import Observation, TaskSet
+from lzero_marl.tasks.fitting import spec_for
 from lzero_marl.worker.remote import WindowBuffer
 from parallel import Cues
 from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
@@ -116,23 +120,45 @@ def test_a_reanalyser_is_lent_all_that_team_targets_need():
 
 
 def test_the_batch_that_is_set_last_counts():
-    assert load_config("lbf_ez").policy.batch_count == 64
-    assert load_config("lbf_ez", {"policy.learn.batch_teams": 32}).policy.batch_count == 32
+    assert load_config("gobigger_ez").policy.batch_count == 128
+    assert load_config("gobigger_ez", {"policy.learn.batch_teams": 32}).policy.batch_count == 32
     assert load_config("lbf_qmix", {"policy.learn.batch_size": 7}).policy.batch_count == 7
 
 
 @pytest.mark.parametrize(
-    ("settings", "scales"),
+    ("settings", "situation", "scales"),
     [
-        ({}, (0.01, 0.0025)),
-        ({"policy.type": "sf_muzero"}, (0.05, 0.01)),
-        ({"policy.type": "sf_muzero", "policy.task_vectors": [{"west": 1}]}, (0.01, 0.0025)),
-        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, (0, 0.3)),
+        ({}, {}, (0.01, 0.0025)),
+        ({}, {"alone": True}, (0.05, 0.0125)),
+        ({}, {"novelty": 1}, (0.01, 0.02)),
+        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, {"alone": True, "novelty": 1}, (0, 0.3)),
     ],
 )
-def test_q_weighs_more_for_several_rewards_unless_it_is_set(settings, scales):
+def test_q_weighs_more_for_a_lone_agent_and_a_new_reward_unless_it_is_set(settings, situation, scales):
     policy = load_config("Foraging-5x5-2p-1f-v3", settings).policy
-    assert (policy.search_for(False).value_scale, policy.search_for(True).value_scale) == scales
+    assert tuple(policy.search_for(evaluating, **situation).value_scale for evaluating in (False, True)) == scales
+
+
+def test_a_reward_is_as_new_as_its_largest_change_whatever_its_size():
+    rewards = [[3, 0], [4, 1], [1, -1], [-1, 0]]
+    assert [reward_novelty(np.array([[1, 0]]), np.array([w])) for w in rewards] == [0, 0.25, 1, 1]
+
+
+@pytest.mark.parametrize(("given", "counts"), [(None, (5, 8)), (0, (0, 0)), (3, (3, 3))])
+def test_a_checkpoint_plays_with_more_simulations_unless_they_are_set(given, counts):
+    config = tiny.config(["tiny:delay"], updates=1, teams=True, policy__search__num_simulations=given)
+    actor, saved = load_actor(train(config, out="run"), {})
+    assert (saved.policy.search.simulations, actor.config.search.simulations) == counts
+
+
+@pytest.mark.parametrize(("z", "favoured"), [([1, 0], [0, 1, 0, 0, 0, 0]), ([1, 1], [0, 1, 0, 1, 0, 0])])
+def test_only_a_reward_that_z_pays_for_makes_the_steps_before_it_favoured(z, favoured):
+    config = with_units(load_config(tiny.config(["tiny:fruit"], "sf_muzero", teams=True)))
+    tasks, seen = TaskSet(config.env), {"task": "tiny:fruit", "agent_state": np.ones((2, 1, 4), np.float32)}
+    step = {"obs": seen, "next_obs": seen, "action": np.zeros(2, int), "terminated": True}
+    steps = [step | {"phi": phi} for phi in np.array([[0, 0], [1, 0], [0, 0], [0, 1], [0, 0]])]
+    model = TeamModel(spec_for(config, tasks), config.policy)
+    assert played_segment(model, config.policy, tasks, steps, np.array(z)).rewarded.tolist() == favoured
 
 
 def test_rivals_are_no_teammates_in_a_batch():

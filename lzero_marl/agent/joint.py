@@ -33,7 +33,7 @@ class JointPlanner(Planner):
         rows = entities[agents], present[agents], z.repeat(agents.sum(1), 0)
         own = super().estimate(*rows, num_actions // agents.shape[1])
         latent, table = self.model.joint(*map(self._tensor, (own.latent, own.actions, agents)))
-        return self._predicted(latent, table, self.model.parts(entities.shape))
+        return self._predicted(latent, table, z, self.model.parts(entities.shape))
 
     def plan(
         self,

@@ -20,7 +20,7 @@ def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tupl
     """A run's model, on the CPU unless the settings ask for the GPU, and its config with the settings applied."""
     saved = checkpoint.load(find_checkpoint(run))
     config = _config(saved, merged({}, settings))
-    policy = config.policy
+    policy = config.policy.for_play()
     if isinstance(policy.algorithm, Code):
         acting = user_code.resolve(policy.algorithm, "policy.algorithm")
     elif saved.needs:

@@ -30,11 +30,18 @@ class Estimate(NamedTuple):
     logits: np.ndarray  # [B, A]
     psi: np.ndarray  # [B, D], in the reward's own units, less the model's `value_centre`
     actions: np.ndarray  # [A, size] or [B, A, size]
+    z: np.ndarray  # [B, D] the task vectors that it follows
     parts: int = 1  # choices in an action
 
     def rows(self, index: np.ndarray) -> "Estimate":
         actions = self.actions[index] if self.actions.ndim == 3 else self.actions
-        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions, self.parts)
+        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions, self.z[index], self.parts)
+
+
+def reward_novelty(z: np.ndarray, w: np.ndarray) -> float:
+    """From 0 to 1: the largest gap between a weight of z and of w [B, D], once each has a largest weight of 1."""
+    z, w = (weights / np.maximum(np.abs(weights).max(1, keepdims=True), 1e-12) for weights in (z, w))
+    return min(float(np.abs(w - z).max()), 1.0)
 
 
 class Planner:
@@ -66,7 +73,7 @@ class Planner:
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()
-        self._options = self.config.search_for(False), self.config.search_for(True, self.model.sees_continuous())
+        self._continuous = self.model.sees_continuous()
         self._current: set[tuple[str, int]] = set()
         self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
 
@@ -75,20 +82,20 @@ class Planner:
         model = self.model
         if not self.native_encoder:
             latent, table = model.root(self._tensor(entities), self._tensor(present), self._tensor(z), num_actions)
-            return self._predicted(latent, table, model.parts(entities.shape))
+            return self._predicted(latent, table, z, model.parts(entities.shape))
         inputs = model.inputs(self._tensor(entities))
         vectors = array(model.actions(inputs, num_actions))
         rows = np.concatenate([array(inputs), np.broadcast_to(z[:, None], (*present.shape, z.shape[1]))], 2)
         outputs = self._network("root", num_actions).run(rows, ["latent", "logits", "value"], present, vectors)
-        return Estimate(outputs[0], outputs[1], outputs[2], vectors, model.spec.action_parts)
+        return Estimate(outputs[0], outputs[1], outputs[2], vectors, z, model.spec.action_parts)
 
-    def _predicted(self, latent: torch.Tensor, table: torch.Tensor, parts: int) -> Estimate:
+    def _predicted(self, latent: torch.Tensor, table: torch.Tensor, z: np.ndarray, parts: int) -> Estimate:
         if self._unrolls:  # the user's `unroll` may change what is predicted at its first step too
             any_action = latent.new_zeros(len(latent), 1, table.shape[-1])
             _, logits, psi, _, _ = unrolled(self.model, latent, any_action, table)
         else:
             logits, psi, _ = self.model.predict(latent[:, None], table)
-        return Estimate(array(latent), array(logits[:, 0]), array(psi[:, 0]) * self._scales[1], array(table), parts)
+        return Estimate(array(latent), array(logits[:, 0]), array(psi[:, 0]) * self._scales[1], array(table), z, parts)
 
     def search(
         self,
@@ -99,7 +106,9 @@ class Planner:
         evaluating: bool = False,
     ) -> Result:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is like an estimate's."""
-        options, parts = self._options[evaluating], estimate.parts
+        novelty = reward_novelty(estimate.z, w) if evaluating else 0.0
+        options = self.config.search_for(evaluating, self._continuous, self.model.spec.alone, novelty)
+        parts = estimate.parts
         if not self.config.sampled:
             return self._search(estimate, legal, w, rng, options)
         drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=not options.temperature)
@@ -126,7 +135,7 @@ class Planner:
         return search(
             Root(state, estimate.logits, estimate.psi, legal, weights, prefix_steps, memory),
             expand,
-            num_simulations=options.num_simulations,
+            num_simulations=options.simulations,
             rng=rng,
             options=options,
             tree=self._tree,

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
+from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -106,7 +107,7 @@ def _text(value: Any) -> str:
     """A `Code` stays one."""
     if isinstance(value, TextNumber):
         return value.text
-    if not isinstance(value, str):
+    if not isinstance(value, str | PurePath):
         raise ValueError("text")
     return value if isinstance(value, Code) else str(value)
 

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from lzero_marl.errors import UserError
+from lzero_marl.utils import user_code
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 100_000
@@ -131,7 +132,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     """`base` with `changes` laid over it. A dotted key stands for nested ones."""
     result = dict(base)
     for dotted, value in changes.items():
-        name, dot, rest = str(dotted).partition(".")
+        name, dot, rest = str(user_code.admit(dotted) if callable(dotted) else dotted).partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping):
             value = merged(result[name] if isinstance(result.get(name), Mapping) else {}, value)

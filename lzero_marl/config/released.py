@@ -18,9 +18,17 @@ ADDED: dict[str, Any] = {
     "policy.learn.optimiser": "adamw",
     "policy.learn.correct_returns": False,
     "policy.collect.rare_actions_first": False,
+    "online.rehearsal_weight": 0.0,
 }
 # Further keys that it lacks, whose defaults do what it did.
-OPTIONAL = ("env.features", "env.teams", "policy.algorithm", "policy.options", "policy.learn.loss_weights")
+OPTIONAL = (
+    "env.features",
+    "env.teams",
+    "policy.algorithm",
+    "policy.options",
+    "policy.learn.loss_weights",
+    "data.paths",
+)
 # The learner of the first release, whose batches are single agents' windows.
 PER_AGENT: dict[str, Any] = ADDED | {
     "policy.search.num_simulations": 8,
@@ -44,7 +52,8 @@ PER_AGENT: dict[str, Any] = ADDED | {
     "policy.other.replay_buffer.reward_fraction": 0.25,
 }
 # The keys whose values have changed since, in the defaults or in a config of the zoo.
-RETUNED = (*PER_AGENT, "policy.discount", "policy.learn.lr_final_ratio")
+RETUNED = (*PER_AGENT, "policy.discount", "policy.learn.lr_final_ratio", "policy.collect.n_sample")
+ZOO_VALUES = {"policy.collect.n_sample": 384}  # what a config of the zoo has now, where that is not the default
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,11 +73,12 @@ def format_version(config: Config) -> int:
 
 
 def kept_settings(config: Config, saved: Config) -> dict[str, Any]:
-    """What a saved run of format 1 keeps, where `config` asks for today's default in its place."""
+    """What a saved run of format 1 keeps, where `config` asks for today's usual value in its place."""
     if not is_format_1(saved):
         return {}
     asked, default, old = _values(config), _values(Config()), _values(saved)
-    return {name: old[name] for name in RETUNED if asked[name] == default[name] != old[name]}
+    is_usual = {name: asked[name] == ZOO_VALUES.get(name, default[name]) for name in RETUNED}
+    return {name: old[name] for name in RETUNED if is_usual[name] and asked[name] != old[name]}
 
 
 def as_started(config: Config, saved: Config) -> Config:

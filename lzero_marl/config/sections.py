@@ -1,7 +1,7 @@
 """The typed config: the one home of every default. docs/config.md is generated from this file."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 from lzero_marl.config.keys import key
 
@@ -21,15 +21,10 @@ Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay"
 Part = Literal["features", "encoder", "actions", "joint", "dynamics", "prediction", "mixer"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-
-
-class ValueScales(NamedTuple):
-    training: float
-    evaluation: float
-
-
-# A strong Q makes a large team's policy drift. But with a weak one, the policies of several rewards hardly part.
-ONE_REWARD, SEVERAL_REWARDS = ValueScales(0.01, 0.0025), ValueScales(0.05, 0.01)
+TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
+# Weights of Q. A strong one makes a team's policy drift, since all its agents best-respond at once.
+TEAM_SCALE, LONE_SCALE = 0.01, 0.05
+PLAY_SHARE, NEW_REWARD_SCALE = 0.25, 0.02  # the prior knows a trained reward, and only the search knows a new one
 
 
 @dataclass(frozen=True)
@@ -64,10 +59,15 @@ class SearchConfig(SearchOptions):
     value_scale: float | None = key(  # type: ignore[assignment]  # `PolicyConfig.search_for` fills it in
         None,
         "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth. null is "
-        f"{ONE_REWARD.training}, or {SEVERAL_REWARDS.training} for successor features with several task vectors.",
+        f"{TEAM_SCALE}, or {LONE_SCALE} for agents that have no teammates.",
         low=0,
     )
-    num_simulations: int = key(5, "Simulations per decision; 0 plays the prior, with no search.", low=0)
+    num_simulations: int | None = key(
+        None,
+        f"Simulations per decision; 0 plays the prior, with no search. null is {TRAINING_SIMULATIONS} in training and "
+        f"its evaluations, and {PLAY_SIMULATIONS} when a checkpoint plays.",
+        low=0,
+    )
     sampled_actions: int | None = key(
         None,
         "Sampled and coordinated search: actions drawn from the prior. null is one a simulation, up to "
@@ -81,8 +81,12 @@ class SearchConfig(SearchOptions):
     fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
 
     @property
+    def simulations(self) -> int:
+        return TRAINING_SIMULATIONS if self.num_simulations is None else self.num_simulations
+
+    @property
     def drawn_actions(self) -> int:
-        return (self.sampled_actions or min(self.num_simulations, self.max_considered)) if self.num_simulations else 1
+        return (self.sampled_actions or min(self.simulations, self.max_considered)) if self.simulations else 1
 
 
 @dataclass(frozen=True)
@@ -180,13 +184,13 @@ class EvalConfig:
     temperature: float | None = key(
         None,
         "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
-        "unless `env.standardise` has found the observations continuous: then it is 0.",
+        "but 0 for agents with no teammates, and where `env.standardise` has found the observations continuous.",
         low=0,
     )
     value_scale: float | None = key(
         None,
         "The search's `value_scale` in evaluation, where no later update corrects a mistake. null is "
-        f"{ONE_REWARD.evaluation}, or {SEVERAL_REWARDS.evaluation} for successor features with several task vectors.",
+        f"{PLAY_SHARE} of its default in training, and rises to {NEW_REWARD_SCALE} the more a new reward differs.",
         low=0,
     )
     final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
@@ -276,16 +280,24 @@ class PolicyConfig:
         """The rows that are drawn for a batch."""
         return self.learn.batch_size or self.learn.batch_teams
 
-    def search_for(self, evaluating: bool, continuous: bool = False) -> SearchConfig:
-        """`continuous` says whether the observations are."""
-        several = self.successor_features and (self.task_vectors is None or len(self.task_vectors) > 1)
-        usual = SEVERAL_REWARDS if several else ONE_REWARD
+    def search_for(
+        self, evaluating: bool, continuous: bool = False, alone: bool = False, novelty: float = 0.0
+    ) -> SearchConfig:
+        """For `continuous` observations or not, and agents `alone` in their teams or not. `novelty` is 0 for a trained
+        reward, and at most 1."""
+        usual = LONE_SCALE if alone else TEAM_SCALE
         if not evaluating:
-            value_scale = usual.training if self.search.value_scale is None else self.search.value_scale
-            return replace(self.search, value_scale=value_scale)
-        value_scale = usual.evaluation if self.eval.value_scale is None else self.eval.value_scale
-        temperature = float(not continuous) if self.eval.temperature is None else self.eval.temperature
+            return replace(self.search, value_scale=usual) if self.search.value_scale is None else self.search
+        usual = (1 - novelty) * PLAY_SHARE * usual + novelty * NEW_REWARD_SCALE
+        value_scale = usual if self.eval.value_scale is None else self.eval.value_scale
+        temperature = float(not (continuous or alone)) if self.eval.temperature is None else self.eval.temperature
         return replace(self.search, temperature=temperature, value_scale=value_scale)
+
+    def for_play(self) -> "PolicyConfig":
+        """A checkpoint that only plays can afford more simulations than training can."""
+        if self.search.num_simulations is not None:
+            return self
+        return replace(self, search=replace(self.search, num_simulations=PLAY_SIMULATIONS))
 
     @property
     def consistency_weight(self) -> float:
@@ -298,7 +310,7 @@ class ManagerConfig:
     type: Literal["base", "subprocess"] = key(
         "base", "DI-engine's env manager. `subprocess` is faster only for environments slower than about 1 ms a step."
     )
-    step_timeout: float | None = key(None, "Seconds after which a step is an error; null is no limit.", above=0)
+    step_timeout: float | None = key(None, "Seconds after which a step is an error; null is 600.", above=0)
     reset_timeout: float | None = key(None, "The same for a reset.", above=0)
     connect_timeout: float = key(60.0, "`subprocess`: seconds to wait for a process to answer a reset.", above=0)
     max_retry: int = key(1, "Attempts at a step or a reset that raises.", low=0)
@@ -355,7 +367,7 @@ class EnvConfig:
     action_bins: int = key(
         11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
     )
-    time_limit: int = key(10_000, "Your own environment: an episode that gets this long is timed out.", low=1)
+    time_limit: int = key(10_000, "Unless the task has a limit, an episode that gets this long is timed out.", low=1)
     collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
     n_evaluator_episode: int = key(
@@ -391,6 +403,7 @@ class RunConfig:
 @dataclass(frozen=True)
 class DataConfig:
     root: str = key("data", "The folder of datasets.")
+    paths: dict[str, str] = key(dict, "A dataset of any format by task, in place of the search under `root`.")
     quality: str | dict[str, str] = key("expert", "One quality, or a map from task to quality.")
     max_episodes: int | None = key(None, "Most episodes used per task, spread evenly; null is all.", low=1)
     episodes: int = key(1000, "The collect stage: episodes recorded per task.", low=1)
@@ -440,6 +453,9 @@ class OnlineConfig:
     learning_rate: float = key(3e-4, "The learning rate.", above=0, high=1)
     epsilon: float = key(0.01, "Chance of a random action. A high one destroys the offline policy.", low=0, high=1)
     freeze: list[Part] = key(lambda: ["features"], "Parts of the model that stay as they are.")
+    rehearsal_weight: float = key(
+        1.0, "Weight of the offline stage's loss on the datasets of `env.tasks`, which keeps their skills.", low=0
+    )
     anneal_iters: int = key(500, "Updates over which the weight of reward - phi . w rises from 0 to 1.", low=1)
     eval_freq: int = key(200, "Updates between evaluations.", low=1)
 

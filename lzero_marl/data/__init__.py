@@ -1,4 +1,4 @@
-"""Recorded episodes, and their files in the layout of ODIS and OffPyMARL."""
+"""Recorded episodes, and the files that hold them."""
 
 from lzero_marl.data.episodes import Episodes
 

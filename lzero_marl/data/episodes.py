@@ -1,7 +1,8 @@
 """Episodes end to end, with no padding. Axes: R rows, N agents, O observation, A actions, D features."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,13 @@ class Episodes(NamedTuple):
     features: np.ndarray  # [R, D] the environment's named features; D is 0 if they were not recorded
     steps: np.ndarray  # [R] steps left in the episode
     terminated: np.ndarray  # [R] whether the episode ends in a termination, and not in a time-out
+    state: np.ndarray  # [R, S] the engine's global state, which only writing uses; S is 0 if there is none
+
+    @classmethod
+    def from_stored(cls, columns: Sequence[Any]) -> "Episodes":
+        """From a checkpoint's tensors. The first release kept no state."""
+        arrays = [np.asarray(column) for column in columns]
+        return cls(*[*arrays, np.zeros((len(arrays[0]), 0), np.float32)][: len(cls._fields)])
 
     @property
     def starts(self) -> np.ndarray:
@@ -42,3 +50,12 @@ class Episodes(NamedTuple):
 
 def joined(parts: Sequence[Episodes]) -> Episodes:
     return Episodes(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
+
+
+def digest(datasets: Mapping[str, Episodes]) -> int:
+    """A checksum of what was played, the same on any CPU. Observations may have gone through a logarithm."""
+    checksum = 0
+    for episodes in datasets.values():
+        for column in (episodes.actions, episodes.reward, episodes.steps, episodes.terminated, episodes.legal):
+            checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
+    return checksum

@@ -1,22 +1,20 @@
-"""Datasets as folders: `[<env>/]<task>/<quality>/<run>/part_<k>.h5`."""
+"""Finding datasets: `[<env>/]<task>/<quality>/<run>/part_<k>.h5`, a Vault, or what `data.paths` names."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from lzero_marl.config import DataConfig
-from lzero_marl.data.episodes import Episodes, joined
-from lzero_marl.data.reading import read_part
+from lzero_marl.data import vault
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Task
 
+SUFFIXES = (".h5", ".hdf5")
+VAULT_QUALITIES = {"expert": "good", "medium-replay": "replay"}  # OG-MARL's words for ours
+
 
 def parts_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's `.h5` files in natural order. Hidden ones, such as macOS adds, are left out."""
+    """The file itself, or a folder's HDF5 files and Vaults in natural order, less hidden ones such as macOS adds."""
     if path.is_file():
         return [path]
     found, walked = [], set()
@@ -26,14 +24,23 @@ def parts_under(path: Path) -> list[Path]:
             continue
         walked.add(os.path.realpath(folder))
         inner[:] = [name for name in inner if not name.startswith(".")]
-        found += [Path(folder, name) for name in names if name.lower().endswith(".h5") and not name.startswith(".")]
+        found += [Path(folder, name) for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
+        found += [Path(folder)] if vault.INDEX in names else []
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(12), str(file)))
 
 
-def task_folder(root: Path, task: Task) -> Path:
-    """Where the task's data is, in either layout, or else where it would be written."""
-    name = task.folder
-    found = [folder for folder in [root / name, *sorted(env / name for env in root.glob("[!.]*"))] if folder.is_dir()]
+def named_parts(path: str | os.PathLike[str]) -> list[Path]:
+    if parts := parts_under(Path(path).expanduser()):
+        return parts
+    raise UserError(f"There is no .h5 file, Minari dataset or Vault at or under {path}.")
+
+
+def task_folder(root: Path, task: Task, name: str | None = None) -> Path:
+    """Where the task's data is under our name or another, in any layout, or else where it would be written."""
+    name = name or task.folder
+    # OG-MARL files its Vaults by source and by environment.
+    above = [root, *sorted(root.glob("[!.]*")), *(sorted(root.glob("[!.]*/[!.]*")) if name.endswith(".vlt") else ())]
+    found = [folder / name for folder in above if (folder / name).is_dir()]
     if len(found) > 1:
         raise UserError(f"Both {found[0]} and {found[1]} hold data of {task.name}. Set data.root to the one you mean.")
     return found[0] if found else root / name
@@ -46,64 +53,49 @@ def quality_of(data: DataConfig, task: Task) -> str:
 
 
 def find_parts(data: DataConfig, task: Task) -> list[Path]:
-    """The parts of the configured quality; none if there are none. `medium-expert` may be those two folders."""
-    folder, quality = task_folder(Path(data.root).expanduser(), task), quality_of(data, task)
-    spellings = dict.fromkeys([quality, quality.replace("-", "_")])
-    parts = [part for spelling in spellings for part in parts_under(folder / spelling)]
-    if not parts and quality == "medium-expert":
-        halves = [parts_under(folder / half) for half in ("medium", "expert")]
-        parts = halves[0] + halves[1] if all(halves) else []
-    return parts
+    """Those of `data.paths`, or else of the configured quality in the first folder that has it; none if none does."""
+    if task.name in data.paths:
+        return _given_parts(data, task)
+    folders = (task_folder(Path(data.root).expanduser(), task, name) for name in _folder_names(task))
+    return next((parts for folder in folders if (parts := _of_quality(folder, quality_of(data, task)))), [])
 
 
 def require_parts(data: DataConfig, task: Task) -> list[Path]:
     if parts := find_parts(data, task):
         return parts
-    folder = task_folder(Path(data.root).expanduser(), task)
-    present = ", ".join(sorted(other.name for other in folder.glob("[!.]*") if other.is_dir()))
-    raise UserError(
-        f"There is no {quality_of(data, task)} data of {task.name} in {folder}{present and ', only '}{present}. "
-        "Set data.root and data.quality, or record some with `lzero-marl collect`."
-    )
+    folders = [task_folder(Path(data.root).expanduser(), task, name) for name in _folder_names(task)]
+    raise _no_such_quality(data, task, next((folder for folder in folders if folder.is_dir()), folders[0]))
 
 
-def read_parts(parts: Sequence[Path], task: Task | None = None) -> Iterator[Episodes]:
-    empty = True
-    for part in parts:
-        for block in read_part(part, task):
-            empty = False
-            yield block
-    if empty:
-        raise UserError(f"{parts[0]}: 'filled' marks no steps.")
+def _folder_names(task: Task) -> list[str]:
+    others = [] if task.reward_suffix else task.other_folders
+    return [task.folder, *others, *(f"{name}.vlt" for name in others)]
 
 
-def load_episodes(parts: Sequence[Path], task: Task, most: int | None = None) -> Episodes:
-    """All the episodes, or `most` of them spread evenly over the parts, so that a mixed set stays mixed."""
-    blocks = list(read_parts(parts, task))
-    if len({block.features.shape[1] for block in blocks}) > 1:  # ours beside theirs
-        blocks = [block._replace(features=block.features[:, :0]) for block in blocks]
-    episodes = joined(blocks)
-    count = len(episodes.starts)
-    return episodes if most is None or most >= count else episodes.pick(np.arange(most) * count // most)
-
-
-def named_parts(path: str | os.PathLike[str]) -> list[Path]:
-    if parts := parts_under(Path(path).expanduser()):
+def _given_parts(data: DataConfig, task: Task) -> list[Path]:
+    """A whole Vault has several qualities, so `data.quality` picks one."""
+    path = Path(data.paths[task.name]).expanduser()
+    if path.suffix != ".vlt" or not path.is_dir():
+        return named_parts(path)
+    if parts := _of_quality(path, quality_of(data, task)):
         return parts
-    raise UserError(f"There is no .h5 file at or under {path}.")
+    raise _no_such_quality(data, task, path)
 
 
-def data_info(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """`episodes`, `steps`, `return_mean`, `agents` and `actions`, of a file or of all the files under a folder."""
-    episodes, steps, total, shapes = 0, 0, 0.0, set()
-    for block in read_parts(named_parts(path)):
-        episodes += len(block.starts)
-        steps += int(np.count_nonzero(block.steps))
-        total += float(block.returns.sum())
-        shapes.add((*block.legal.shape[1:], block.obs.shape[2]))
-    if len(shapes) > 1:
-        raise UserError(
-            f"{path} holds several tasks, with (agents, actions, obs) of {sorted(shapes)}. Name one's folder."
-        )
-    ((agents, actions, _),) = shapes
-    return {"episodes": episodes, "steps": steps, "return_mean": total / episodes, "agents": agents, "actions": actions}
+def _of_quality(folder: Path, quality: str) -> list[Path]:
+    """`medium-expert` may be those two folders."""
+    spellings = {quality.lower(), VAULT_QUALITIES.get(quality) if folder.suffix == ".vlt" else None}
+    chosen = [inner for inner in sorted(folder.glob("[!.]*")) if inner.name.lower().replace("_", "-") in spellings]
+    parts = [part for inner in chosen for part in parts_under(inner)]
+    if not parts and quality == "medium-expert":
+        medium, expert = (_of_quality(folder, half) for half in ("medium", "expert"))
+        return medium + expert if medium and expert else []
+    return parts
+
+
+def _no_such_quality(data: DataConfig, task: Task, folder: Path) -> UserError:
+    present = ", ".join(sorted(other.name for other in folder.glob("[!.]*") if other.is_dir()))
+    return UserError(
+        f"There is no {quality_of(data, task)} data of {task.name} in {folder}{present and ', only '}{present}. "
+        "Set data.root and data.quality, or data.paths, or record some with `lzero-marl collect`."
+    )

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from lzero_marl.data.episodes import Episodes
-from lzero_marl.data.reading import FORMAT_VERSION
+from lzero_marl.data.padded import FORMAT_VERSION
 from lzero_marl.tasks import Task
 from lzero_marl.utils.actions import marks, split
 from lzero_marl.utils.files import replacing
@@ -20,10 +20,9 @@ def write_part(path: Path, task: Task, episodes: Episodes, provenance: Mapping[s
     """Their tools batch every array by its first axis, so ours are padded like theirs, and the rest is an attribute."""
     lengths, last = episodes.steps[episodes.starts], episodes.steps == 1
     filled = np.arange(max(task.time_limit, lengths.max()) + 1) <= lengths[:, None]
-    views = episodes.obs if task.partly_observed else episodes.obs[:, :1]
     rows = {
         "obs": episodes.obs,
-        "state": views.reshape(len(views), -1),
+        "state": episodes.state if episodes.state.size else task.state_of(episodes.obs),
         "actions": split(episodes.actions, task.num_actions, task.action_parts).astype(np.int64),
         "actions_onehot": marks(episodes.actions, task.num_actions, task.action_parts),
         "avail_actions": episodes.legal.astype(np.int32),

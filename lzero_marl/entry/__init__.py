@@ -1,6 +1,6 @@
 """What the commands do. Each checks its input before the slow imports, so that a mistake is reported at once."""
 
-from lzero_marl.data.folders import data_info
+from lzero_marl.data.reading import data_info
 from lzero_marl.entry.adapting import adapt
 from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.diagnosing import diagnose

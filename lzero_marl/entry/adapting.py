@@ -11,8 +11,10 @@ import numpy as np
 from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.data import Episodes
-from lzero_marl.data.folders import load_episodes, named_parts
-from lzero_marl.errors import UserError, check_count
+from lzero_marl.data.folders import named_parts
+from lzero_marl.data.reading import load_episodes
+from lzero_marl.entry.sizes import check_episodes
+from lzero_marl.errors import UserError
 from lzero_marl.runs.metrics import write_metrics
 from lzero_marl.targets import fit_weights
 from lzero_marl.tasks import TaskSet
@@ -41,7 +43,7 @@ def adapt(
     if data is None and episodes is None:
         raise UserError("Say what to adapt to: --data PATH, or --episodes N to play.")
     if episodes is not None:
-        check_count("episodes", episodes)
+        check_episodes(episodes)
     folder, source, name = Path(out).expanduser(), runs.find_checkpoint(run), user_code.admit(task)
     if runs.saved_config(folder):
         raise UserError(f"{folder} already holds a run. Choose another --out.")

@@ -9,17 +9,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-import numpy as np
-
 from lzero_marl import runs
 from lzero_marl.config import Config, Quality, released
 from lzero_marl.config.files import merged
 from lzero_marl.config.parsing import own_code, parse, with_settings, with_units
 from lzero_marl.data import Episodes
-from lzero_marl.data.folders import data_info, parts_under, task_folder
+from lzero_marl.data.folders import parts_under, task_folder
+from lzero_marl.data.reading import data_info
 from lzero_marl.data.writing import write_part
 from lzero_marl.entry.catalog import Source, load_config, names_config
 from lzero_marl.entry.single_run import checked_tasks, continued, train_one
+from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.tasks import Task, TaskSet
@@ -44,6 +44,10 @@ class Recorder(NamedTuple):
     def write(self, total: int, make: Callable[[int, int], Episodes], **about: Any) -> None:
         """Adds parts until there are `total` episodes. `make(first, count)` gives the next ones."""
         parts = parts_under(self.folder)
+        for lost in sorted({f"part_{k}.h5" for k in range(len(parts))} - {part.name for part in parts}):
+            raise UserError(
+                f"{self.folder / lost} is missing. Restore it, or move the later parts away to record them anew."
+            )
         done, index = data_info(self.folder)["episodes"] if parts else 0, len(parts)
         while done < total:
             count = min(PART_EPISODES, total - done)
@@ -88,7 +92,7 @@ def collect(
     quality, root, settings = quality.replace("_", "-"), Path(out).expanduser(), merged({}, settings or {})
     if quality not in get_args(Quality):
         raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
-    check_count("episodes", episodes)
+    check_episodes(episodes)
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")
@@ -225,7 +229,7 @@ def _write_replay(recorder: Recorder, kept: list[Any], total: int, about: dict[s
     """An even sample of the episodes that training saw."""
     if not kept:
         raise UserError("Training finished no episode before it stopped, so there is no replay set. Raise --until.")
-    seen = Episodes(*map(np.asarray, kept))
+    seen = Episodes.from_stored(kept)
     order = stream("recording", recorder.seed).permutation(len(seen.starts))
     if len(order) < total:
         print(f"Training saw only {len(order)} episodes, so the set has no more.", file=sys.stderr)

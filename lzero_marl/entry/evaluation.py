@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
 from lzero_marl.config.parsing import own_code
-from lzero_marl.errors import UserError, check_count
+from lzero_marl.entry.sizes import check_episodes
+from lzero_marl.errors import UserError
 from lzero_marl.report.replay import check_replay_path, save_replay
 from lzero_marl.runs import find_checkpoint
 from lzero_marl.tasks import Task, TaskSet, find_task
@@ -46,7 +47,7 @@ def eval_policy(
     With rival teams, the run plays each side in turn against `opponent`, which is "random" or another run.
     The same seed gives the same starting states.
     """
-    check_count("episodes", episodes)
+    check_episodes(episodes)
     target = None if replay is None else Path(replay).expanduser()
     native = target is not None and target.suffix.lower() == NATIVE_REPLAY
     page = target is not None and target.suffix.lower() == ".html"

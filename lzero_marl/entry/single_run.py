@@ -1,18 +1,19 @@
 """One run in one folder: its checks, and what it starts from. A stage is one, and so is the training in `collect`."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from lzero_marl import runs
 from lzero_marl.config import Config, released
 from lzero_marl.config.parsing import parse, with_units
-from lzero_marl.data.folders import load_episodes, require_parts
+from lzero_marl.data.folders import find_parts, require_parts
+from lzero_marl.data.reading import load_episodes
+from lzero_marl.entry.sizes import check_training_size
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.learner.callbacks import Callbacks
-from lzero_marl.mcts.tree import check_size
-from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.tasks import TaskSet
 from lzero_marl.utils import user_code
 
 
@@ -47,7 +48,7 @@ def started(config: Config) -> Config:
 def checked_tasks(config: Config) -> TaskSet:
     """The config's tasks, once it is known that they, its code and its sizes can train."""
     tasks = TaskSet(config.env)
-    _check_search_size(config, tasks.trained + tasks.unseen)
+    check_training_size(config, tasks.trained, tasks.unseen, tasks.frames)
     if config.env.n_evaluator_episode or not config.stages:
         tasks.check_engines(tasks.trained + tasks.unseen)
     if config.policy.model.encoder:
@@ -61,14 +62,26 @@ def checked_tasks(config: Config) -> TaskSet:
     return tasks
 
 
-def train_one(config: Config, tasks: TaskSet, folder: Path, source: Path | None, callbacks: Callbacks) -> None:
-    """Resumes the run in `folder`, or starts it from the checkpoint `source`."""
+def train_one(
+    config: Config,
+    tasks: TaskSet,
+    folder: Path,
+    source: Path | None,
+    callbacks: Callbacks,
+    rehearsed: TaskSet | None = None,
+) -> None:
+    """Resumes the run in `folder`, or starts it from the checkpoint `source`. It rehearses those tasks' datasets."""
     latest = folder / "ckpt" / runs.LATEST
     if not latest.exists() and any(latest.parent.glob("*.pth.tar")):
         raise UserError(
             f"{latest} is missing, so the run cannot resume. Train into another --out with --init {folder}."
         )
-    recorded = tasks.trained if config.from_data else []
+    if not latest.exists() and (folder / "metrics.jsonl").exists() and read_metrics(folder / "metrics.jsonl"):
+        raise UserError(
+            f"{folder} has lost its checkpoints, and a new run would erase its metrics. Choose another --out."
+        )
+    rehearsed = rehearsed and _with_data(config, rehearsed)
+    recorded = tasks.trained if config.from_data else rehearsed.trained if rehearsed else []
     data = {
         task.name: load_episodes(require_parts(config.data, task), task, config.data.max_episodes) for task in recorded
     }
@@ -96,15 +109,16 @@ def train_one(config: Config, tasks: TaskSet, folder: Path, source: Path | None,
 
         from lzero_marl.worker.trainer import Start, run_training
 
-        run_training(config, tasks, folder, Start(model, resumed, data), callbacks)
+        run_training(config, tasks, folder, Start(model, resumed, data, rehearsed), callbacks)
 
 
-def _check_search_size(config: Config, tasks: Sequence[Task]) -> None:
-    env, learn = config.env, config.policy.learn
-    acting = max(env.collector_env_num, env.evaluator_env_num) * max(task.num_agents for task in tasks)
-    searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
-    members = max(task.num_agents for task in tasks) if learn.batch_size is None else 1
-    roots = max(acting, config.policy.batch_count * members * searched)
-    search = config.policy.search
-    actions = search.drawn_actions if config.policy.sampled else max(task.num_actions for task in tasks)
-    check_size(roots, search.num_simulations, actions)
+def _with_data(config: Config, tasks: TaskSet) -> TaskSet | None:
+    """Those that can be rehearsed."""
+    found = []
+    for name in tasks.env.tasks:
+        has_quality = isinstance(config.data.quality, str) or name in config.data.quality or name in config.data.paths
+        if has_quality and find_parts(config.data, tasks[name]):
+            found.append(name)
+        elif name not in config.env.tasks:
+            print(f"There is no data of {name} to rehearse, so fine-tuning may forget it.", file=sys.stderr)
+    return TaskSet(replace(tasks.env, tasks=found)) if found else None

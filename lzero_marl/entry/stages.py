@@ -1,43 +1,26 @@
 """A run of several stages. Each is an ordinary run folder inside it, and starts from the one before."""
 
+import shutil
 import sys
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from tabulate import tabulate
+
 from lzero_marl import runs
-from lzero_marl.config import STAGES, Config, DataConfig, LearnConfig, Stage
+from lzero_marl.config import STAGES, Config, DataConfig, Stage
 from lzero_marl.config.parsing import own_code
+from lzero_marl.config.stages import WITH_WEIGHTS, ordered, stage_config, stage_init
 from lzero_marl.data.folders import find_parts, quality_of, require_parts
+from lzero_marl.data.reading import data_info
+from lzero_marl.entry import lineage
 from lzero_marl.entry.adapting import adapt_tasks
 from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.single_run import train_one
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.callbacks import Callbacks
-from lzero_marl.runs.metrics import read_metrics, write_metrics
-from lzero_marl.tasks import TaskSet
-
-
-def stage_config(config: Config, stage: Stage) -> Config:
-    """The config of one stage. Its own keys take the place of those of the same name in `policy.learn`."""
-    own, policy, env = asdict(getattr(config, stage)), config.policy, config.env
-    learn = replace(policy.learn, **{spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own})
-    policy, budget = replace(policy, learn=learn), config.max_train_iter
-    if stage == "online":
-        tasks = config.online.tasks or env.tasks
-        env = replace(
-            env, tasks=tasks, judged_tasks=[], eval_tasks=[task for task in env.eval_tasks if task not in tasks]
-        )
-        collecting = replace(
-            policy.collect, warmup_episodes=0, epsilon_start=own["epsilon"], epsilon_end=own["epsilon"]
-        )
-        policy = replace(policy, collect=collecting, eval=replace(policy.eval, eval_freq=own["eval_freq"]))
-    else:
-        budget = min(own["max_train_iter"], budget or own["max_train_iter"])
-        env = replace(env, n_evaluator_episode=0) if stage == "pretrain" else env
-        if "zero_shot" in config.stages:  # which prints the table
-            policy = replace(policy, eval=replace(policy.eval, final_episodes=0))
-    run = replace(config.run, init=_init(config, stage))
-    return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
+from lzero_marl.runs.metrics import read_metrics, read_scores, write_metrics
+from lzero_marl.tasks import Task, TaskSet
 
 
 def check_stages(config: Config, tasks: TaskSet, folder: Path, promised: bool = False) -> None:
@@ -53,52 +36,67 @@ def check_stages(config: Config, tasks: TaskSet, folder: Path, promised: bool = 
             runs.check_same_run(folder / stage, saved, stage_config(config, stage))
     for name in config.online.tasks + config.adapt.tasks:
         tasks[name]  # refuses an unknown one
+    known = [*config.env.tasks, *config.env.eval_tasks, *config.online.tasks, *config.adapt.tasks]
+    for name in config.data.paths.keys() - known:
+        raise UserError(f"data.paths names {name}, which is no task of this run. {suggest(name, known)}")
     if {"collect", "pretrain", "offline"} & set(stages):
         for task in tasks.trained:
             (find_parts if "collect" in stages or promised else require_parts)(config.data, task)
 
 
-def ordered(config: Config) -> list[Stage]:
-    return [stage for stage in STAGES if stage in config.stages]
-
-
 def run_stages(config: Config, folder: Path, callbacks: Callbacks) -> None:
-    runs.write_config(folder, config)
+    runs.write_config(folder, _as_used(config, folder))
+    lineage.note_missing_sources(folder)
+    lineage.set_aside_stale(folder)
     for stage in ordered(config):
         print(f"\n== {stage} ==", file=sys.stderr)
-        source, inside = _source(config, folder, stage), folder / stage
         if stage == "collect":
             _collect_missing(config)
-        elif stage == "zero_shot":
-            assert source is not None
-            _zero_shot(config, source, inside)
-        elif stage == "adapt":
-            assert source is not None
-            tasks = config.adapt.tasks or config.online.tasks or config.env.eval_tasks or config.env.tasks
-            settings = {"seed": config.seed, "stages": [stage], "adapt": asdict(config.adapt)} | own_code(config)
-            adapt_tasks(source, dict.fromkeys(tasks), inside, settings)
         else:
-            own = stage_config(config, stage)
-            train_one(own, TaskSet(own.env), inside, source, callbacks)
+            _run_stage(config, folder, stage, callbacks)
+        lineage.set_aside_stale(folder)
         _publish(folder)
         if callbacks.stopped:
             break
+    _show_every_stage(folder)
 
 
-def _init(config: Config, stage: Stage) -> str | None:
-    """--init is for the stages of this command up to the first that leaves a checkpoint."""
-    earlier = set(STAGES[: STAGES.index(stage)]) & set(config.stages) & set(runs.WITH_WEIGHTS)
-    return None if earlier else config.run.init
+def _run_stage(config: Config, folder: Path, stage: Stage, callbacks: Callbacks) -> None:
+    source, inside = _source(config, folder, stage), folder / stage
+    lineage.note_source(folder, stage, None if stage_init(config, stage) else lineage.earlier_stage(folder, stage))
+    if stage == "zero_shot":
+        assert source is not None
+        if rows := _score(config, source, inside):
+            write_metrics(inside / "metrics.jsonl", rows)
+    elif stage == "adapt":
+        assert source is not None
+        _adapt(config, source, inside)
+    else:
+        own = stage_config(config, stage)
+        rehearsed = TaskSet(config.env) if stage == "online" and config.online.rehearsal_weight else None
+        train_one(own, TaskSet(own.env), inside, source, callbacks, rehearsed)
+
+
+def _as_used(config: Config, folder: Path) -> Config:
+    """With the stages that earlier commands ran, and the settings that they ran with."""
+    if (saved := runs.saved_config(folder)) is None:
+        return config
+    earlier = [stage for stage in ordered(saved) if stage == "collect" or (folder / stage).is_dir()]
+    stages = [stage for stage in STAGES if stage in earlier + config.stages]
+    kept = [stage for stage in WITH_WEIGHTS if stage in earlier and stage not in config.stages]
+    sections = {stage: getattr(saved, stage) for stage in kept}
+    run = replace(config.run, init=config.run.init or saved.run.init)
+    return replace(config, stages=stages, run=run, **sections)
 
 
 def _source(config: Config, folder: Path, stage: Stage) -> Path | None:
     """What a stage starts from, unless it resumes: --init, or else the last earlier stage's result."""
     if stage != "adapt" and (folder / stage / "ckpt" / runs.LATEST).exists():
         return None
-    if (init := _init(config, stage)) is not None:
+    if (init := stage_init(config, stage)) is not None:
         return runs.find_checkpoint(init)
-    results = [folder / name / "ckpt" / runs.BEST for name in reversed(STAGES[: STAGES.index(stage)])]
-    return next((path for path in results if path.exists()), None)
+    earlier = lineage.earlier_stage(folder, stage)
+    return None if earlier is None else lineage.result_of(folder, earlier)
 
 
 def _collect_missing(config: Config) -> None:
@@ -114,6 +112,7 @@ def _collect_missing(config: Config) -> None:
         quality = quality_of(data, task)
         unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
         if find_parts(data, task) and not unfinished.exists():  # no lock, since the data may be read-only
+            _warn_of_another_size(data, task)
             continue
         with runs.locked(unfinished.with_suffix(""), wait=True):
             if unfinished.exists() or not find_parts(data, task):
@@ -123,16 +122,47 @@ def _collect_missing(config: Config) -> None:
                 unfinished.unlink()
 
 
-def _zero_shot(config: Config, source: Path, folder: Path) -> None:
+def _warn_of_another_size(data: DataConfig, task: Task) -> None:
+    """Nothing is added, since other runs may depend on the data as it is."""
+    if (found := sum(data_info(part)["episodes"] for part in find_parts(data, task))) != data.episodes:
+        print(
+            f"{task.name} has {found:,} episodes already, which are used in place of data.episodes={data.episodes:,}. "
+            "Choose another data.root to record anew, or set data.max_episodes to use fewer.",
+            file=sys.stderr,
+        )
+
+
+def _adapt(config: Config, source: Path, folder: Path) -> None:
+    """It is not done twice, since another CPU would fit another w, and the next stage would start again."""
+    tasks = config.adapt.tasks or config.online.tasks or config.env.eval_tasks or config.env.tasks
+    saved = runs.saved_config(folder) if (folder / "ckpt" / runs.BEST).exists() else None
+    if saved is None or (saved.adapt, saved.env.tasks) != (config.adapt, tasks) or stage_init(config, "adapt"):
+        settings = {"seed": config.seed, "stages": ["adapt"], "adapt": asdict(config.adapt)} | own_code(config)
+        adapt_tasks(source, dict.fromkeys(tasks), folder, settings)
+    if config.policy.eval.final_episodes:
+        _score(config, folder / "ckpt" / runs.BEST, folder)
+
+
+def _score(config: Config, checkpoint: Path, folder: Path) -> list[dict[str, object]]:
+    """On every task that any stage names."""
     if not config.env.n_evaluator_episode:
-        return
+        return []
     from lzero_marl.envs.managers import environments
     from lzero_marl.worker.summary import score_and_show
 
+    named = dict.fromkeys(config.env.eval_tasks + config.adapt.tasks + config.online.tasks)
+    config = replace(config, env=replace(config.env, eval_tasks=[n for n in named if n not in config.env.tasks]))
     tasks = TaskSet(config.env)
     with environments(config, tasks, "eval") as env:
-        rows = score_and_show(config, tasks, source, folder, env)
-    write_metrics(folder / "metrics.jsonl", rows)
+        return score_and_show(config, tasks, checkpoint, folder, env)
+
+
+def _show_every_stage(folder: Path) -> None:
+    by_stage = {stage: scores for stage in STAGES if (scores := read_scores(folder / stage))}
+    if len(by_stage) > 1:
+        tasks = dict.fromkeys(task for scores in by_stage.values() for task in scores)
+        rows = [[task, *(scores.get(task, {}).get("return_mean") for scores in by_stage.values())] for task in tasks]
+        print(f"\nMean return after each stage:\n\n{tabulate(rows, ['task', *by_stage], floatfmt='.3f')}")
 
 
 def _publish(folder: Path) -> None:
@@ -141,6 +171,9 @@ def _publish(folder: Path) -> None:
     rows = [row | {"stage": stage} for stage, file in files.items() if file.exists() for row in read_metrics(file)]
     write_metrics(folder / "metrics.jsonl", rows)
     for name in ("ckpt", "curves.png", "replay.gif", "tensorboard"):
+        link = folder / name
         if last := next((stage for stage in reversed(STAGES) if (folder / stage / name).exists()), None):
-            (folder / name).unlink(missing_ok=True)
-            (folder / name).symlink_to(Path(last, name))
+            if link.is_dir() and not link.is_symlink():  # copying a run turns its links into folders
+                shutil.rmtree(link)
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path(last, name))

@@ -1,20 +1,25 @@
 """DI-engine's env managers: starting, stepping and closing one."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import torch
 from easydict import EasyDict
 
-from lzero_marl.config import Config
+from lzero_marl.config import Config, EnvConfig
 from lzero_marl.config.ding import to_ding
 from lzero_marl.envs.runtime import BaseEnvManager, BaseEnvTimestep, compile_config, create_env_manager, quiet
 from lzero_marl.envs.team import TeamEnv
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import TaskSet
-from lzero_marl.utils.signals import interruptible
+from lzero_marl.utils.signals import interruptible, time_limit
+
+HANG_SECONDS = 600
+HEAVY_SIMULATORS = 2  # for collecting, and as many for evaluating
 
 
 def compiled(config: Config) -> EasyDict:
@@ -23,16 +28,25 @@ def compiled(config: Config) -> EasyDict:
 
 
 @contextmanager
+def torch_threads(config: Config) -> Iterator[None]:
+    """Half of `run.threads`, since the rest compute targets. Left alone, torch takes every core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, config.run.threads // 2))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def environments(config: Config, tasks: TaskSet, use: Literal["collect", "eval"]) -> Iterator[BaseEnvManager]:
     """A launched env manager, which leaves no process behind."""
     tasks.check_engines(tasks.trained)
-    cfg, count = (
-        compiled(config).env,
-        config.env.collector_env_num if use == "collect" else config.env.evaluator_env_num,
-    )
-    manager = create_env_manager(cfg.manager, [partial(TeamEnv, {**cfg, "task_set": tasks})] * count)
+    cfg = compiled(config).env
+    make = partial(TeamEnv, {**cfg, "task_set": tasks, "tasks_in_turn": use == "eval"})
+    manager = create_env_manager(cfg.manager, [make] * _count(config.env, tasks, use))
     try:
-        with interruptible():
+        with interruptible(), torch_threads(config):
             with quiet():
                 running(manager)
             yield manager
@@ -40,12 +54,24 @@ def environments(config: Config, tasks: TaskSet, use: Literal["collect", "eval"]
         _close(manager)
 
 
+def _count(env: EnvConfig, tasks: TaskSet, use: Literal["collect", "eval"]) -> int:
+    """The default is too many for a heavy engine. A collecting environment keeps a simulator for each task."""
+    key = "collector_env_num" if use == "collect" else "evaluator_env_num"
+    asked, heavy = getattr(env, key), sum(task.heavy for task in tasks.trained)
+    if not heavy or asked != getattr(EnvConfig, key):
+        return asked
+    count = max(HEAVY_SIMULATORS // heavy, 1) if use == "collect" else HEAVY_SIMULATORS
+    print(f"This engine is heavy, so env.{key} is {count} in place of the default of {asked}.", file=sys.stderr)
+    return count
+
+
 def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict[int, BaseEnvTimestep]:
     """Steps the manager. Rewards are checked here, since DI-engine buries what an environment raises."""
-    if envs := vars(manager).get("_envs"):  # in this process
-        for i, action in actions.items():
-            envs[i].simulator.announce(action)
-    timesteps = manager.step(actions)
+    with _watched(manager, manager._step_timeout):
+        if envs := vars(manager).get("_envs"):  # in this process
+            for i, action in actions.items():
+                envs[i].simulator.announce(action)
+        timesteps = manager.step(actions)
     for timestep in timesteps.values():
         if not abs(timestep.reward[0]) < 1e30:
             name, phi = timestep.obs["task"], timestep.info["phi"]
@@ -55,13 +81,31 @@ def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict
     return timesteps
 
 
+def reset_one(manager: BaseEnvManager, i: int, start: Mapping[str, Any]) -> None:
+    with _watched(manager, manager._reset_timeout):
+        manager.reset({i: start})
+
+
+@contextmanager
+def _watched(manager: BaseEnvManager, timeout: float | None) -> Iterator[None]:
+    """Ends a hang, if DI-engine has no `timeout` for it, and raises an environment's own error in place of its one."""
+    try:
+        with time_limit(None if timeout else HANG_SECONDS):
+            yield
+    except RuntimeError:
+        for env in vars(manager).get("_envs") or ():
+            if env.failure is not None:
+                raise env.failure from env.failure.__cause__
+        raise
+
+
 def running(manager: BaseEnvManager) -> BaseEnvManager:
     """The manager, launched. Our workers reset each environment themselves, with its next task and seed."""
     if manager._cfg.get("shared_memory"):
         raise UserError("env.manager.shared_memory must be false, since tasks differ in shape. `make_configs` sets it.")
     manager._auto_reset = False
     if manager.closed:
-        manager.launch()
+        manager.launch({i: {"idle": True} for i in range(manager.env_num)})
     return manager
 
 

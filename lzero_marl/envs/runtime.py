@@ -44,7 +44,9 @@ with quiet():
         create_serial_evaluator,
     )
     from ding.worker.learner.learner_hook import LearnerHook, register_learner_hook
-    from tensorboardX import SummaryWriter  # it imports whichever cloud clients are installed, and they warn too
+    from tensorboardX.event_file_writer import EventsWriter  # it imports any cloud clients, and they warn too
+    from tensorboardX.proto.event_pb2 import Event, SessionLog
+    from tensorboardX.summary import scalar
 
 __all__ = [
     "BUFFER_REGISTRY",
@@ -58,11 +60,13 @@ __all__ = [
     "BaseLearner",
     "BaseSerialCommander",
     "CommandModePolicy",
+    "Event",
+    "EventsWriter",
     "IBuffer",
     "ISerialCollector",
     "ISerialEvaluator",
     "LearnerHook",
-    "SummaryWriter",
+    "SessionLog",
     "compile_config",
     "create_buffer",
     "create_env_manager",
@@ -71,4 +75,5 @@ __all__ = [
     "create_serial_evaluator",
     "quiet",
     "register_learner_hook",
+    "scalar",
 ]

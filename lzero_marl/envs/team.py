@@ -2,7 +2,9 @@
 
 import multiprocessing
 import signal
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from itertools import cycle
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 from lzero_marl.config import EnvConfig
 from lzero_marl.config.checking import build
 from lzero_marl.envs.runtime import ENV_REGISTRY, BaseEnv, BaseEnvTimestep
+from lzero_marl.errors import UserError
 from lzero_marl.tasks import Simulator, TaskSet
 from lzero_marl.tasks.batching import remember
 from lzero_marl.utils import user_code
@@ -32,6 +35,7 @@ class TeamEnv(BaseEnv):
         self.cfg, self.tasks = cfg, cfg.get("task_set") or _task_set(cfg)
         self._simulators: dict[str, Simulator] = {}
         self._seed, self._dynamic_seed = 0, True
+        self.failure: Exception | None = None  # what the latest call raised, which DI-engine turns into text
         if multiprocessing.current_process().name.startswith("subprocess_env_manager"):
             # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -52,32 +56,44 @@ class TeamEnv(BaseEnv):
         self._seed, self._dynamic_seed = seed, dynamic_seed
 
     def reset(
-        self, task: str | None = None, seed: int | None = None, frames: int | None = None, pictures: int = 0
+        self,
+        task: str | None = None,
+        seed: int | None = None,
+        frames: int | None = None,
+        pictures: int = 0,
+        idle: bool = False,
     ) -> dict[str, Any]:
-        """The episode's first `pictures` observations also have a `picture`, if the task can be drawn."""
+        """The episode's first `pictures` observations also have a `picture`, if the task can be drawn.
+
+        An `idle` reset starts no episode, and so builds no simulator before there is a seed for it.
+        """
+        if idle:
+            return {}
         self._pictures = pictures
         self._task = self.tasks[task or self.cfg.get("first_task") or self.cfg["tasks"][0]]
         self._name, self._frames, self._return = self._task.name, frames or self.tasks.frames, 0.0
-        if self._name not in self._simulators:
-            self._simulators[self._name] = self._task.simulator()
         if seed is None:
             seed = self._seed
             self._seed = int(np.random.default_rng(seed).integers(2**31)) if self._dynamic_seed else seed
         self._memory: np.ndarray | None = None
-        try:
+        self._steps = 0
+        with self._noting_failure("reset"):
+            if self._name not in self._simulators:
+                if self._task.heavy and self.cfg.get("tasks_in_turn"):
+                    self.close()
+                self._simulators[self._name] = self._task.simulator()
             return self._observation(self.simulator.reset(seed))
-        except TimeoutError as error:
-            raise self._explained(error, "reset") from error
 
     @property
     def simulator(self) -> Simulator:
         return self._simulators[self._name]
 
     def step(self, action: np.ndarray) -> BaseEnvTimestep:
-        try:
+        with self._noting_failure("step"):
             observations, phi, terminated, truncated, extra = self.simulator.step(action)
-        except TimeoutError as error:
-            raise self._explained(error, "step") from error
+            observation = self._observation(observations)
+        self._steps += 1
+        truncated = truncated or (not self._task.time_limit and self._steps >= self.tasks.env.time_limit)
         phi = np.array(phi, np.float64)
         fits = phi.shape == (len(self._task.features),)
         reward = float(phi @ self._task.weights) if fits else np.nan  # which `step_all` reports
@@ -86,7 +102,7 @@ class TeamEnv(BaseEnv):
         if terminated or truncated:
             info["eval_episode_return"] = self._return
         done = bool(terminated or truncated)
-        return BaseEnvTimestep(self._observation(observations), np.array([reward], np.float32), done, info)
+        return BaseEnvTimestep(observation, np.array([reward], np.float32), done, info)
 
     def close(self) -> None:
         while self._simulators:
@@ -95,15 +111,34 @@ class TeamEnv(BaseEnv):
     def __repr__(self) -> str:
         return f"TeamEnv({', '.join(self.cfg['tasks'])})"
 
-    def _explained(self, error: TimeoutError, call: str) -> TimeoutError:
-        """DI-engine's alarm raises one with no message."""
-        return TimeoutError(*error.args or [f"A {call} of {self._name} took longer than env.manager.{call}_timeout."])
+    @contextmanager
+    def _noting_failure(self, call: str) -> Iterator[None]:
+        self.failure = None
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, TimeoutError) and not error.args:  # as an alarm raises it
+                error.args = (f"A {call} of {self._name} took longer than env.manager.{call}_timeout.",)
+            if not isinstance(error, UserError):
+                error.add_note(f"The environment {self._name} raised this in a {call}.")
+            self.failure = error
+            raise
+
+    def _picture(self) -> np.ndarray | None:
+        """A replay is not worth a run."""
+        try:
+            return self.simulator.render()
+        except Exception as error:
+            warnings.warn(f"{self._name} cannot be drawn: {type(error).__name__}: {error}", stacklevel=1)
+            return None
 
     def _observation(self, observations: Any) -> dict[str, Any]:
         self._memory = remember(self._memory, self._task.flatten(observations), self._frames)
-        picture = self.simulator.render() if self._pictures else None
+        picture = self._picture() if self._pictures else None
         self._pictures = 0 if picture is None else self._pictures - 1
-        return {"task": self._name, "agent_state": self._memory} | ({} if picture is None else {"picture": picture})
+        optional = {"picture": picture, "global_state": self.simulator.global_state()}
+        given = {name: value for name, value in optional.items() if value is not None}
+        return {"task": self._name, "agent_state": self._memory, **given}
 
 
 def _task_set(cfg: Mapping[str, Any]) -> TaskSet:

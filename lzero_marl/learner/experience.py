@@ -23,7 +23,9 @@ LABEL_STEPS = 512  # team steps that go through the feature model at once
 def played_episode(task: Task, transitions: Sequence[Mapping[str, Any]]) -> tuple[Episodes, np.ndarray]:
     """Consecutive transitions as an episode, and the agents' memories [T + 1, N, frames, O]."""
     T, last = len(transitions), transitions[-1]
-    memories = np.stack([step["obs"]["agent_state"] for step in transitions] + [last["next_obs"]["agent_state"]])
+    observations = [*(step["obs"] for step in transitions), last["next_obs"]]
+    memories = np.stack([obs["agent_state"] for obs in observations])
+    state = np.array([obs.get("global_state", ()) for obs in observations], np.float32)
     legal = observe(task, memories[:, :, :1].reshape(-1, 1, task.observation_size)).legal
     actions = np.array(
         [step["action"] for step in transitions] + [np.zeros(task.num_agents, int)],
@@ -32,7 +34,8 @@ def played_episode(task: Task, transitions: Sequence[Mapping[str, Any]]) -> tupl
     features = np.array([step["phi"] for step in transitions] + [np.zeros(len(task.features))])
     rewards = (features @ task.weights).astype(np.float32), features.astype(np.float32)
     ending = np.arange(T, -1, -1, dtype=np.int32), np.full(T + 1, last["terminated"])
-    return Episodes(memories[:, :, 0], legal.reshape(T + 1, task.num_agents, -1), actions, *rewards, *ending), memories
+    legal = legal.reshape(T + 1, task.num_agents, -1)
+    return Episodes(memories[:, :, 0], legal, actions, *rewards, *ending, state), memories
 
 
 def seen_in(task: Task, episodes: Episodes, memories: np.ndarray, shape: tuple[int, int] | None = None) -> Observation:
@@ -93,7 +96,8 @@ def played_segment(
     policies = np.array([step["policy"] for step in transitions]) if "policy" in transitions[0] else None
     stored = segment(task, episode, seen, phi, z, config.discount, train_iter, policies)
     if spec.standardised:
-        stored = stored._replace(rewarded=unusual_steps(phi))
+        # Steps before a reward are drawn more often, and so imitated more. What z does not pay for must not be.
+        stored = stored._replace(rewarded=unusual_steps(phi if spec.learned else phi * (z != 0)))
     return as_roots(stored, task, episode, config, tasks) if config.plans else stored
 
 

@@ -16,6 +16,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.learner.objectives.base import Values
 from lzero_marl.learner.optimiser import Descent, flatten
 from lzero_marl.learner.regimes import Regime
+from lzero_marl.learner.rehearsal import Rehearsal
 from lzero_marl.learner.units import fit_units
 from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
@@ -48,6 +49,7 @@ class Learner:
         model.eval()
         self._rng = stream("targets", regime.config.seed)
         self._ahead: dict[Batch, Future[Any]] = {}
+        self.rehearsal: Rehearsal | None = None
 
     @property
     def curves(self) -> list[str]:
@@ -70,6 +72,8 @@ class Learner:
             with self._encoder.in_use():
                 step = self.regime.objective.forward(self.model, targets, self.config)
                 total, logs = self.regime.objective.evaluate(step)
+            if self.rehearsal:
+                total = total + self.rehearsal.loss(self.model, self.iteration)
             for objective in self._side_objectives:
                 side_targets = objective.targets(batch, self.target, self._rng, self.iteration)
                 side_total, side_logs = objective.evaluate(objective.forward(self.model, side_targets, self.config))
@@ -97,7 +101,7 @@ class Learner:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.target.model.load_state_dict(state["target_model"])
-        self.target.refresh()
+        self._refresh_target()
         self._descent.load_state_dict(state["optimizer"], state["iteration"])
         self.iteration, self._rng.bit_generator.state = state["iteration"], state["rng"]
 
@@ -107,6 +111,11 @@ class Learner:
         self._fit_scales(batch)
         with torch.no_grad():
             return self.regime.objective.targets(batch, self.target, self._rng, self.iteration)
+
+    def _refresh_target(self) -> None:
+        self.target.refresh()
+        if self.rehearsal:
+            self.rehearsal.refresh()
 
     def _training_mode(self) -> None:
         """A frozen part keeps its running statistics too."""
@@ -157,14 +166,14 @@ class Learner:
         if self.model.spec.standardised and self.regime.predicts_values:
             if self.iteration % self.config.learn.update_per_collect == 0:
                 fit_units([self.model, self.target.model], batch.buffer, self.config)
-                self.target.refresh()
+                self._refresh_target()
             return
         fixed, before = self.config.learn.reward_scale, self.model.magnitudes.tolist()
         magnitudes = batch.buffer.magnitudes if fixed is None else (fixed, fixed)
         if any(new > old for new, old in zip(magnitudes, before, strict=True)):
             self.model.widen_scales(*magnitudes)
             self.target.model.widen_scales(*magnitudes)
-            self.target.refresh()
+            self._refresh_target()
 
     @torch.no_grad()
     def _move_target(self) -> None:
@@ -175,7 +184,7 @@ class Learner:
         self.regime.after_round(self.model, self.iteration)
         for theirs, ours in zip(self.target.model.buffers(), self.model.buffers(), strict=True):
             theirs.copy_(ours)
-        self.target.refresh()
+        self._refresh_target()
 
 
 @contextmanager

@@ -13,13 +13,13 @@ from lzero_marl.config.files import read_yaml, to_yaml
 from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
 from lzero_marl.config.sections import ManagerConfig
+from lzero_marl.config.stages import WITH_WEIGHTS
 from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.files import remove_partials, replacing
 
 FORMAT_VERSIONS = (1, 2)  # 2 has more keys; a run that needs none of them is written as 1
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
-WITH_WEIGHTS = ("pretrain", "offline", "adapt", "online")  # the stages that leave checkpoints, in their order
 # Keys that may change while it stays the same run: none of them changes what is learned at a given step.
 FREE_KEYS = (
     "exp_name",
@@ -44,6 +44,7 @@ FREE_KEYS = (
     "run.address",
     "stages",
     "data.root",
+    "data.paths",
     "pretrain.max_train_iter",
     "offline.max_train_iter",
 )

@@ -1,26 +1,28 @@
-"""`metrics.jsonl`: one JSON object a line."""
+"""`metrics.jsonl`, with one JSON object a line, and `scores.json`, with the closing table."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from lzero_marl.utils.files import replacing
+from lzero_marl.errors import UserError
+from lzero_marl.utils.files import replacing, writing
+
+SCORES = "scores.json"
 
 
 class MetricsFile:
     """Appends rows after the first `keep` bytes. What a killed run wrote past its last checkpoint is played again."""
 
     def __init__(self, path: Path, keep: int = 0) -> None:
-        self._file = path.open("ab")
-        self.size = min(keep, self._file.tell())
-        self._file.truncate(self.size)
+        self._path = path
+        with writing(path), path.open("a+b") as file:
+            file.seek(0)
+            self.size = file.read(keep).rfind(b"\n") + 1
+            file.truncate(self.size)
 
     def write(self, row: dict[str, Any]) -> None:
-        self.size += self._file.write(json.dumps(row).encode() + b"\n")
-        self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()
+        with writing(self._path), self._path.open("ab") as file:
+            self.size += file.write(json.dumps(row).encode() + b"\n")
 
 
 def write_metrics(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -30,4 +32,23 @@ def write_metrics(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
     """The rows, less a last line that is half written."""
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    lines = enumerate(path.read_bytes().split(b"\n")[:-1], 1)
+    return [_parsed(line, f"{path}, line {number},") for number, line in lines if line.strip()]
+
+
+def write_scores(folder: Path, scores: dict[str, dict[str, float]]) -> None:
+    with replacing(folder / SCORES) as partial:
+        partial.write_text(json.dumps(scores, indent=1) + "\n")
+
+
+def read_scores(folder: Path) -> dict[str, dict[str, float]]:
+    """By task; none if the run has no closing table."""
+    path = folder / SCORES
+    return _parsed(path.read_bytes(), str(path)) if path.exists() else {}
+
+
+def _parsed(text: bytes, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise UserError(f"{where} is damaged: it is not JSON.") from None

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lzero_marl.errors import UserError, suggest
+
+Recorded: TypeAlias = "np.ndarray | dict[Any, Recorded]"  # a file's observations [R, N, ...], nested like their space
 
 
 class Observation(NamedTuple):
@@ -50,6 +52,10 @@ class Simulator(ABC):
         """An RGB frame, drawn without a display."""
         return None
 
+    def global_state(self) -> np.ndarray | None:
+        """[S], if the engine has one. It goes into datasets, and no agent sees it."""
+        return None
+
     def save_replay(self, path: Path) -> None:
         """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
         raise NotImplementedError
@@ -80,6 +86,7 @@ class Task(ABC):
     reward_suffix = ""  # of an id such as `ID@west=1`
     evaluated_as = ""  # the id that is evaluated in its place, as bots stand in for self-play
     forkable = True  # whether it runs under the `subprocess` manager
+    heavy = False  # whether a laptop can hold only a few of its simulators
     frames_per_second = 4  # of a replay
     replay_suffix = ""  # of the engine's own replay files, if it has any
 
@@ -94,9 +101,26 @@ class Task(ABC):
         return self.world.replace(":", "-") + self.reward_suffix
 
     @property
+    def other_folders(self) -> list[str]:
+        """The names that other projects give that folder."""
+        return []
+
+    @property
     def identity(self) -> dict[str, Any]:
         """What a dataset of ours must have been recorded with."""
         return {"world": self.world}
+
+    def state_of(self, observations: np.ndarray) -> np.ndarray:
+        """A dataset's `state` [R, S] for the teams' observations [R, N, O], if the engine gives none."""
+        return (observations if self.partly_observed else observations[:, :1]).reshape(len(observations), -1)
+
+    def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """A file's observations and any masks, as [R, N, O] float32 and [R, N, A]. The caller checks the shapes."""
+        return np.concatenate([part.reshape(*part.shape[:2], -1) for part in leaves(obs)], 2).astype(np.float32), legal
+
+    def recorded_choices(self, actions: np.ndarray) -> np.ndarray:
+        """The choices [S, N, P] for a file's actions. NaN is one that is outside its space."""
+        return actions
 
     def is_over(self, observations: np.ndarray) -> np.ndarray:
         """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""
@@ -176,6 +200,10 @@ class Task(ABC):
                 f"shape {flat.shape}. Are they from another task?"
             )
         return flat
+
+
+def leaves(obs: Recorded) -> list[np.ndarray]:
+    return [leaf for part in obs.values() for leaf in leaves(part)] if isinstance(obs, dict) else [obs]
 
 
 def feature_weights(task: Task, reward: Mapping[str, float]) -> np.ndarray:

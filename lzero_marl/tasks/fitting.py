@@ -53,6 +53,7 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
         layouts=layouts_of(trained),
         standardised=bool(config.env.standardise),
         pictures=first.pictures,
+        alone=policy.search.value_scale is None and all(len(task.teams) == task.num_agents for task in trained),
     )
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:

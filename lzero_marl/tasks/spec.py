@@ -6,7 +6,7 @@ from typing import Any
 from lzero_marl.config.checking import build
 
 STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
-ADDED = ("standardised", "pictures")  # which format 1 lacks
+ADDED = ("standardised", "pictures", "alone")  # which format 1 lacks
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Spec:
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
     standardised: bool = False  # whether the model has `Units`
     pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
+    alone: bool = False  # whether the search's defaults are those for agents with no teammates
 
     @classmethod
     def from_stored(cls, values: Any) -> "Spec":

@@ -27,6 +27,15 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """For a file that grows in place. The system's error for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}. The same command resumes the run.") from error
+
+
 def remove_partials(folder: Path) -> None:
     """Removes what a killed process left half written."""
     for leftover in folder.rglob(PARTIAL + "*"):

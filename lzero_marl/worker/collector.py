@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +13,9 @@ from tqdm import tqdm
 from lzero_marl.agent.exploring import RareActionsFirst
 from lzero_marl.buffer import Segment
 from lzero_marl.data.episodes import Episodes, joined
-from lzero_marl.envs.managers import step_all
+from lzero_marl.envs.managers import reset_one, step_all
 from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
+from lzero_marl.errors import UserError
 from lzero_marl.learner.experience import played_episode
 from lzero_marl.tasks.batching import observe
 from lzero_marl.tasks.fitting import training_pairs
@@ -21,6 +23,8 @@ from lzero_marl.utils.actions import all_legal, random_actions
 from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
 from lzero_marl.worker.rivals import OpposedRewards
+
+MAX_CRASHES = 4
 
 
 @dataclass
@@ -45,6 +49,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._episodes: dict[int, Episode] = {}
         self._envstep = self._started = self._index = 0
         self._count = 1
+        self._crashes = Counter[int]()  # by environment, since it last finished an episode
         self._rare_first = RareActionsFirst()
         self._opposed = {task: OpposedRewards(task) for task, _ in self._pairs if not self._policy.settings.env.teams}
 
@@ -74,7 +79,7 @@ class TeamCollector(Worker, ISerialCollector):
             )
             for i, timestep in step_all(self._env, {i: output[i]["action"] for i in episodes}).items():
                 if timestep.info.get("dropped"):
-                    del self._episodes[i]
+                    self._drop(i)
                     continue
                 episode = episodes[i]
                 self._record(episode, output[i], timestep)
@@ -86,6 +91,7 @@ class TeamCollector(Worker, ISerialCollector):
                     episode.transitions = []
                 if timestep.done:
                     del self._episodes[i]
+                    self._crashes[i] = 0
                     self._finish(episode, timestep.info)
             self._envstep += len(episodes)
         for warning in filter(None, (watch.warning() for watch in self._opposed.values())):
@@ -123,12 +129,18 @@ class TeamCollector(Worker, ISerialCollector):
     def load_state_dict(self, state: Mapping[str, Any]) -> int:
         """Returns how many unfinished episodes did not play out the same again. New ones take their place."""
         self._set_counters(state)
-        self._kept = [Episodes(*map(np.asarray, state["kept"]))] if state["kept"] else []
+        self._kept = [Episodes.from_stored(state["kept"])] if state["kept"] else []
         self._episodes.clear()
         for i, saved in state["episodes"].items():
             if not self._replay(i, saved):
                 del self._episodes[i]
         return len(state["episodes"]) - len(self._episodes)
+
+    def _drop(self, i: int) -> None:
+        task = self._pairs[self._episodes.pop(i).pair][0]
+        self._crashes[i] += 1
+        if self._crashes[i] >= MAX_CRASHES:
+            raise UserError(f"The engine of {task.name} has crashed in {MAX_CRASHES} episodes in a row.")
 
     def _finish(self, episode: Episode, info: Mapping[str, Any]) -> None:
         task = self._pairs[episode.pair][0]
@@ -175,7 +187,7 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _start(self, i: int, number: int, pair: int) -> Episode:
         seed = episode_seed("training", self._policy.settings.seed, number)
-        self._env.reset({i: {"task": self._pairs[pair][0].name, "seed": seed, "frames": self._policy.spec.frames}})
+        reset_one(self._env, i, {"task": self._pairs[pair][0].name, "seed": seed, "frames": self._policy.spec.frames})
         self._episodes[i] = Episode(number, pair, self._env.ready_obs[i])
         return self._episodes[i]
 

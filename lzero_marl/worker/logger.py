@@ -12,10 +12,10 @@ from typing import Any
 from tqdm import tqdm
 
 from lzero_marl.config import Config
-from lzero_marl.envs.runtime import SummaryWriter
 from lzero_marl.errors import UserError
 from lzero_marl.model.checkpoint import plain
 from lzero_marl.runs.metrics import MetricsFile
+from lzero_marl.worker.events import Events
 from lzero_marl.worker.play import numbers_of
 
 
@@ -28,10 +28,10 @@ class Logger:
         self._logged: dict[str, list[float]] = dict(state.get("logged", {}))  # by callbacks, since their last row
         self._started = time.monotonic() - state["seconds"]
         self._file = MetricsFile(folder / "metrics.jsonl", state["size"])
-        self.writer = SummaryWriter(str(folder / "tensorboard"), purge_step=self._step + 1 if self._step else 0)
+        self.writer = Events(folder / "tensorboard", self._step + 1 if self._step else 0)
         self._bar: tqdm | None = None
-        self._wandb_id = state.get("wandb_id")
-        self._wandb = _start_wandb(folder, config, self._wandb_id) if config.run.wandb else None
+        self._wandb_id, self._unsent = state.get("wandb_id"), list[dict[str, Any]]()
+        self._wandb: Any = _start_wandb(folder, config, self._wandb_id) if config.run.wandb else None
         self._wandb_id = self._wandb.id if self._wandb else self._wandb_id
 
     @property
@@ -102,14 +102,19 @@ class Logger:
             "wandb_id": self._wandb_id,
         }
 
+    def saved(self) -> None:
+        """W&B cannot take a row back, so it gets only those that a resume will not play again."""
+        unsent, self._unsent = self._unsent, []
+        for row in unsent:
+            self._wandb.log(row)
+
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-        self.writer.close()
-        self._file.close()
         if self._wandb:
             self._wandb.finish()
             self._wandb = None
+        self.writer.close()
 
     def _curves(self, kind: str, env_step: int, train_iter: int, means: Mapping[str, float]) -> None:
         self._row(kind, env_step, train_iter, means)
@@ -121,7 +126,7 @@ class Logger:
         self._file.write({"kind": kind, **when, **values})
         if self._wandb:
             prefix = f"{kind}/{values['task']}" if "task" in values else kind
-            self._wandb.log(when | {f"{prefix}/{name}": value for name, value in values.items() if name != "task"})
+            self._unsent.append(when | {f"{prefix}/{name}": value for name, value in values.items() if name != "task"})
 
 
 def _start_wandb(folder: Path, config: Config, run_id: str | None) -> Any:
@@ -129,6 +134,9 @@ def _start_wandb(folder: Path, config: Config, run_id: str | None) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
+    if wandb.run is not None:  # `init` would return it, whatever its project and mode
+        print("A W&B run of yours is active, so run.wandb is ignored. Call wandb.finish() first.", file=sys.stderr)
+        return None
     run = config.run
     about: dict[str, Any] = {
         "name": "/".join(folder.resolve().parts[-2:]),

@@ -9,7 +9,7 @@ from lzero_marl.agent.acting import Actor, Watch, act
 from lzero_marl.agent.explaining import explain
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.data.episodes import Episodes, joined
-from lzero_marl.envs.managers import step_all
+from lzero_marl.envs.managers import reset_one, step_all
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.errors import UserError
 from lzero_marl.learner.experience import played_episode
@@ -107,7 +107,7 @@ def play(
             pictures = MAX_FRAMES + 1 if len(played) < drawn else 0
             starts[i] = {"task": task.name, "seed": live[i].seed, "frames": frames, "pictures": pictures}
             played.append(live[i])
-            env.reset({i: starts[i]})
+            reset_one(env, i, starts[i])
         ready = env.ready_obs
         actions = actions_of(team, task, {i: ready[i] for i in live}, rng)
         for i, timestep in step_all(env, actions).items():
@@ -117,7 +117,7 @@ def play(
                 live[i].transitions.clear()
                 live[i].phi[:] = 0
                 live[i].pictures.clear()
-                env.reset({i: starts[i]})
+                reset_one(env, i, starts[i])
                 continue
             shown = [timestep.obs] if live[i].transitions else [ready[i], timestep.obs]
             live[i].pictures.extend(obs["picture"] for obs in shown if "picture" in obs)

@@ -11,6 +11,7 @@ from lzero_marl.config import Config
 from lzero_marl.config.parsing import own_code
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.report.replay import save_replay
+from lzero_marl.runs.metrics import write_scores
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import new_rewards
 from lzero_marl.worker.play import (
@@ -80,5 +81,6 @@ def score_and_show(
     if rows:
         print("\nThe same checkpoint under a new reward, with no further training:\n")
         print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
+    write_scores(folder, {task.name: numbers_of(scored(task)) for task in shown})
     when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
     return [when | {"task": task.name} | numbers_of(scored(task)) for task in shown]

@@ -2,20 +2,20 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from lzero_marl import runs
 from lzero_marl.buffer import Batch
 from lzero_marl.config import Config
 from lzero_marl.data import Episodes
-from lzero_marl.envs.managers import compiled, environments
+from lzero_marl.data.episodes import digest
+from lzero_marl.envs.managers import compiled, environments, torch_threads
 from lzero_marl.envs.runtime import (
     BaseLearner,
     BaseSerialCommander,
@@ -25,8 +25,10 @@ from lzero_marl.envs.runtime import (
     create_serial_evaluator,
     quiet,
 )
+from lzero_marl.errors import UserError
 from lzero_marl.learner.callbacks import Callbacks, Event
 from lzero_marl.learner.offline import fill, rows_needed
+from lzero_marl.learner.rehearsal import Rehearsal
 from lzero_marl.model import Backbone, checkpoint
 from lzero_marl.model.checkpoint import Checkpoint
 from lzero_marl.report.curves import save_curves
@@ -46,13 +48,13 @@ class Start(NamedTuple):
     model: Backbone | None  # None for new weights
     resumed: Checkpoint | None
     data: dict[str, Episodes]  # by task
+    rehearsed: TaskSet | None = None  # in fine-tuning, the tasks that the data is of
 
 
 def run_training(config: Config, tasks: TaskSet, folder: Path, start: Start, callbacks: Callbacks) -> None:
     """Trains to the budget in a folder that the caller holds, then writes the curves, the replay and the table."""
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(max(1, config.run.threads // 2))  # the rest compute targets
+        stack.enter_context(torch_threads(config))
         trainer = Trainer(config, tasks, folder, start, callbacks, stack)
         with deferred_stop() as signals:
             trainer.run(signals)
@@ -70,8 +72,8 @@ class Trainer:
         self, config: Config, tasks: TaskSet, folder: Path, start: Start, callbacks: Callbacks, stack: ExitStack
     ) -> None:
         self.config, self.folder, self.callbacks, cfg = config, folder, callbacks, compiled(config)
-        model, resumed, data = start
-        best = checkpoint.load(path).state if (path := folder / "ckpt" / runs.BEST).exists() else {}
+        model, resumed, data, rehearsed = start
+        self._data_digest = digest(data)
         # Environments first: their processes are forked, which is safest before any thread starts.
         collects_here = not (config.from_data or config.run.collectors)
         collect_env = stack.enter_context(environments(config, tasks, "collect")) if collects_here else None
@@ -79,8 +81,13 @@ class Trainer:
         self.eval_env = stack.enter_context(environments(config, tasks, "eval")) if evaluates else None
         self.policy = create_policy(cfg.policy, model=model)
         self.policy.bind(config, tasks)
-        self.buffer = self._new_buffer(cfg.policy.other.replay_buffer, data)
         training = resumed.state.pop("training") if resumed else None  # popped, so that the buffer's copy is freed
+        if training and training.get("data", self._data_digest) != self._data_digest:
+            raise UserError(f"The data is not what {folder} started with. Restore it, or choose another --out.")
+        self.buffer = self._new_buffer(cfg.policy.other.replay_buffer, {} if rehearsed else data)
+        if rehearsed:
+            learner = self.policy.learner
+            learner.rehearsal = Rehearsal(data, rehearsed, learner.target.model, self.policy.regime)
         if training:
             self.buffer.load_state_dict(training["buffer"])
 
@@ -98,8 +105,8 @@ class Trainer:
             self._restore(resumed.state, training)
         else:
             self.save()
-        if self.evaluator:  # the best checkpoint may be newer than the latest, if the run was killed
-            self.evaluator.best_score = best.get("score")
+        if self.evaluator:
+            self._recall_best()
 
     @property
     def envstep(self) -> int:
@@ -121,6 +128,8 @@ class Trainer:
                 self._collect()
             self._learn()
         self.save()
+        if not (self.learner.train_iter or signals or self.callbacks.stopped):
+            self.logger.say(f"The run has ended after {self.envstep:,} steps with no update, so nothing was learned.")
 
     def save(self) -> None:
         self.learner.collector_envstep, evaluator = self.envstep, self.evaluator
@@ -130,11 +139,33 @@ class Trainer:
             "evaluator": evaluator and {name: getattr(evaluator, name) for name in ("last_iter", "score", "skill")},
             "pending": [(batch.rows, batch.weights) for batch in self.pending],
             "journal": self.logger.state_dict(),
+            "data": self._data_digest,
         }
         checkpoint.save(self.folder / "ckpt" / runs.LATEST, learner_state(self.learner) | {"training": training})
         if not evaluator:  # nothing judges, so the best is the latest
             self.learner.save_checkpoint(runs.BEST)
         self._saved_at = time.monotonic()
+        self.logger.saved()
+
+    @contextmanager
+    def _saved_if_it_fails(self) -> Iterator[None]:
+        """Around playing, which leaves the weights and the buffer sound whatever an environment does."""
+        try:
+            yield
+        except Exception:
+            with suppress(Exception):  # the first error says more
+                self.save()
+                self.logger.say(f"Saved at {self.envstep:,} steps. The same command resumes the run.")
+            raise
+
+    def _recall_best(self) -> None:
+        """It may be newer than the latest checkpoint, if the run was killed. If it is lost, the search starts anew."""
+        try:
+            self.evaluator.best_score = checkpoint.load(self.folder / "ckpt" / runs.BEST).state.get("score")
+        except UserError as error:
+            if self.evaluator.last_iter is not None:
+                self.logger.say(f"{error} The best from here on takes its place.")
+            self.evaluator.last_iter = None
 
     def _new_buffer(self, cfg: Any, data: dict[str, Episodes]) -> Any:
         cfg.capacity = max(rows_needed(data), 2) if data else cfg.capacity
@@ -196,13 +227,14 @@ class Trainer:
         return self.callbacks.stopped or not self._updates_left() or (spent and not self.pending)
 
     def _evaluate(self) -> None:
-        def save_best(name: str) -> None:
-            scores = {"score": self.evaluator.score, "skill": self.evaluator.skill}
-            checkpoint.save(self.folder / "ckpt" / name, learner_state(self.learner) | scores)
-
         self.learner.collector_envstep = self.envstep
         step = self.learner.train_iter if self.config.from_data else self.envstep
-        _, info = self.evaluator.eval(save_best, self.learner.train_iter, step)
+        to_save: list[str] = []
+        with self._saved_if_it_fails():
+            _, info = self.evaluator.eval(to_save.append, self.learner.train_iter, step)
+        for name in to_save:
+            scores = {"score": self.evaluator.score, "skill": self.evaluator.skill}
+            checkpoint.save(self.folder / "ckpt" / name, learner_state(self.learner) | scores)
         self.logger.evaluation(info["tasks"], self.envstep, self.learner.train_iter)
         self._notify("evaluation", info["tasks"])
         self.logger.flush_notes(self.envstep, self.learner.train_iter)
@@ -211,7 +243,8 @@ class Trainer:
         """Collects, then draws all of the round's batches, so that their targets can be computed ahead."""
         learn, train_iter = self.config.policy.learn, self.learner.train_iter
         if self.collector:
-            segments = self.collector.collect(train_iter=train_iter, policy_kwargs=self.commander.step())
+            with self._saved_if_it_fails():
+                segments = self.collector.collect(train_iter=train_iter, policy_kwargs=self.commander.step())
             self.buffer.push(segments, cur_collector_envstep=self.envstep)
             for episode in self.collector.finished:
                 self._notify("episode", episode)

@@ -1,6 +1,7 @@
 """Gymnasium spaces as plain data, which a checkpoint can keep, and the numbers that a model makes of their values."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from lzero_marl.errors import UserError
 
 Layout = dict[str, Any]
 MASK = "action_mask"
+ACTION_BITS, FEWEST_BINS = 62, 3
 PICTURE_SIDE, PICTURE_CHANNELS = 16, 12  # the least and the most; anything else is a table of numbers
 
 
@@ -70,6 +72,7 @@ def action_layout(space: Any, owner: str, bins: int) -> Layout:
     if isinstance(space, spaces.MultiBinary):
         return _choices(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8))
     if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype is not None and space.dtype.kind == "f":
+        bins = _bins_that_fit(bins, space.low.size, owner)
         ends = {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
         return {
             "kind": "box",
@@ -81,6 +84,17 @@ def action_layout(space: Any, owner: str, bins: int) -> Layout:
         f"{owner} is {space}, a {type(space).__name__} space that is not supported. Actions may be Discrete, "
         "MultiDiscrete, MultiBinary, or a continuous Box with finite bounds."
     )
+
+
+def _bins_that_fit(bins: int, axes: int, owner: str) -> int:
+    """An action is kept as one integer, so many axes leave few values for each."""
+    most = int(2 ** (ACTION_BITS / axes))
+    if FEWEST_BINS <= most < bins:
+        warnings.warn(
+            f"{owner} has {axes} axes, so each gets {most} values, and not env.action_bins={bins}.", stacklevel=1
+        )
+        return most
+    return bins
 
 
 def _choices(space: Any) -> Layout:

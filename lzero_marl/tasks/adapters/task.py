@@ -11,12 +11,12 @@ import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
-from lzero_marl.tasks.adapters import spaces
+from lzero_marl.tasks.adapters import recorded, spaces
 from lzero_marl.tasks.adapters.forms import FORMS
 from lzero_marl.tasks.adapters.libraries import open_game
 from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
-from lzero_marl.tasks.base import Observation, Task
+from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import split
 
@@ -47,7 +47,7 @@ class OwnTask(Task):
         sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
         self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes)) + int(self._turns)
         self.continuous = all(agent["action"]["kind"] == "box" for agent in self.agents.values())
-        if self.action_parts * math.log2(choices) > 62 or self.action_parts * choices > MAX_NUMBERS:
+        if self.action_parts * math.log2(choices) > spaces.ACTION_BITS or self.action_parts * choices > MAX_NUMBERS:
             raise UserError(
                 f"The actions of {name} have {self.action_parts} parts of up to {choices} choices, past the limits of "
                 f"2^62 combinations and {MAX_NUMBERS:,} choices. For a Box, lower env.action_bins."
@@ -117,6 +117,22 @@ class OwnTask(Task):
             own = spaces.numbers(layout, observation, self.options, owner)
             values[number], values[start : start + len(own)] = 1, own
         return row
+
+    def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Our own files hold rows already. Others hold what the environment gave."""
+        if isinstance(obs, np.ndarray) and obs.shape[2:] == (self.observation_size,):
+            return super().recorded_observations(obs, legal)
+        rows = np.zeros((len(leaves(obs)[0]), self.num_agents, self.observation_size), np.float32)
+        layouts = [agent["observation"] for agent in self.agents.values()]
+        for number, agent in enumerate(self.agents):
+            choices = sum(self.agents[agent]["action"]["sizes"])
+            for i, observation in enumerate(recorded.observations_of(obs, number, layouts)):
+                rows[i, number] = self.row(agent, observation, None if legal is None else legal[i, number, :choices])
+        return rows, None
+
+    def recorded_choices(self, actions: np.ndarray) -> np.ndarray:
+        layouts = [agent["action"] for agent in self.agents.values()]
+        return np.stack([recorded.choices_of(actions[:, n], layout) for n, layout in enumerate(layouts)], 1)
 
     def observe(self, observations: np.ndarray) -> Observation:
         B, A = len(observations), self.num_actions

@@ -1,11 +1,9 @@
 """SF-MuZero on three foraging tasks, carried to unseen team sizes and a new reward."""
 
 from lzero_marl import make_configs, train_script
-from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    PER_AGENT
-    | {
+    {
         "exp_name": "runs/lbf_sf_mz",
         "max_env_step": 192_000,
         "env": {
@@ -16,10 +14,8 @@ main_config, create_config = make_configs(
                 {"task": "Foraging-6x6-2p-3f-coop-v3", "reward": {"west": -1, "east": 1}},
             ],
         },
-        "policy": {
-            "type": "sf_muzero",
-            "learn": {"consistency_weight": 2.0, "lr_schedule": "cosine", "lr_decay_iters": 12_000},
-        },
+        "policy.type": "sf_muzero",
+        "policy.collect.n_sample": 384,  # so 8,000 updates: steps are cheap here, and fresh ones transfer better
     }
 )
 

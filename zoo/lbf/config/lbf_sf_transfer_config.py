@@ -1,11 +1,9 @@
 """Every transfer stage on foraging: record data, learn features, train offline, adapt and fine-tune."""
 
 from lzero_marl import make_configs, train_script
-from lzero_marl.config.released import PER_AGENT
 
 main_config, create_config = make_configs(
-    PER_AGENT
-    | {
+    {
         "exp_name": "runs/lbf_sf_transfer",
         "max_env_step": 20_000,
         "stages": ["collect", "pretrain", "offline", "zero_shot", "adapt", "online"],
@@ -15,7 +13,7 @@ main_config, create_config = make_configs(
             "eval_tasks": ["Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],
         },
         "online": {"tasks": ["Foraging-5x5-4p-2f-coop-v3"]},
-        "policy": {"type": "sf_muzero", "learn": {"consistency_weight": 2.0}},
+        "policy.type": "sf_muzero",
         "run": {"checkpoint_iters": 2000},
     }
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Family, Observation, Simulator, Task
+from lzero_marl.tasks.base import Recorded
 
 _ID = re.compile(
     r"(?:lbforaging:)?Foraging(?P<near>-2s)?-(?P<rows>\d+)x(?P<columns>\d+)-(?P<players>\d+)p-(?P<foods>\d+)f"
@@ -71,6 +72,20 @@ class ForagingTask(Task):
     def world(self) -> str:
         sight, coop = "-2s" * self.partly_observed, "-coop" * self.coop
         return f"Foraging{sight}-{self.size[0]}x{self.size[1]}-{self.num_agents}p-{self.foods}f{coop}-v3"
+
+    @property
+    def other_folders(self) -> list[str]:
+        """As the id is typed, and as it is for lbforaging 1."""
+        return [self.name.removeprefix("lbforaging:"), self.world.removesuffix("v3") + "v2"]
+
+    def state_of(self, observations: np.ndarray) -> np.ndarray:
+        """As EPyMARL's wrapper has it."""
+        return observations.reshape(len(observations), -1)
+
+    def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """OffPyMARL's own foraging adds the score as a last column."""
+        flat, legal = super().recorded_observations(obs, legal)
+        return flat[..., :-1] if flat.shape[2] == self.observation_size + 1 else flat, legal
 
     def is_over(self, observations: np.ndarray) -> np.ndarray:
         return ~observations[:, 0, 2 : 3 * self.foods : 3].any(1) & (not self.partly_observed)

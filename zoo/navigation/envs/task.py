@@ -13,6 +13,12 @@ REACH = 2
 CELLS = 4.0  # distances are in units of this many cells on every map
 
 
+def side_for(agents: int) -> int:
+    """ODIS's maps, which go up to cn-12 and then have cn-15. Past that, they grow as the small ones do."""
+    sides = (side for most, side in ((10, 15), (12, 18), (15, 20)) if 5 < agents <= most)
+    return next(sides, 2 * agents + 2)
+
+
 def distances(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Chebyshev distances: [..., n, 2], [..., m, 2] -> [..., n, m]."""
     gaps = np.abs(these[..., :, None, :] - those[..., None, :, :])
@@ -46,10 +52,10 @@ class NavigationTask(Task):
     family = "navigation"
     action_names = ("stay", "north", "south", "west", "east")
     entity_size = 13
-    time_limit = 50
 
     def __init__(self, name: str, agents: int) -> None:
-        self.name, self.num_agents, self.side = name, agents, 2 * agents + 2
+        self.name, self.num_agents, self.side = name, agents, side_for(agents)
+        self.time_limit = 50 if agents <= 6 else 70 if agents <= 12 else 80
         self.num_entities, self.observation_size = 2 * agents, 4 * agents
         self._kinds = np.eye(3, dtype=np.float32).repeat([1, agents - 1, agents], 0)
 

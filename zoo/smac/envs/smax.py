@@ -12,7 +12,7 @@ import numpy as np
 
 from lzero_marl.tasks import Simulator, Transition
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
-from zoo.smac.envs.maps import RACES, UNITS, Battle
+from zoo.smac.envs.maps import RACES, SMAX_UNITS, UNITS, Battle
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")  # on a GPU, JAX would take most of the memory from torch
 # Importing jaxmarl prints, after setting both streams back to the process's own.
@@ -27,7 +27,6 @@ with (
     from jaxmarl.environments.smax.smax_env import Scenario
 
 LANES = 16  # always this many, so that there is one compilation, and an episode does not depend on its company
-SMAX_UNITS = UNITS[:6]
 
 
 class RaceUnits:
@@ -48,7 +47,7 @@ def make_smax(battle: Battle) -> Any:
     env = HeuristicEnemySMAX(
         scenario=Scenario(jnp.array(types, jnp.uint8), battle.allies, battle.enemies, generated, generated)
     )
-    if generated:
+    if battle.race in RACES:
         env._env.unit_type_generator = RaceUnits(battle)
     return env
 

@@ -1,12 +1,14 @@
 """What a unit makes of its own observation, in SMAX and in StarCraft II."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.tasks import Family, Observation, Simulator, Task
+from lzero_marl.tasks.base import Recorded
+from zoo.smac.envs import maps
 from zoo.smac.envs.maps import RACES, UNITS, Battle, parse_battle
 
 # The columns of an entity row. Offsets are in units of the agent's sight, and the unit's type follows, one-hot.
@@ -17,9 +19,6 @@ TYPE = 13
 # SMAX's attack range over its sight, by unit type.
 REACH = np.array([5 / 9, 6 / 10, 6 / 10, 2 / 9, 2 / 8, 5 / 9], np.float32)
 SMAX_LIMIT = 101  # it counts to 100 from 0
-_LIMITS = {"3m": 60, "8m": 120, "25m": 150, "5m_vs_6m": 70, "8m_vs_9m": 120, "10m_vs_11m": 150, "27m_vs_30m": 180}
-_LIMITS |= {"MMM": 150, "MMM2": 180, "2s3z": 120, "3s5z": 150, "3s5z_vs_3s6z": 170}
-_LIMITS |= {"3s_vs_3z": 150, "3s_vs_4z": 200, "3s_vs_5z": 250}
 
 
 class BattleTask(Task):
@@ -60,6 +59,8 @@ class SmaxTask(BattleTask):
         super().__init__(name, battle)
         if "medivac" in battle.units:
             raise UserError(f"SMAX has no healing, so {battle.map} needs StarCraft II: sc2:{battle.map}.")
+        if lacking := sorted(set(battle.units) - set(maps.SMAX_UNITS)):
+            raise UserError(f"SMAX has no {lacking[0]}, so {battle.map} needs StarCraft II: sc2:{battle.map}.")
         self.observation_size = 13 * (self.num_entities - 1) + 10
 
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
@@ -101,6 +102,32 @@ class SmaxTask(BattleTask):
         return SmaxSimulator(self.world, self.battle)
 
 
+class Side(NamedTuple):
+    """How an observation shows the units of one side."""
+
+    column: int  # ALLY or ENEMY
+    shields: int  # 1 if they have any
+    type_bits: int
+    types: list[int]  # the column for each type bit, or with no bits for the side's one type
+
+    @classmethod
+    def of(cls, column: int, kinds: set[str], bits: tuple[str, ...]) -> "Side":
+        types = [TYPE + UNITS.index(kind) for kind in bits or kinds if kind in UNITS]  # a spine crawler has none
+        return cls(column, int(kinds <= maps.PROTOSS), len(bits), types)
+
+    @property
+    def size(self) -> int:
+        return 5 + self.shields + self.type_bits
+
+    def rows(self, units: np.ndarray) -> np.ndarray:
+        """From [B, n, health + any shield + ... + any type]."""
+        rows = np.zeros((*units.shape[:2], TYPE + len(UNITS)), np.float32)
+        rows[..., HEALTH], rows[..., self.column] = units[..., 0], units[..., 0] > 0
+        rows[..., SHIELD] = units[..., 1] if self.shields else 0
+        rows[..., self.types] = units[..., -self.type_bits :] if self.type_bits else rows[..., self.column, None]
+        return rows
+
+
 class StarCraftTask(BattleTask):
     """A native observation has the four legal moves; for each enemy and then each ally a flag (can be attacked; is
     seen), distance, offset, health, any shield and any type; then the agent's own health, any shield, in SMACv2 its
@@ -113,40 +140,46 @@ class StarCraftTask(BattleTask):
     action_names = ("no-op", "stop", "north", "south", "east", "west")
     entity_size = TYPE + len(UNITS)
     replay_suffix = ".sc2replay"
+    heavy = True
 
     def __init__(self, name: str, battle: Battle) -> None:
         super().__init__(name, battle)
-        sides = battle.units[: battle.allies], battle.units[battle.allies :]
+        if battle.race == maps.ANY_RACE:
+            raise UserError(f"{battle.map} is SMAX's: smax:{battle.map}. SMACv2's maps look like sc2:protoss_5_vs_5.")
+        allies, enemies = battle.sides
+        kinds = tuple(RACES[battle.race][0]) if battle.race else tuple(sorted(allies | enemies))
         # An observation says a unit's type only if a side is mixed. SMAC numbers the enemy's protoss the other way.
-        self.kinds = tuple(RACES[battle.race][0]) if battle.race else tuple(sorted(set(battle.units)))
-        self.type_bits = len(self.kinds) if battle.race or any(len(set(side)) > 1 for side in sides) else 0
-        turned = self.kinds[::-1] if self.kinds == ("stalker", "zealot") else self.kinds
-        names = (self.kinds, turned) if self.type_bits else (side[:1] for side in sides)
-        self._ally_types, self._enemy_types = ([TYPE + UNITS.index(kind) for kind in side] for side in names)
-        self.shields, self.heals = int("stalker" in self.kinds or "zealot" in self.kinds), "medivac" in self.kinds
+        self.type_bits = len(kinds) if len(allies) > 1 or len(enemies) > 1 else 0
+        turned = kinds[::-1] if kinds == ("stalker", "zealot") else kinds
+        if self.type_bits and not battle.race and kinds not in maps.MIXES:
+            raise UserError(f"SMAC cannot mix {' and '.join(kinds)} as {name} does.")
+        self._allies = Side.of(ALLY, allies, kinds if self.type_bits else ())
+        self._enemies = Side.of(ENEMY, enemies, turned if self.type_bits else ())
+        self.heals = "medivac" in kinds
         if self.heals:
             self.targeted_actions = max(battle.allies, battle.enemies)
             self.num_entities = 1 + 2 * self.targeted_actions
-        self._unit_size = 5 + self.shields + self.type_bits
-        own_size = 1 + self.shields + 2 * bool(battle.race) + self.type_bits
-        self.observation_size = 4 + (battle.allies + battle.enemies - 1) * self._unit_size + own_size
-        self.time_limit = 200 if battle.race else _LIMITS.get(battle.map, 150)
+        self._allies_start = 4 + battle.enemies * self._enemies.size
+        self._own_start = self._allies_start + (battle.allies - 1) * self._allies.size
+        self.observation_size = self._own_start + 1 + self._allies.shields + 2 * bool(battle.race) + self.type_bits
+        self.time_limit = maps.GENERATED_LIMIT if battle.race else maps.TIME_LIMITS.get(battle.map, maps.OTHER_LIMIT)
         self._heal_reach = (4 / 11 if battle.race else 6 / 9) - 1e-5  # never more than the game allows
 
     def observe(self, observations: np.ndarray) -> Observation:
         B, enemies, T = len(observations), self.battle.enemies, self.targeted_actions
-        end = 4 + (self.num_agents + enemies - 1) * self._unit_size
-        units, own = observations[:, 4:end].reshape(B, -1, self._unit_size), observations[:, end:]
-        me = self._rows(own[:, None], SELF, self._ally_types)[:, 0]
+        seen_foes = observations[:, 4 : self._allies_start].reshape(B, enemies, self._enemies.size)
+        seen_friends = observations[:, self._allies_start : self._own_start].reshape(
+            B, self.num_agents - 1, self._allies.size
+        )
+        own = observations[:, self._own_start :]
+        me = self._allies._replace(column=SELF).rows(own[:, None])[:, 0]
         me[:, CAN_MOVE] = observations[:, :4]
         if self.battle.race:
-            me[:, X : Y + 1] = (2 * own[:, 1 + self.shields : 3 + self.shields] - 1) * me[:, SELF, None]
-        foes = self._rows(units[:, :enemies, 4:], ENEMY, self._enemy_types)
-        friends = self._rows(units[:, enemies:, 4:], ALLY, self._ally_types)
-        foes[..., [IN_RANGE, DISTANCE, X, Y]], friends[..., [DISTANCE, X, Y]] = (
-            units[:, :enemies, :4],
-            units[:, enemies:, 1:4],
-        )
+            place = 1 + self._allies.shields
+            me[:, X : Y + 1] = (2 * own[:, place : place + 2] - 1) * me[:, SELF, None]
+        foes, friends = self._enemies.rows(seen_foes[..., 4:]), self._allies.rows(seen_friends[..., 4:])
+        foes[..., [IN_RANGE, DISTANCE, X, Y]] = seen_foes[..., :4]
+        friends[..., [DISTANCE, X, Y]] = seen_friends[..., 1:4]
         rows = np.zeros((B, self.num_entities, self.entity_size), np.float32)
         rows[:, 0], rows[:, 1 : 1 + enemies], rows[:, 1 + T : T + self.num_agents] = me, foes, friends
         if self.heals:  # medivacs have the last ids, so an ally that can be healed has its id as its place in the view
@@ -155,6 +188,7 @@ class StarCraftTask(BattleTask):
             hurt = (rows[..., ALLY] > rows[..., TYPE + UNITS.index("medivac")]) & (
                 rows[..., DISTANCE] <= self._heal_reach
             )
+            hurt[:, 1 : 1 + enemies] |= seen_foes[..., 0] > 0  # a medivac's flags there are for healing
             rows[healer, :, IN_RANGE] = hurt[healer]
         present = rows[..., HEALTH] > 0
         legal = np.concatenate(
@@ -162,6 +196,32 @@ class StarCraftTask(BattleTask):
         )
         present[:, 0] = True
         return Observation(rows, present, legal)
+
+    def with_masks(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
+        """[..., O] with each enemy's flag taken from the game's masks [..., A].
+
+        While one enemy is unspotted, SMACv2 zeroes the rows of all before it, though they can still be attacked.
+        """
+        if not self.battle.race:
+            return observations
+        observations, first = observations.copy(), len(self.action_names)
+        observations[..., 4 : self._allies_start : self._enemies.size] = legal[..., first : first + self.battle.enemies]
+        return observations
+
+    def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
+        agents, flat = super().read(observations)
+        legal = None if masks is None else self.read_masks(masks, agents)
+        return agents, flat if legal is None else self.with_masks(flat, legal)
+
+    def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        flat, legal = super().recorded_observations(obs, legal)
+        if legal is None or (flat.shape[2], legal.shape[2]) != (self.observation_size, self.num_actions):
+            return flat, legal
+        return self.with_masks(flat, legal), legal
+
+    @property
+    def other_folders(self) -> list[str]:
+        return [self.battle.map, f"10gen_{self.battle.map}"] if self.battle.race else [self.battle.map]
 
     def is_over(self, observations: np.ndarray) -> np.ndarray:
         return ~observations.any((1, 2))
@@ -175,14 +235,6 @@ class StarCraftTask(BattleTask):
         from zoo.smac.envs.starcraft import StarCraftSimulator
 
         return StarCraftSimulator(self)
-
-    def _rows(self, units: np.ndarray, side: int, types: list[int]) -> np.ndarray:
-        """From [B, n, health + any shield + ... + any type]."""
-        rows = np.zeros((*units.shape[:2], self.entity_size), np.float32)
-        rows[..., HEALTH], rows[..., side] = units[..., 0], units[..., 0] > 0
-        rows[..., SHIELD] = units[..., 1] if self.shields else 0
-        rows[..., types] = units[..., -self.type_bits :] if self.type_bits else rows[..., side, None]
-        return rows
 
 
 def _find_smax(name: str) -> Task | None:

@@ -1,0 +1,42 @@
+"""The config of each stage of a run."""
+
+from dataclasses import asdict, fields, replace
+
+from lzero_marl.config.sections import STAGES, Config, LearnConfig, PolicyConfig, Stage
+
+WITH_WEIGHTS: tuple[Stage, ...] = ("pretrain", "offline", "adapt", "online")  # those that leave checkpoints, in order
+
+
+def ordered(config: Config) -> list[Stage]:
+    return [stage for stage in STAGES if stage in config.stages]
+
+
+def stage_policy(config: Config, stage: Stage) -> PolicyConfig:
+    """A stage's own keys take the place of those of the same name in `policy.learn`."""
+    own, policy = asdict(getattr(config, stage)), config.policy
+    changed = {spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own}
+    return replace(policy, learn=replace(policy.learn, **changed))
+
+
+def stage_config(config: Config, stage: Stage) -> Config:
+    policy, env, budget = stage_policy(config, stage), config.env, config.max_train_iter
+    if stage == "online":
+        online, tasks = config.online, config.online.tasks or env.tasks
+        others = [task for task in dict.fromkeys(env.tasks + env.eval_tasks) if task not in tasks]
+        env = replace(env, tasks=tasks, judged_tasks=[], eval_tasks=others)
+        collect = replace(policy.collect, warmup_episodes=0, epsilon_start=online.epsilon, epsilon_end=online.epsilon)
+        policy = replace(policy, collect=collect, eval=replace(policy.eval, eval_freq=online.eval_freq))
+    else:
+        own_budget = getattr(config, stage).max_train_iter
+        budget = min(own_budget, budget or own_budget)
+        env = replace(env, n_evaluator_episode=0) if stage == "pretrain" else env
+        if "zero_shot" in config.stages:  # which prints the table
+            policy = replace(policy, eval=replace(policy.eval, final_episodes=0))
+    run = replace(config.run, init=stage_init(config, stage))
+    return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
+
+
+def stage_init(config: Config, stage: Stage) -> str | None:
+    """--init is for the stages of this command up to the first that leaves a checkpoint."""
+    earlier = set(STAGES[: STAGES.index(stage)]) & set(config.stages) & set(WITH_WEIGHTS)
+    return None if earlier else config.run.init

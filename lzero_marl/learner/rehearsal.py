@@ -1,0 +1,44 @@
+"""Fine-tuning that keeps its skills: each update also has the offline stage's loss, on a batch of its datasets."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from lzero_marl.buffer import GameBuffer
+from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config.stages import stage_policy
+from lzero_marl.data import Episodes
+from lzero_marl.learner.offline import fill, rows_needed
+from lzero_marl.learner.regimes import Regime
+from lzero_marl.model import Backbone
+from lzero_marl.tasks import TaskSet
+from lzero_marl.utils.seeds import stream
+
+
+class Rehearsal:
+    """It keeps no state that changes. A batch depends only on the update's number, so a resumed run repeats it."""
+
+    def __init__(self, datasets: dict[str, Episodes], tasks: TaskSet, target: Backbone, regime: Regime) -> None:
+        self._regime, self._config = regime, _offline_policy(regime.config)
+        self._actor = regime.algorithm.actor(target, self._config)
+        settings = replace(self._config.other.replay_buffer, capacity=max(rows_needed(datasets), 2))
+        self._buffer = GameBuffer(settings, stream("buffer", regime.config.seed))
+        fill(self._buffer, datasets, target, regime, tasks)
+
+    def refresh(self) -> None:
+        """Call after the target network changes."""
+        self._actor.refresh()
+
+    def loss(self, model: Backbone, iteration: int) -> Tensor:
+        objective, config = self._regime.objective, self._regime.config
+        rng = self._buffer.rng = stream("targets", config.seed, 1, iteration)
+        with torch.no_grad():
+            targets = objective.targets(self._buffer.draw(self._config.batch_count), self._actor, rng, 0)
+        return config.online.rehearsal_weight * objective.evaluate(objective.forward(model, targets, self._config))[0]
+
+
+def _offline_policy(config: Config) -> PolicyConfig:
+    """Every step is searched again, so that no stored policy target is read."""
+    policy = stage_policy(config, "offline")
+    return replace(policy, learn=replace(policy.learn, reanalyse_ratio=1.0, reanalyse_steps=policy.learn.td_steps + 1))
