@@ -107,7 +107,7 @@ def test_a_compiled_config_is_the_same_config_and_warns_of_nothing(manager):
 
 def test_a_step_that_hangs_times_out(monkeypatch):
     monkeypatch.setattr(tiny.Delay, "play", lambda *_: time.sleep(60))
-    with pytest.raises(RuntimeError, match=r"tiny:delay took longer than env.manager.step_timeout"):
+    with pytest.raises(TimeoutError, match=r"tiny:delay took longer than env.manager.step_timeout"):
         train(pair({"env.manager.step_timeout": 0.5}), out="run")
 
 

@@ -30,6 +30,7 @@ STAGED = tiny.config(
     teams=True,
     max_env_step=96,
     stages=["collect", "pretrain", "offline", "adapt", "online"],
+    policy__model__layers=0,
     data={"quality": "random", "episodes": 20},
     pretrain__max_train_iter=2,
     offline__max_train_iter=2,
@@ -60,7 +61,6 @@ def test_a_staged_run_survives_a_full_disk_at_each_of_its_writes(monkeypatch):
 
     wanted = weights(train(STAGED, out="whole"))
     monkeypatch.setattr(os, "fsync", failing(lambda _: None))  # every file that is replaced
-    monkeypatch.setattr(RecordWriter, "flush", failing(RecordWriter.flush))
     for write in itertools.count(1):
         left[0], settings = write, {"data.root": f"data{write}"}
         try:
@@ -70,6 +70,21 @@ def test_a_staged_run_survives_a_full_disk_at_each_of_its_writes(monkeypatch):
             assert "No space left" in str(error) and "\n" not in str(error)
         assert weights(train(STAGED, out=f"run{write}", settings=settings)) == wanted, write
     assert write > 25 and left[0] > 0
+
+
+@pytest.mark.parametrize("writes", [1, 60])
+def test_a_full_disk_under_tensorboard_stops_the_run_and_it_resumes(writes, monkeypatch):
+    count, write = itertools.count(), RecordWriter.write
+
+    def filling(writer, data):
+        if next(count) >= writes:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(writer, data)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Cannot write run/tensorboard: No space left"):
+        patch.setattr(RecordWriter, "write", filling)
+        train(PLAIN, out="run")
+    assert weights(train(PLAIN, out="run")) == weights(train(PLAIN, out="whole"))
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
@@ -226,7 +241,7 @@ def test_wandb_gets_each_row_once_and_leaves_the_users_run_alone(monkeypatch, ca
     with pytest.raises(Exception, match="14"):
         train(config, out="run", callbacks=[Crash()])
     train(config, out="run")
-    assert [row["train_iter"] for row in rows if "train/kind" in row or "train/total_loss" in row] == [
+    assert [row["train_iter"] for row in rows if "train/total_loss" in row] == [
         4,
         8,
         12,

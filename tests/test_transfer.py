@@ -145,6 +145,16 @@ def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(l
     assert weights("frozen@latest")["residual_weight"] == 0.5
 
 
+@pytest.mark.learns
+def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
+    config, run = learned
+    online = {"tasks": [PEARS], "learning_rate": 3e-3}
+    for weight in (0, 1):
+        settings = {"online": online | {"rehearsal_weight": weight}, "env.n_evaluator_episode": 0}
+        train(config, out=f"tuned{weight}", stages="online", init=run, max_train_iter=120, settings=settings)
+    assert score("tuned0", APPLES) < 0.5 and score("tuned1", APPLES) == score("tuned1", PEARS) == 1
+
+
 @pytest.mark.curves
 def test_stages_run_apart_or_stopped_give_the_same_weights(root):
     config = staged(root, [APPLES, PEARS], ["pretrain", "offline", "zero_shot", "adapt", "online"], updates=30)
@@ -172,7 +182,7 @@ def test_other_data_does_not_resume_a_run(root):
     shutil.copytree(root, "data")
     train(staged("data", [APPLES], ["offline"], updates=8), out="run")
     next(Path("data", "tiny-fruit-1@apples=1").rglob("part_1.h5")).unlink()
-    with pytest.raises(UserError, match="not what this run started with"):
+    with pytest.raises(UserError, match="not what run/offline started with"):
         train(staged("data", [APPLES], ["offline"], updates=16), out="run")
 
 

@@ -18,6 +18,7 @@ ADDED: dict[str, Any] = {
     "policy.learn.optimiser": "adamw",
     "policy.learn.correct_returns": False,
     "policy.collect.rare_actions_first": False,
+    "offline.value_factor": 1.0,
     "online.rehearsal_weight": 0.0,
 }
 # Further keys that it lacks, whose defaults do what it did.
@@ -52,7 +53,13 @@ PER_AGENT: dict[str, Any] = ADDED | {
     "policy.other.replay_buffer.reward_fraction": 0.25,
 }
 # The keys whose values have changed since, in the defaults or in a config of the zoo.
-RETUNED = (*PER_AGENT, "policy.discount", "policy.learn.lr_final_ratio", "policy.collect.n_sample")
+RETUNED = (
+    *PER_AGENT,
+    "policy.discount",
+    "policy.learn.lr_final_ratio",
+    "policy.collect.n_sample",
+    "offline.policy_weight",
+)
 ZOO_VALUES = {"policy.collect.n_sample": 384}  # what a config of the zoo has now, where that is not the default
 
 

@@ -437,6 +437,11 @@ class OfflineConfig:
     )
     policy_weight: float = key(0.3, "Weight of the search's policy target, which the data cannot correct.", low=0)
     behaviour_weight: float = key(1.0, "Weight of advantage-weighted regression, which stays near the data.", low=0)
+    value_factor: float = key(
+        0.2,
+        "Times `policy.learn.value_weight`. Values that fit fixed data closely carry less well to new tasks.",
+        low=0,
+    )
     entropy_weight: float = key(0.05, "Bonus for the prior's entropy.", low=0)
 
 

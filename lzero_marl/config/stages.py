@@ -15,6 +15,8 @@ def stage_policy(config: Config, stage: Stage) -> PolicyConfig:
     """A stage's own keys take the place of those of the same name in `policy.learn`."""
     own, policy = asdict(getattr(config, stage)), config.policy
     changed = {spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own}
+    if stage == "offline" and policy.plans:
+        changed["value_weight"] = policy.learn.value_weight * config.offline.value_factor
     return replace(policy, learn=replace(policy.learn, **changed))
 
 
@@ -33,6 +35,8 @@ def stage_config(config: Config, stage: Stage) -> Config:
         if "zero_shot" in config.stages:  # which prints the table
             policy = replace(policy, eval=replace(policy.eval, final_episodes=0))
     run = replace(config.run, init=stage_init(config, stage))
+    if stage == "offline":  # the factor is in `policy` now, and this config may be run again by itself
+        config = replace(config, offline=replace(config.offline, value_factor=1.0))
     return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
 
 

@@ -37,10 +37,10 @@ def note_missing_sources(folder: Path) -> None:
             note_source(folder, stage, None if from_init else earlier_stage(folder, stage))
 
 
-def set_aside_stale(folder: Path) -> None:
-    """Moves each stage whose source has changed into `.stale`, and then those that followed from it."""
+def set_aside_stale(folder: Path, after: Stage = STAGES[0]) -> None:
+    """Moves each later stage whose source has changed into `.stale`, and then those that followed from it."""
     moved = set()
-    for stage in STAGES:
+    for stage in STAGES[STAGES.index(after) + 1 :]:
         if not (record := folder / stage / RECORD).exists() or not (source := json.loads(record.read_text()))["stage"]:
             continue
         result = result_of(folder, source["stage"])

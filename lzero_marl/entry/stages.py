@@ -54,7 +54,7 @@ def run_stages(config: Config, folder: Path, callbacks: Callbacks) -> None:
             _collect_missing(config)
         else:
             _run_stage(config, folder, stage, callbacks)
-        lineage.set_aside_stale(folder)
+            lineage.set_aside_stale(folder, after=stage)
         _publish(folder)
         if callbacks.stopped:
             break

@@ -113,7 +113,7 @@ class Trainer:
         return self.collector.envstep if self.collector else 0
 
     def run(self, signals: list[int]) -> None:
-        evaluator = self.evaluator
+        evaluator, self._signals = self.evaluator, signals
         while not signals:
             finished, done = self._out_of_budget(), self.learner.train_iter
             if evaluator and (evaluator.should_eval(done) or (finished and evaluator.last_iter != done)):
@@ -153,6 +153,8 @@ class Trainer:
         try:
             yield
         except Exception:
+            if self._signals:  # it ended the environments too, and only the last save resumes exactly
+                raise
             with suppress(Exception):  # the first error says more
                 self.save()
                 self.logger.say(f"Saved at {self.envstep:,} steps. The same command resumes the run.")
