@@ -46,3 +46,29 @@ def test_training_opens_a_rare_door_more_often_and_resumes_exactly():
     resumed = trained("stopped", True)
     assert resumed["training"]["collector"]["times_legal"] == whole["training"]["collector"]["times_legal"]
     assert all(torch.equal(resumed["model"][name], weights) for name, weights in whole["model"].items())
+
+
+class Lottery(tiny.Game):
+    """Times out after 4 steps, and pays on the last step of one episode in `scale`."""
+
+    def play(self, actions):
+        return (self.t == 3 and self.rng.random() < 1 / self.task.scale) / self.task.scale, False, self.t == 3
+
+
+def test_scarce_rewards_get_longer_rounds_that_keep_every_reward_and_resume_exactly(monkeypatch):
+    monkeypatch.setitem(tiny.GAMES, "lottery", Lottery)
+    monkeypatch.setattr("lzero_marl.worker.collector.FIRST_STEPS", 64)
+    monkeypatch.setattr("lzero_marl.worker.collector.STEPS_PER_OUTCOME", 16)
+
+    def trained(out, odds, updates=48):
+        config = tiny.config([f"tiny:lottery:1:{odds}"], teams=True, env__n_evaluator_episode=0)
+        return torch.load(train(config, out=out, max_train_iter=updates) / "ckpt/ckpt_latest.pth.tar")
+
+    assert trained("common", 1)["last_step"] == 6 * 32
+    whole = trained("whole", 32)
+    assert whole["last_step"] == 2 * 32 + 4 * 8 * 32
+    phi, outcomes = whole["training"]["buffer"]["columns"]["phi"], whole["training"]["collector"]["outcomes"]
+    assert phi.count_nonzero() == outcomes > 3 and 16 + 32 <= len(phi) / 5 <= 16 + 32 + outcomes
+    trained("stopped", 32, updates=24)
+    resumed = trained("stopped", 32)
+    assert all(torch.equal(resumed["model"][name], weights) for name, weights in whole["model"].items())

@@ -144,6 +144,27 @@ def test_a_reward_is_as_new_as_its_largest_change_whatever_its_size():
     assert [reward_novelty(np.array([[1, 0]]), np.array([w])) for w in rewards] == [0, 0.25, 1, 1]
 
 
+def test_the_prior_is_corrected_only_for_what_z_does_not_know():
+    run = train(tiny.config(["tiny:fruit"], "sf_muzero", 40, teams=True, env__n_evaluator_episode=0), out="run")
+    planner, _ = load_actor(run, {})
+    model, z = planner.model, np.array([[1, 0]], np.float32)
+    estimate = planner.estimate(np.array([[[1, 1, 0, 0]]], np.float32), np.ones((1, 1), bool), z, 3)
+
+    def log_prior(w):
+        result = planner.search(
+            estimate, np.ones((1, 3), bool), np.array([w], np.float32), np.random.default_rng(0), True
+        )
+        return np.log(result.prior[0] / result.prior[0, 0])
+
+    with torch.no_grad():
+        latents, vectors = torch.from_numpy(estimate.latent).expand(3, -1), torch.from_numpy(estimate.actions)
+        pears = model.step(latents, torch.zeros(3, model.memory_size), vectors)[2][:, 1].numpy() * model.scales()[0]
+    logits = 2 * (pears - pears[0]) / (model.scales()[1] * float(model.q_error))
+    assert abs(logits).max() > 0.1
+    assert_allclose(log_prior([1, -0.5]) - log_prior([1, 0]), -0.5 * logits, atol=1e-3)
+    assert_allclose(log_prior([0.5, 1]) - log_prior([1, 0]), logits, atol=1e-3)
+
+
 @pytest.mark.parametrize(("given", "counts"), [(None, (5, 8)), (0, (0, 0)), (3, (3, 3))])
 def test_a_checkpoint_plays_with_more_simulations_unless_they_are_set(given, counts):
     config = tiny.config(["tiny:delay"], updates=1, teams=True, policy__search__num_simulations=given)

@@ -21,6 +21,7 @@ from lzero_marl.tasks import Observation
 from lzero_marl.utils.actions import join
 
 MIN_ERROR = 1e-3  # of the value scale
+NEW_REWARD_LOGITS = 2.0  # for each of Q's mean errors that an action gains at once
 
 
 class Estimate(NamedTuple):
@@ -85,7 +86,8 @@ class Planner:
             return self._predicted(latent, table, z, model.parts(entities.shape))
         inputs = model.inputs(self._tensor(entities))
         vectors = array(model.actions(inputs, num_actions))
-        rows = np.concatenate([array(inputs), np.broadcast_to(z[:, None], (*present.shape, z.shape[1]))], 2)
+        task = array(model.task_inputs(self._tensor(z)))
+        rows = np.concatenate([array(inputs), np.broadcast_to(task[:, None], (*present.shape, z.shape[1]))], 2)
         outputs = self._network("root", num_actions).run(rows, ["latent", "logits", "value"], present, vectors)
         return Estimate(outputs[0], outputs[1], outputs[2], vectors, z, model.spec.action_parts)
 
@@ -110,10 +112,29 @@ class Planner:
         options = self.config.search_for(evaluating, self._continuous, self.model.spec.alone, novelty)
         parts = estimate.parts
         if not self.config.sampled:
+            if novelty and options.simulations and self.config.eval.value_scale is None:
+                estimate = self._corrected(estimate, w)
             return self._search(estimate, legal, w, rng, options)
         drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=not options.temperature)
         subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
         return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, options), drawn, parts)
+
+    @torch.no_grad()
+    def _corrected(self, estimate: Estimate, w: np.ndarray) -> Estimate:
+        """With a prior that knows what each action pays at once, in the features that z ignores or wants the other way.
+
+        The model predicts that far better than a value, so it can count for more than Q does.
+        """
+        w, z = self.model.reward_weights(w), self.model.reward_weights(estimate.z)
+        unknown = w * (np.sign(w) != np.sign(z))
+        if not unknown.any():
+            return estimate
+        (B, A), table = estimate.logits.shape, self._tensor(estimate.actions)
+        vectors = table.expand(B, -1, -1).reshape(B * A, 1, -1)
+        table = table.repeat_interleave(A, 0) if table.ndim == 3 else table
+        phi = unrolled(self.model, self._tensor(estimate.latent.repeat(A, 0)), vectors, table).phi.view(B, A, -1)
+        gains = np.einsum("bad,bd->ba", array(phi), unknown) * (self._scales[0] / (self._scales[1] * self._error))
+        return estimate._replace(logits=(estimate.logits + NEW_REWARD_LOGITS * gains).astype(np.float32))
 
     def _search(
         self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, options: SearchConfig

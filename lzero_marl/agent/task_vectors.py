@@ -18,6 +18,8 @@ def vectors_to_follow(actor: Actor, task: Task, w: np.ndarray) -> np.ndarray:
 
     Independent teammates cannot confer, and stop cooperating if they follow different ones, so they get just one.
     """
+    if actor.model.spec.follows_any_z:
+        return w[None].astype(np.float32)
     trained = np.unique(np.array(actor.model.spec.task_vectors, np.float32), axis=0)
     for z in trained:
         if len(trained) == 1 or np.allclose(z / np.abs(z).max(), w / np.abs(w).max()):

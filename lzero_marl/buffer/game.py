@@ -29,7 +29,7 @@ class Segment(NamedTuple):
     rewarded: np.ndarray  # [R] whether the step had a reward
     steps: np.ndarray  # [R] steps left; 0 at a final observation
     terminated: np.ndarray  # [R] false before a time-out or a cut
-    z: np.ndarray  # [D]
+    z: np.ndarray  # [D], or [R, D] for the windows that start at each row
     train_iter: int
     magnitudes: tuple[float, float]  # its largest reward and return
     active: np.ndarray | None = None  # [R, N] false where an agent is out of play; such a row is never drawn
@@ -91,7 +91,8 @@ class GameBuffer:
         if self.config.capacity < R:
             raise UserError(f"A segment of {R} rows does not fit a buffer of capacity {self.config.capacity}.")
         team = {name: getattr(segment, name) for name in ("steps", "terminated")}
-        team |= {"z": np.tile(segment.z, (R, 1)), "train_iter": np.full(R, segment.train_iter, np.int32)}
+        team["z"] = np.broadcast_to(segment.z, (R, segment.z.shape[-1]))
+        team["train_iter"] = np.full(R, segment.train_iter, np.int32)
         rewards = np.concatenate([[0], segment.rewarded.cumsum()])
         rewarded = rewards[np.arange(R) + np.minimum(segment.steps, self.config.reward_window)] > rewards[:-1]
         members = [(n, place, len(mates)) for mates in segment.teams or [range(N)] for place, n in enumerate(mates)]
@@ -152,6 +153,10 @@ class GameBuffer:
         once = ("z", "steps", "terminated", "train_iter")
         values = {name: columns[name].take(rows if name in once else spans, 0) for name in Window._fields[1:]}
         return Window(spans, **values | {"actions": values["actions"].astype(np.int64)})
+
+    def later(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The same agents' rows so many steps on, or else their final observations."""
+        return (rows + np.minimum(steps, self._columns["steps"][rows])) % self.config.capacity
 
     def teammates(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows [B, N] of the same team steps, which of them are real [B, N], and which teams are whole [B].

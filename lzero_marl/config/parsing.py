@@ -56,6 +56,10 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError("policy.learn.reward_scale fixes the units that env.standardise fits. Set only one.")
     if config.policy.features.w_low >= config.policy.features.w_high:
         raise UserError("policy.features.w_low must be below policy.features.w_high.")
+    if config.policy.features.kind == "hilbert" and "features" not in config.online.freeze:
+        raise UserError("Fine-tuning cannot train Hilbert features, so online.freeze must include features.")
+    if config.adapt.fit == "task_encoder" and "pretrain" in config.stages and not config.policy.features.task_encoder:
+        raise UserError("adapt.fit=task_encoder needs policy.features.task_encoder=true.")
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:
         raise UserError("policy.q.cql_target needs a policy.q.cql_weight above 0 to start from.")
     return config

@@ -18,6 +18,7 @@ ADDED: dict[str, Any] = {
     "policy.learn.optimiser": "adamw",
     "policy.learn.correct_returns": False,
     "policy.collect.rare_actions_first": False,
+    "policy.collect.scarce_factor": 1,
     "offline.value_factor": 1.0,
     "online.rehearsal_weight": 0.0,
 }
@@ -28,7 +29,11 @@ OPTIONAL = (
     "policy.algorithm",
     "policy.options",
     "policy.learn.loss_weights",
+    "policy.features.kind",
+    "policy.features.weigh_rare_actions",
+    "policy.features.task_encoder",
     "data.paths",
+    "adapt.fit",
 )
 # The learner of the first release, whose batches are single agents' windows.
 PER_AGENT: dict[str, Any] = ADDED | {

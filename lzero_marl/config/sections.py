@@ -19,6 +19,7 @@ PolicyType = Literal[
 Stage = Literal["collect", "pretrain", "offline", "zero_shot", "adapt", "online"]
 Quality = Literal["random", "medium", "expert", "medium-replay", "expert-replay", "medium-expert"]
 Part = Literal["features", "encoder", "actions", "joint", "dynamics", "prediction", "mixer"]
+FeatureKind = Literal["transition", "difference", "hilbert"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
@@ -175,6 +176,11 @@ class CollectConfig:
     rare_actions_first: bool = key(
         True, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
     )
+    scarce_factor: int = key(
+        8,
+        "While [rewards are scarce](method.md#scarce-rewards), a collection is this many times longer. 1 is off.",
+        low=1,
+    )
     segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
 
 
@@ -207,13 +213,18 @@ class BufferConfig:
 
 @dataclass(frozen=True)
 class FeatureConfig:
+    kind: FeatureKind = key(
+        "transition", "[What the pretrain stage learns](transfer.md#learned-features). `hilbert` needs no reward."
+    )
     count: int = key(4, "How many features the pretrain stage learns.", low=1, high=256)
     mixer: Literal["attention", "sum"] = key("attention", "How the agents' phi become the team's.")
     w_low: float = key(0.1, "Least weight in a learned w. Left free, w shrinks to zero or cancels in signs.")
     w_high: float = key(1.0, "Greatest weight in a learned w.")
     inverse_weight: float = key(0.1, "Weight of the inverse dynamics loss.", low=0)
+    weigh_rare_actions: bool = key(False, "In that loss every action counts the same, however seldom it is played.")
     reward_weight: float = key(10.0, "Weight of the loss on phi . w against the reward.", low=0)
     sparsity_weight: float = key(0.02, "Weight of phi's size, which silences what no reward needs.", low=0)
+    task_encoder: bool = key(False, "Also learn a network that reads episodes and gives w, for `adapt.fit`.")
 
 
 @dataclass(frozen=True)
@@ -449,6 +460,7 @@ class OfflineConfig:
 class AdaptConfig:
     tasks: list[str] = key(list, "The tasks to adapt to; empty is `online.tasks`, or else `env.eval_tasks`.")
     episodes: int = key(20, "Episodes played per task.", low=1)
+    fit: Literal["least_squares", "task_encoder"] = key("least_squares", "What gives w from those episodes.")
     ridge: float = key(1e-3, "Pull of w towards the trained mean, as a share of the features' energy.", above=0)
 
 

@@ -17,6 +17,9 @@ def stage_policy(config: Config, stage: Stage) -> PolicyConfig:
     changed = {spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own}
     if stage == "offline" and policy.plans:
         changed["value_weight"] = policy.learn.value_weight * config.offline.value_factor
+    if stage == "pretrain" and policy.features.kind == "hilbert":  # rewards must not even choose the steps
+        evenly = replace(policy.other.replay_buffer, reward_fraction=0.0, priority_exponent=0.0)
+        policy = replace(policy, other=replace(policy.other, replay_buffer=evenly))
     return replace(policy, learn=replace(policy.learn, **changed))
 
 

@@ -60,7 +60,7 @@ def adapt(
 def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path, settings: Mapping[str, Any]) -> None:
     """Fits each task's w, to its episodes or to new ones."""
     from lzero_marl.agent.loading import load_actor
-    from lzero_marl.learner.experience import model_features, seen_in
+    from lzero_marl.learner.experience import encoded_task, model_features, seen_in
     from lzero_marl.model import checkpoint
 
     actor, config = load_actor(source, settings)
@@ -68,6 +68,8 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
     fitted: dict[str, list[float]] = {}
     if not spec.features:
         raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
+    if config.adapt.fit == "task_encoder" and not spec.task_encoder:
+        raise UserError(f"{source} has no task encoder for adapt.fit. Pretrain with policy.features.task_encoder=true.")
     for name, recorded in tasks.items():
         task = TaskSet(with_tasks(config, [name]).env)[name]
         check_fit(spec, task)
@@ -80,7 +82,10 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
         if task.has_rest and not spec.learned:  # with it any reward is fitted exactly, and nothing is learned
             phi[:, -1] = 0
         if reward.any():
-            w = fit_weights(phi, reward, reward_weights(spec, task, None), config.adapt.ridge)
+            if config.adapt.fit == "task_encoder":
+                w = encoded_task(actor.model, seen, episodes, phi)
+            else:
+                w = fit_weights(phi, reward, reward_weights(spec, task, None), config.adapt.ridge)
             fitted[name], explained = w.tolist(), float(1 - np.square(reward - phi @ w).sum() / np.square(reward).sum())
             rows.append({"kind": "adapt", "task": name, "episodes": count, "w": fitted[name], "explained": explained})
             print(f"{name}: w = {w.round(3)} explains {explained:.0%} of the reward in {count} episodes.")

@@ -61,6 +61,15 @@ def learned_features(model: Backbone, episodes: Episodes, seen: Observation) -> 
     return phi
 
 
+@torch.no_grad()
+def encoded_task(model: Backbone, seen: Observation, episodes: Episodes, phi: np.ndarray) -> np.ndarray:
+    """The task encoder's w [D], from the first agent's view and phi [T, D] of the steps that were played."""
+    acted = episodes.steps > 0
+    inputs = seen.entities[acted, 0], seen.present[acted, 0], phi[:, :-1], episodes.reward[None, acted]
+    entities, *others = (torch.from_numpy(np.ascontiguousarray(x)).to(model.device) for x in inputs)
+    return np.append(model.features.task_encoder(model.features.units(entities), *others)[0].cpu().numpy(), 0.0)
+
+
 def model_features(model: Backbone, task: Task, episodes: Episodes, seen: Observation, residual: bool) -> np.ndarray:
     """phi [R, D] as the model predicts it."""
     if model.spec.learned:

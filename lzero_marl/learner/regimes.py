@@ -1,5 +1,6 @@
 """What each stage trains, on which objective, and from which labels. A run picks its regime once."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,15 @@ from lzero_marl.data import Episodes
 from lzero_marl.learner.algorithm import algorithm_for
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
-from lzero_marl.learner.objectives.features import FEATURES, TUNED_FEATURES
+from lzero_marl.learner.objectives.features import TUNED_FEATURES, fitted_weights, pretraining_objective
 from lzero_marl.learner.units import fit_inputs
 from lzero_marl.model import Backbone
 from lzero_marl.model.units import Units
 from lzero_marl.tasks import Observation, Spec, Task, TaskSet
 from lzero_marl.tasks.fitting import features_to_learn, reward_weights, spec_for
+from lzero_marl.utils.seeds import stream
+
+OWN_REWARD_SHARE = 0.25  # of the recorded steps, where a model trains for every z
 
 
 class Regime:
@@ -46,8 +50,12 @@ class Regime:
     def labels(
         self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
     ) -> tuple[np.ndarray, np.ndarray]:
-        """phi [R, D] and z [D] for recorded episodes."""
-        return model_features(model, task, episodes, seen, residual=False), reward_weights(model.spec, task, None)
+        """phi [R, D] for recorded episodes, and z: [D], or [R, D] for each step."""
+        z = reward_weights(model.spec, task, None)
+        if model.spec.follows_any_z:
+            rng = stream("targets", self.config.seed, 2, zlib.crc32(episodes.actions.tobytes()))
+            z = _among_random_directions(z, len(episodes.steps), rng)
+        return model_features(model, task, episodes, seen, residual=False), z
 
     def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
         pass
@@ -81,7 +89,7 @@ class Pretraining(Regime):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.objective, self.plans = FEATURES, False
+        self.objective, self.plans = pretraining_objective(config.policy), False
 
     def spec(self, tasks: TaskSet, source: Spec | None = None) -> Spec:
         return spec_for(self.config, tasks, source, features_to_learn)
@@ -109,11 +117,42 @@ class Pretraining(Regime):
         model.features.w.data.clamp_(limits.w_low, limits.w_high)
 
     def saved_spec(self, model: Backbone) -> Spec:
-        learned = [[*w, 0.0] for w in model.features.w.tolist()]
+        learned = [[*w, 0.0] for w in self._task_weights(model)]
         return replace(
             model.spec, task_vectors=learned, task_weights=dict(zip(model.spec.task_weights, learned, strict=True))
         )
 
+    def _task_weights(self, model: Backbone) -> list[list[float]]:
+        return model.features.w.tolist()
+
+
+class RewardFreePretraining(Pretraining):
+    """Learns the features from no reward. Each task's w is then its least-squares fit, which changes no weight."""
+
+    def trains(self, parameter: str) -> bool:
+        return super().trains(parameter) and parameter != "features.w"
+
+    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
+        super().after_filling(model, buffer)
+        model.features.unit.fill_(1.0)
+        self._buffer = buffer
+
+    def after_update(self, model: Backbone) -> None:
+        pass
+
+    def _task_weights(self, model: Backbone) -> list[list[float]]:
+        rng = stream("targets", self.config.seed, 3)
+        return fitted_weights(model, self._buffer, self.config.adapt.ridge, rng).tolist()
+
+
+def _among_random_directions(w: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, D]: w, or else a z on the sphere with no weight on the residual."""
+    z = np.pad(rng.normal(size=(count, len(w) - 1)), ((0, 0), (0, 1)))
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    follows_w = (rng.random((count, 1)) < OWN_REWARD_SHARE) & w.any()
+    return np.where(follows_w, w, z).astype(np.float32)
+
 
 def regime_for(config: Config) -> Regime:
-    return {"pretrain": Pretraining, "online": FineTuning}.get(config.stage or "", Regime)(config)
+    pretraining = RewardFreePretraining if config.policy.features.kind == "hilbert" else Pretraining
+    return {"pretrain": pretraining, "online": FineTuning}.get(config.stage or "", Regime)(config)

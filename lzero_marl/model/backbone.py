@@ -84,6 +84,10 @@ class Backbone(nn.Module):
         """Entity rows as the encoder and the action embedding take them."""
         return self.units(entities) if self.spec.standardised else entities
 
+    def task_inputs(self, z: Tensor) -> Tensor:
+        """z [B, D] as the encoder takes it."""
+        return nn.functional.normalize(z, dim=1) if self.spec.follows_any_z else z
+
     def rewards(self, phi: np.ndarray, acted: np.ndarray, discount: float) -> np.ndarray:
         """phi [B, T, D] as the model predicts it, where `acted` [B, T] marks the real steps."""
         return self.units.rewards(phi, acted, discount) if self.spec.standardised else phi
@@ -105,7 +109,7 @@ class Backbone(nn.Module):
     def embed(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> tuple[Tensor, Tensor]:
         """Each agent's latent, and the table of action vectors: [A, size], or [B, A, size] if any is targeted."""
         entities = self.inputs(entities)
-        latent = self.encode(entities, present, z)
+        latent = self.encode(entities, present, self.task_inputs(z))
         check_outputs("model's encode", self, latent, latents=(len(entities), self.latent_size))
         table = self.actions(entities, num_actions)
         rows = (len(entities), num_actions) if table.ndim == 3 else (num_actions,)

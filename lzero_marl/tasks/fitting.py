@@ -22,6 +22,7 @@ def given_features(spec: Spec, config: Config, tasks: TaskSet, source: Spec | No
     if source and source.learned and config.policy.successor_features:
         known = {task.name: reward_weights(source, task, None).tolist() for task in tasks.trained}
         vectors, weights = list(known.values()), source.task_weights | known
+        spec = replace(spec, feature_kind=source.feature_kind, task_encoder=source.task_encoder)
         return replace(spec, features=source.features, learned=True, task_vectors=vectors, task_weights=weights)
     if not spec.features:
         return spec
@@ -116,6 +117,7 @@ def features_to_learn(spec: Spec, config: Config, tasks: TaskSet, source: Spec |
         start = [options.w_high if i == own else options.w_low for i in range(options.count)]
         weights[task.name] = known.get(task.name, [*start, 0.0])
     names = [f"phi{i}" for i in range(options.count)] + ["residual"]
+    spec = replace(spec, feature_kind=options.kind, task_encoder=options.task_encoder)
     return replace(spec, features=names, learned=True, task_vectors=list(weights.values()), task_weights=weights)
 
 
@@ -142,7 +144,7 @@ def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
         raise UserError(
             f"{owner} was trained with env.standardise={str(saved.standardised).lower()}, and needs the same."
         )
-    for name in ("family", "features", "frames", "continuous"):
+    for name in ("family", "features", "feature_kind", "task_encoder", "frames", "continuous"):
         if getattr(saved, name) != getattr(wanted, name):
             raise UserError(
                 f"{owner} has the {name} {getattr(saved, name)!r}, but this run needs {getattr(wanted, name)!r}."

@@ -4,9 +4,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lzero_marl.config.checking import build
+from lzero_marl.config.sections import FeatureKind
 
 STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
-ADDED = ("standardised", "pictures", "alone")  # which format 1 lacks
+# What format 1 lacks, with the values that it implies.
+ADDED = {"standardised": False, "pictures": [], "alone": False, "feature_kind": "transition", "task_encoder": False}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Spec:
     standardised: bool = False  # whether the model has `Units`
     pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
     alone: bool = False  # whether the search's defaults are those for agents with no teammates
+    feature_kind: FeatureKind = "transition"  # of learned features
+    task_encoder: bool = False  # whether one was learned with them
 
     @classmethod
     def from_stored(cls, values: Any) -> "Spec":
@@ -37,12 +41,17 @@ class Spec:
 
     def stored(self) -> dict[str, Any]:
         values = {STORED_TARGETED if name == "targeted_actions" else name: each for name, each in asdict(self).items()}
-        return {name: each for name, each in values.items() if each or name not in ADDED}
+        return {name: each for name, each in values.items() if name not in ADDED or each != ADDED[name]}
 
     @property
     def takes_rewards(self) -> bool:
         """Whether a reward can be given by the names of the environment's features."""
         return bool(self.features) and not self.learned
+
+    @property
+    def follows_any_z(self) -> bool:
+        """Whether it trains for z in every direction, and so takes only the direction of a z."""
+        return self.feature_kind == "hilbert"
 
     @property
     def num_features(self) -> int:

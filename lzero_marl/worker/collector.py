@@ -25,6 +25,9 @@ from lzero_marl.worker.base import Worker
 from lzero_marl.worker.rivals import OpposedRewards
 
 MAX_CRASHES = 4
+# An outcome is a reward or a termination. They are scarce if, after the first steps, they are both rare and few.
+FIRST_STEPS, STEPS_PER_OUTCOME, ENOUGH_OUTCOMES = 16_384, 1000, 256
+SCARCE_EPSILON = 0.2  # the least, while they are
 
 
 @dataclass
@@ -47,7 +50,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._kept: list[Episodes] = []
         self._pair_steps = [0] * len(self._pairs)
         self._episodes: dict[int, Episode] = {}
-        self._envstep = self._started = self._index = 0
+        self._envstep = self._started = self._index = self._outcomes = 0
         self._count = 1
         self._crashes = Counter[int]()  # by environment, since it last finished an episode
         self._rare_first = RareActionsFirst()
@@ -67,7 +70,10 @@ class TeamCollector(Worker, ISerialCollector):
         """Plays at least `n_sample` team steps, and returns the segments that they completed."""
         settings, segments, self.finished = self._policy.settings, [], []
         config = settings.policy.collect
-        goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
+        stretch, epsilon = 1, (policy_kwargs or {}).get("eps", 0.0)
+        if config.scarce_factor > 1 and self._rewards_are_scarce():
+            stretch, epsilon = config.scarce_factor, max(epsilon, SCARCE_EPSILON)
+        goal = self._envstep + stretch * (n_sample or config.n_sample)
         while self._envstep < goal:
             self._start_episodes()
             episodes = dict(sorted(self._episodes.items()))
@@ -87,8 +93,7 @@ class TeamCollector(Worker, ISerialCollector):
                 if "agent_rewards" in timestep.info and self._opposed:
                     self._opposed[self._pairs[episode.pair][0]].add(timestep.info["agent_rewards"])
                 if timestep.done or len(episode.transitions) == config.segment_steps:
-                    segments += self._mode.get_train_sample(episode.transitions, z=self._pairs[episode.pair][1])
-                    episode.transitions = []
+                    segments += self._hand_over(episode, one_in=stretch)
                 if timestep.done:
                     del self._episodes[i]
                     self._crashes[i] = 0
@@ -102,6 +107,7 @@ class TeamCollector(Worker, ISerialCollector):
         return {
             "envstep": self._envstep,
             "started": self._started,
+            "outcomes": self._outcomes,
             "pair_steps": self._pair_steps,
             "times_legal": self._rare_first.times_legal,
         }
@@ -136,6 +142,19 @@ class TeamCollector(Worker, ISerialCollector):
                 del self._episodes[i]
         return len(state["episodes"]) - len(self._episodes)
 
+    def _rewards_are_scarce(self) -> bool:
+        return self._outcomes < ENOUGH_OUTCOMES and self._envstep >= max(
+            FIRST_STEPS, STEPS_PER_OUTCOME * self._outcomes
+        )
+
+    def _hand_over(self, episode: Episode, one_in: int) -> list[Segment]:
+        """Its new steps for the buffer. If they hold no reward and no termination, only one episode in so many does."""
+        segments = self._mode.get_train_sample(episode.transitions, z=self._pairs[episode.pair][1])
+        episode.transitions = []
+        outcomes = sum(int(segment.rewarded.sum() + segment.terminated[-1]) for segment in segments)
+        self._outcomes += outcomes
+        return segments if outcomes or episode.number // self._count % one_in == 0 else []
+
     def _drop(self, i: int) -> None:
         task = self._pairs[self._episodes.pop(i).pair][0]
         self._crashes[i] += 1
@@ -152,6 +171,7 @@ class TeamCollector(Worker, ISerialCollector):
     def _set_counters(self, state: Mapping[str, Any]) -> None:
         self._envstep, self._started, self._pair_steps = state["envstep"], state["started"], list(state["pair_steps"])
         self._rare_first = RareActionsFirst(state.get("times_legal", ()))  # the first release kept none
+        self._outcomes = state.get("outcomes", ENOUGH_OUTCOMES)
 
     def _replay(self, i: int, saved: Mapping[str, Any]) -> bool:
         episode = self._start(i, saved["number"], saved["pair"])
