@@ -123,7 +123,7 @@ def interval(found: statistics.Estimate) -> str:
 def plot(rows: Rows, path: Path) -> None:
     """Each method's mean curve, in a band from its lowest seed to its highest."""
     tasks = tasks_in(rows)
-    down, across = math.ceil(len(tasks) / 4), min(len(tasks), 4)
+    down, across = math.ceil(len(tasks) / 3), min(len(tasks), 3)
     figure, handles = Figure(figsize=(3.4 * max(across, 2), 2.8 * down + 0.4), layout="constrained"), {}
     for place, task in enumerate(tasks, 1):
         axes = figure.add_subplot(down, across, place)
