@@ -33,7 +33,7 @@ EPISODES, TEST_SEED, BATCH = 200, 2024, 64
 TREASURE = "gym:mo_gymnasium:deep-sea-treasure-v0"
 GATHERING = "momaland.envs.item_gathering.moitem_gathering_v0:parallel_env"
 # Training has each feature alone, and their sum.
-TREASURE_WEIGHTS, GATHERING_WEIGHTS = [(0.2, 0.8), (0.35, 0.65), (0.8, 0.2)], [(1, 0, 0.5), (0.5, 1, -1)]
+TREASURE_WEIGHTS, GATHERING_WEIGHTS = [(0.2, 0.8), (0.35, 0.65), (0.8, 0.2)], [(1, -1, 0.5), (0.5, 1, -1)]
 SCALAR = {"policy.type": "ma_efficientzero"}
 Row = dict[str, Any]
 
@@ -77,7 +77,7 @@ def plain(task: str, steps: int, episodes: int, folder: Path, seed: int, every: 
 
 
 def tic_tac_toe(folder: Path, seed: int) -> dict[str, Row]:
-    task, steps = "pettingzoo.classic.tictactoe_v3:env", 40_000
+    task, steps = "pettingzoo.classic.tictactoe_v3:env", 100_000
     run = trained(task, folder, seed, steps, {"env.teams": {"x": ["player_1"], "o": ["player_2"]}})
     team, random = played(run, task, seed, 500, opponent="random"), at_random(run, task, seed, 500)
     row = {"steps": steps, "team": team["loss_rate"], "random": random["loss_rate"]}
@@ -145,7 +145,7 @@ def batch_cost(folder: Path) -> float:
 CASES: dict[str, Callable[[Path, int], dict[str, Row]]] = {
     "cartpole": partial(plain, "gym:CartPole-v1", 20_000, 100),
     "pendulum": partial(plain, "gym:Pendulum-v1", 20_000, 100),
-    "overcooked": partial(plain, "jaxmarl:overcooked", 100_000, 64, every=4200),
+    "overcooked": partial(plain, "jaxmarl:overcooked", 300_000, 128, every=600),
     "tic-tac-toe": tic_tac_toe,
     "tutorial": tutorial,
     "deep-sea-treasure": partial(new_weights, "deep-sea-treasure", TREASURE, ["treasure", "time"], TREASURE_WEIGHTS),

@@ -72,12 +72,12 @@ def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, 
 
 def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
     """Task, role and reward."""
-    if "adapt" in config.stages:
+    if config.stages[-1:] == ["adapt"]:
         for name in config.adapt.tasks:
             yield name, "adapted", dict(zip(find_task(name).features, find_task(name).weights, strict=True))
         return
     tasks = TaskSet(config.env)
-    trained = [tasks[name] for name in config.online.tasks] if config.stage == "online" else tasks.trained
+    trained = [tasks[name] for name in config.online.tasks] if "online" in config.stages else tasks.trained
     yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
     others = [task for task in config.env.tasks + config.env.eval_tasks if tasks[task] not in trained]
     yield from ((task, "source" if task in config.env.tasks else "unseen", None) for task in others)

@@ -17,7 +17,6 @@ from lzero_marl.worker.play import scores
 
 CASES = {
     "lbf_sf_mz": ["Foraging-6x6-2p-3f-coop-v3", "Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],
-    "lbf_15x15_3p_5f": ["Foraging-15x15-3p-5f-v3"],
     "navigation_sf_mz": ["cn-4", "cn-5"],
     "gobigger_ez": ["gobigger:t2p2"],
 }

@@ -73,30 +73,14 @@ def plain(files: list[str], keep: Callable[[dict[str, Any]], bool], measure: str
     return table(["experiment", "task", "team", "random"] + [before] * bool(before), rows)
 
 
-def compared(file: str, prefix: str, quality: str | None = None) -> str:
-    chosen = [
-        row
-        for row in scores(file)
-        if row["experiment"].startswith(prefix) and row["grid"].get("data.quality") == quality
-    ]
+def compared(file: str, prefix: str) -> str:
+    chosen = [row for row in scores(file) if row["experiment"].startswith(prefix)]
     lines = []
     for task, rows in grouped(chosen, label).items():
         methods = grouped(rows, lambda row: row["experiment"].removeprefix(prefix))
         teams = [cell(methods[name], "team", each=name == "sf_mz" or len(methods[name]) == 1) for name in METHODS]
         lines.append([task, *teams, cell(methods["sf_mz"], "data"), cell(methods["sf_mz"], "random")])
     return table(["task", *METHODS.values(), "the data", "random"], lines)
-
-
-def fine_tuning() -> str:
-    lines = []
-    for name in ("fine_tuned", "from_scratch"):
-        curves = [np.array(trial["curve"]) for trial in raw("transfer").values() if trial["experiment"] == name]
-        steps = [next((f"{step:,.0f}" for step, score in curve if score >= 0.95), "never") for curve in curves]
-        ends = (
-            number(np.mean([pick(curve[:, 1]) for curve in curves])) for pick in (lambda y: y[0], min, lambda y: y[-1])
-        )
-        lines.append([f"`{name}`", ", ".join(steps), *ends])
-    return table(["experiment", "steps to 0.95, by seed", "first return", "lowest", "last"], lines)
 
 
 def gobigger() -> str:
@@ -138,7 +122,7 @@ def searches() -> dict[str, tuple[dict[str, float], Callable[[str, str], tuple[f
 
 
 def planning() -> str:
-    every = scores("foraging", "foraging_hard", "navigation", "gobigger")
+    every = scores("foraging", "navigation", "gobigger")
     random, lines = (
         {
             task: np.mean([r["random"]["mean"] for r in rows])
@@ -197,14 +181,6 @@ def speed() -> str:
     )
 
 
-def time_to_team() -> str:
-    lines = []
-    for name, runs in grouped(raw("time_to_team").items(), lambda item: item[0].partition("/")[0]).items():
-        costs = (", ".join(f"{row[unit]:,.0f}" for _, row in runs) for unit in ("steps", "seconds"))
-        lines.append([f"`{name}`", *costs, ", ".join(dict.fromkeys(row["outcome"] for _, row in runs))])
-    return table(["method", "steps, by seed", "seconds", "0.9"], lines)
-
-
 def collectors() -> str:
     lines = []
     for name, row in raw("collectors").items():
@@ -223,16 +199,44 @@ def collectors() -> str:
     )
 
 
-def own() -> str:
+def fine_tuning() -> str:
+    rows = grouped(scores("transfer"), lambda row: (row["experiment"], row["task"]))
     lines = [
         [
-            name,
-            f"{row['steps']:,}",
-            *(f"{row[side]['mean']:.1f} ± {1.96 * row[side]['error']:.1f}" for side in ("team", "random")),
+            label(after[0]),
+            cell(rows["offline_sf_mz", task][: len(after)], "team", each=True),
+            cell(after, "team", each=True),
         ]
-        for name, row in raw("own_environments").items()
+        for (experiment, task), after in rows.items()
+        if experiment == "fine_tuned"
     ]
-    return table(["environment", "steps", "team", "random"], lines)
+    return table(["task", "before", "after"], lines)
+
+
+def own_runs(new_reward: bool) -> dict[str, Rows]:
+    rows = [row | {"task": name.rpartition("/")[0]} for name, row in raw("any_environment").items()]
+    return grouped((row for row in rows if ("trained for it" in row) == new_reward), lambda row: row["task"])
+
+
+def over_seeds(rows: Rows, column: str, each: bool = False) -> str:
+    return cell([{column: {"mean": row[column]}} for row in rows], column, each=each)
+
+
+def libraries() -> str:
+    lines = [
+        [task, f"{rows[0]['steps']:,}", over_seeds(rows, "team", True), over_seeds(rows, "random", True)]
+        for task, rows in own_runs(new_reward=False).items()
+    ]
+    return table(["task", "steps", "team", "random"], lines)
+
+
+def new_weights() -> str:
+    lines, others = [], ["unchanged", "trained for it", "random"]
+    for task, rows in own_runs(new_reward=True).items():
+        team, best, random = (np.mean([row[column] for row in rows]) for column in ("team", *others[1:]))
+        share = f"{(team - random) / (best - random):.0%}"
+        lines.append([task, over_seeds(rows, "team", True), *(over_seeds(rows, column) for column in others), share])
+    return table(["task and reward", "team", *others, "share"], lines)
 
 
 def suite() -> str:
@@ -251,12 +255,13 @@ def starcraft() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     "main": lambda: plain(["foraging"], lambda row: row["experiment"] == "lbf_sf_mz" and not row["reward"]),
     "reward": lambda: plain(["foraging"], lambda row: row["reward"], before="team on the old reward"),
-    "foraging": lambda: plain(["foraging", "foraging_hard"], lambda row: row["experiment"] != "lbf_sf_mz"),
+    "foraging": lambda: plain(["foraging"], lambda row: row["experiment"] != "lbf_sf_mz" and not row["reward"]),
     "navigation": lambda: compared("navigation", "navigation_"),
-    "expert": lambda: compared("transfer", "offline_", "expert"),
-    "medium": lambda: compared("transfer", "offline_", "medium"),
-    "adapted": lambda: plain(["transfer"], lambda row: row["reward"], before="team with the mean w"),
-} | {f.__name__: f for f in (fine_tuning, gobigger, planning, speed, time_to_team, collectors, own, suite, starcraft)}
+    "medium": lambda: compared("transfer", "offline_"),
+} | {
+    f.__name__: f
+    for f in (fine_tuning, gobigger, planning, speed, collectors, libraries, new_weights, suite, starcraft)
+}
 
 
 def page() -> str:
@@ -308,6 +313,24 @@ def draw_planning() -> None:
     save(figure, "planning")
 
 
+def draw_pareto_front() -> None:
+    import mo_gymnasium
+
+    environment: Any = mo_gymnasium.make("deep-sea-treasure-v0").unwrapped
+    treasure, time = np.array(environment.pareto_front(1.0)).T
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(-time, treasure, "o-", color="grey", markersize=3, linewidth=1, label="the Pareto front")
+    ours = {task: rows for task, rows in own_runs(new_reward=True).items() if task.startswith("deep-sea")}
+    for (task, rows), marker in zip(ours.items(), "s^D", strict=True):
+        treasure, time = np.array([row["features"] for row in rows]).T
+        axes.plot(-time, treasure, marker, markersize=9, fillstyle="none", label=task.partition(", ")[2])
+    axes.set(title="deep-sea-treasure, a mark for each seed", xlabel="steps taken", ylabel="treasure")
+    axes.set_xticks(range(1, 20, 2))
+    axes.legend(fontsize=8)
+    save(figure, "pareto")
+
+
 def main() -> None:
     (DOCS / "results.md").write_text(page())
     (DOCS / "plots").mkdir(exist_ok=True)
@@ -321,6 +344,7 @@ def main() -> None:
         }
         draw_curves(name, panels, "updates" if name == "navigation" else "team steps")
     draw_planning()
+    draw_pareto_front()
 
 
 if __name__ == "__main__":

@@ -12,5 +12,5 @@ lbf_sf_q:
   seeds: [0]
   config:
     policy.type: sf_q
-    policy.collect: {epsilon_start: 1, epsilon_decay_steps: 20_000}
+    policy: {q.temperature: 0.01, search.temperature: 2, learn.batch_teams: 48}  # as in zoo/baselines.py
     policy.eval.final_episodes: 0

@@ -13,17 +13,26 @@ offline_sf_mz:
   config: {<<: *shared, stages: [offline]}
 offline_cql:
   run: lbf_sf_transfer
-  seeds: [0]
+  seeds: [0, 1, 2]
   init: features
   config: {<<: *shared, stages: [offline], policy.type: sf_q, policy.q.cql_weight: 0.1}
 offline_bc:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
   config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc}
-
-# Fine-tuning on a larger team.
 fine_tuned:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
   init: offline_sf_mz
-  config: {<<: *shared, stages: [online]}
+  config: {<<: *shared, stages: [adapt, online]}
+
+# The same from expert data.
+expert:
+  run: lbf_sf_transfer
+  seeds: [0, 1, 2]
+  config: {<<: *shared, stages: [collect, pretrain, offline], data.quality: expert}
+expert_fine_tuned:
+  run: lbf_sf_transfer
+  seeds: [0, 1, 2]
+  init: expert
+  config: {<<: *shared, stages: [adapt, online], data.quality: expert}
