@@ -84,6 +84,13 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))
 
 
+def unadapted(trial: Trial, folder: Path) -> Path:
+    """The offline stage that a trial's adapt stage started from: its own, or its parent's."""
+    if trial.parent is not None and "offline" not in trial.config.stages:
+        folder = folder.parents[len(trial.path.parts) - 1] / trial.parent.path
+    return folder / "offline"
+
+
 def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
     config, seed, rows = trial.config, trial.config.seed, []
     continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
@@ -92,7 +99,7 @@ def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
         teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
         teams["random"] = random_plays(task, seed, count)
         if reward:  # without the new reward: the old one, or the mean of the trained w
-            teams["before"] = team_plays(folder / "offline" if role == "adapted" else folder, task, seed, count)
+            teams["before"] = team_plays(unadapted(trial, folder) if role == "adapted" else folder, task, seed, count)
         row = {"task": task, "role": role, "reward": reward}
         row |= {name: summary(task, episodes, reward) for name, episodes in teams.items()}
         if role == "trained" and "offline" in config.stages:

@@ -158,8 +158,9 @@ def test_the_prior_is_corrected_only_for_what_z_does_not_know():
 
     with torch.no_grad():
         latents, vectors = torch.from_numpy(estimate.latent).expand(3, -1), torch.from_numpy(estimate.actions)
-        pears = model.step(latents, torch.zeros(3, model.memory_size), vectors)[2][:, 1].numpy() * model.scales()[0]
-    logits = 2 * (pears - pears[0]) / (model.scales()[1] * float(model.q_error))
+        pears = model.step(latents, torch.zeros(3, model.memory_size), vectors)[2][:, 1].numpy()
+    pears = (pears - pears.clip(-0.1, 0.1)) * model.scales()[0]
+    logits = (pears - pears[0]) / (model.scales()[1] * float(model.q_error))
     assert abs(logits).max() > 0.1
     assert_allclose(log_prior([1, -0.5]) - log_prior([1, 0]), -0.5 * logits, atol=1e-3)
     assert_allclose(log_prior([0.5, 1]) - log_prior([1, 0]), logits, atol=1e-3)

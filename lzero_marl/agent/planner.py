@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from lzero_marl.agent import sampling
 from lzero_marl.agent.export import array
@@ -21,7 +22,8 @@ from lzero_marl.tasks import Observation
 from lzero_marl.utils.actions import join
 
 MIN_ERROR = 1e-3  # of the value scale
-NEW_REWARD_LOGITS = 2.0  # for each of Q's mean errors that an action gains at once
+NEW_REWARD_LOGITS = 1.0  # for each of Q's mean errors that an action gains at once
+FEATURE_NOISE = 0.1  # of the reward scale: so much of each predicted feature is left out of that gain
 
 
 class Estimate(NamedTuple):
@@ -133,7 +135,8 @@ class Planner:
         vectors = table.expand(B, -1, -1).reshape(B * A, 1, -1)
         table = table.repeat_interleave(A, 0) if table.ndim == 3 else table
         phi = unrolled(self.model, self._tensor(estimate.latent.repeat(A, 0)), vectors, table).phi.view(B, A, -1)
-        gains = np.einsum("bad,bd->ba", array(phi), unknown) * (self._scales[0] / (self._scales[1] * self._error))
+        beyond_noise = array(functional.softshrink(phi, FEATURE_NOISE))
+        gains = np.einsum("bad,bd->ba", beyond_noise, unknown) * (self._scales[0] / (self._scales[1] * self._error))
         return estimate._replace(logits=(estimate.logits + NEW_REWARD_LOGITS * gains).astype(np.float32))
 
     def _search(

@@ -446,7 +446,7 @@ class OfflineConfig:
     bootstrap: Literal["network", "search"] = key(
         "network", "What reanalysed psi targets bootstrap from. A search overrates actions that the data lacks."
     )
-    policy_weight: float = key(0.3, "Weight of the search's policy target, which the data cannot correct.", low=0)
+    policy_weight: float = key(1.0, "Weight of the search's policy target.", low=0)
     behaviour_weight: float = key(1.0, "Weight of advantage-weighted regression, which stays near the data.", low=0)
     value_factor: float = key(
         0.2,
