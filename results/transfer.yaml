@@ -36,3 +36,21 @@ expert_fine_tuned:
   seeds: [0, 1, 2]
   init: expert
   config: {<<: *shared, stages: [adapt, online], data.quality: expert}
+
+# A task that the offline team plays badly, learned by fine-tuning and from nothing.
+larger_fine_tuned:
+  run: lbf_sf_transfer
+  seeds: [0, 1, 2]
+  init: offline_sf_mz
+  config:
+    <<: *shared
+    stages: [adapt, online]
+    max_env_step: 12000
+    env.eval_tasks: []
+    online.tasks: [Foraging-10x10-3p-3f-coop-v3]
+larger_from_nothing:
+  run: Foraging-10x10-3p-3f-coop-v3
+  seeds: [0, 1, 2]
+  config:
+    max_env_step: 48000
+    policy.eval: {final_episodes: 0, eval_freq: 400}

@@ -19,6 +19,7 @@ from lzero_marl.data.folders import named_parts, require_parts
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry import collect, data_info, eval_policy
 from lzero_marl.entry.catalog import load_config
+from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import TaskSet, find_task
 
 SINGLE = Path(os.environ.get("SINGLE_AGENT_DATA", "nowhere")).resolve()
@@ -235,3 +236,13 @@ def test_continuous_actions_are_learned_offline():
 def test_real_single_agent_files(name, facts):
     info = data_info(SINGLE / name)
     assert_allclose([info["episodes"], info["steps"], info["return_mean"]], facts, atol=0.005)
+
+
+@pytest.mark.skipif(not SINGLE.is_dir(), reason="set SINGLE_AGENT_DATA to a folder with AgileRL's datasets")
+@pytest.mark.filterwarnings("ignore:.*28 axes")
+def test_the_door_dataset_trains():
+    door = partial(Dial, 28, spaces.Box(-np.inf, np.inf, (39,)))  # its spaces, since nothing is played
+    settings = OFFLINE | {"data.paths": {door: SINGLE / "door/human-v2"}, "run.log_iters": 16}
+    rows = read_metrics(train(door, out="run", max_train_iter=300, settings=settings) / "metrics.jsonl")
+    losses = [row["behaviour_loss"] for row in rows if row["kind"] == "train"]
+    assert losses[-1] < 0.9 * losses[0]

@@ -13,6 +13,7 @@ from lzero_marl import Agent, UserError, train
 from lzero_marl.cli import main
 from lzero_marl.config import PolicyConfig, QConfig
 from lzero_marl.entry import adapt, collect, eval_policy
+from lzero_marl.entry.adapting import _differs_only_in_size
 from lzero_marl.model import checkpoint
 from lzero_marl.model.values import Mixer
 from lzero_marl.runs import find_checkpoint
@@ -153,6 +154,19 @@ def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
         settings = {"online": online | {"rehearsal_weight": weight}, "env.n_evaluator_episode": 0}
         train(config, out=f"tuned{weight}", stages="online", init=run, max_train_iter=120, settings=settings)
     assert score("tuned0", APPLES) < 0.5 and score("tuned1", APPLES) == score("tuned1", PEARS) == 1
+    before, after = (checkpoint.load(find_checkpoint(each)).spec.task_vectors for each in (run, "tuned1"))
+    assert sorted(after) == sorted(before)
+
+
+@pytest.mark.learns
+def test_the_adapt_stage_keeps_w_if_the_reward_differs_only_in_size(learned):
+    config, run = learned
+    train(config, out="stage", stages="adapt", init=run, settings={"adapt.tasks": [APPLES, MIX]})
+    adapt(run, APPLES, episodes=20, out="command")
+    trained, stage, command = (checkpoint.load(find_checkpoint(x)).spec.task_weights for x in (run, "stage", "command"))
+    assert stage[APPLES] == trained[APPLES] != command[APPLES] and min(stage[MIX]) < 0
+    rewards = np.array([0.0, 1, 2])
+    assert [_differs_only_in_size(rewards, size * rewards, rewards) for size in (3, 0, -1)] == [True, False, False]
 
 
 @pytest.mark.curves

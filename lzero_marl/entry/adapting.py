@@ -25,6 +25,8 @@ from lzero_marl.utils import user_code
 if TYPE_CHECKING:
     from lzero_marl.agent.acting import Actor
 
+SAME_REWARD = 0.05  # of the reward: so much more must a fitted w explain to count as another reward
+
 
 def adapt(
     run: str | os.PathLike[str],
@@ -64,7 +66,7 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
     from lzero_marl.model import checkpoint
 
     actor, config = load_actor(source, settings)
-    spec, rows = actor.model.spec, []
+    spec, rows, is_stage = actor.model.spec, [], "stages" in settings
     fitted: dict[str, list[float]] = {}
     if not spec.features:
         raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
@@ -82,14 +84,18 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
         if task.has_rest and not spec.learned:  # with it any reward is fitted exactly, and nothing is learned
             phi[:, -1] = 0
         if reward.any():
+            trained = reward_weights(spec, task, None)
             if config.adapt.fit == "task_encoder":
                 w = encoded_task(actor.model, seen, episodes, phi)
             else:
-                w = fit_weights(phi, reward, reward_weights(spec, task, None), config.adapt.ridge)
-            fitted[name], explained = w.tolist(), float(1 - np.square(reward - phi @ w).sum() / np.square(reward).sum())
+                w = fit_weights(phi, reward, trained, config.adapt.ridge)
+            if is_stage and spec.learned and _differs_only_in_size(phi @ w, phi @ trained, reward):
+                print(f"{name}: the reward is the trained one but for its size, so its w stays as it was.")
+                w = trained
+            fitted[name], explained = w.tolist(), _explained(phi @ w, reward)
             rows.append({"kind": "adapt", "task": name, "episodes": count, "w": fitted[name], "explained": explained})
             print(f"{name}: w = {w.round(3)} explains {explained:.0%} of the reward in {count} episodes.")
-        elif "stages" in settings:
+        elif is_stage:
             print(f"{name}: no reward in {count} episodes, so its w stays as it was.")
         else:
             raise UserError(f"There is no reward in these {count} episodes of {name} to fit w to. Use more episodes.")
@@ -103,6 +109,19 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
         write_metrics(folder / "metrics.jsonl", rows)
         for name in (runs.LATEST, runs.BEST):
             checkpoint.save(folder / "ckpt" / name, state)
+
+
+def _explained(predicted: np.ndarray, reward: np.ndarray) -> float:
+    return float(1 - np.square(reward - predicted).sum() / np.square(reward).sum())
+
+
+def _differs_only_in_size(fitted: np.ndarray, trained: np.ndarray, reward: np.ndarray) -> bool:
+    """Whether a multiple of the trained w's predictions is as good as the fitted w's.
+
+    Fine-tuning under the fitted one would then grow a policy of its own for no gain, which unseen tasks might follow.
+    """
+    size = (trained @ reward) / (trained @ trained + 1e-30)
+    return bool(size > 0) and _explained(size * trained, reward) > _explained(fitted, reward) - SAME_REWARD
 
 
 def _explore(actor: "Actor", config: Config) -> Episodes:

@@ -21,7 +21,7 @@ def given_features(spec: Spec, config: Config, tasks: TaskSet, source: Spec | No
     """The features that the source has learned, or else the environment's own."""
     if source and source.learned and config.policy.successor_features:
         known = {task.name: reward_weights(source, task, None).tolist() for task in tasks.trained}
-        vectors, weights = list(known.values()), source.task_weights | known
+        vectors, weights = _with_rehearsed(list(known.values()), config, source), source.task_weights | known
         spec = replace(spec, feature_kind=source.feature_kind, task_encoder=source.task_encoder)
         return replace(spec, features=source.features, learned=True, task_vectors=vectors, task_weights=weights)
     if not spec.features:
@@ -32,8 +32,16 @@ def given_features(spec: Spec, config: Config, tasks: TaskSet, source: Spec | No
     rewritten = any(task.reward_suffix or task.name in spec.task_weights for task in tasks.trained)
     if config.from_data or (config.policy.task_vectors is None and rewritten):
         by_task = {task.name: w for task, w in zip(tasks.trained, own, strict=True)}
-        return replace(spec, task_vectors=own, task_weights=spec.task_weights | by_task)
+        vectors = _with_rehearsed(own, config, source)
+        return replace(spec, task_vectors=vectors, task_weights=spec.task_weights | by_task)
     return spec
+
+
+def _with_rehearsed(vectors: list[list[float]], config: Config, source: Spec | None) -> list[list[float]]:
+    """Rehearsal goes on training the source's z, so the old tasks must still be able to follow them."""
+    if source is None or config.stage != "online" or not config.online.rehearsal_weight:
+        return vectors
+    return vectors + [z for z in source.task_vectors if z not in vectors and len(z) == len(vectors[0])]
 
 
 def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, features: Features = given_features) -> Spec:
