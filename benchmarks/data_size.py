@@ -2,7 +2,7 @@
 
     python benchmarks/data_size.py
 
-Each size has a process of its own. The smallest is the fixed cost, which is taken off the other two.
+Each size has a process of its own. The smallest shows the fixed cost. Writes results/data_size.json.
 """
 
 import resource

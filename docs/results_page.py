@@ -201,16 +201,38 @@ def collectors() -> str:
 
 def fine_tuning() -> str:
     rows = grouped(scores("transfer"), lambda row: (row["experiment"], row["task"]))
+    stages = ("offline_sf_mz", "fine_tuned", "expert", "expert_fine_tuned")
     lines = [
-        [
-            label(after[0]),
-            cell(rows["offline_sf_mz", task][: len(after)], "team", each=True),
-            cell(after, "team", each=True),
-        ]
+        [label(after[0]), *(cell(rows[stage, task], "team", each=True) for stage in stages)]
         for (experiment, task), after in rows.items()
         if experiment == "fine_tuned"
     ]
-    return table(["task", "before", "after"], lines)
+    return table(["task", "medium, before", "medium, after", "expert, before", "expert, after"], lines)
+
+
+def larger_map() -> str:
+    lines, larger = [], [row for row in scores("transfer") if row["experiment"].startswith("larger_")]
+    for name, rows in grouped((row for row in larger if row["role"] == "trained"), lambda r: r["experiment"]).items():
+        reached = [next((f"{step:,}" for step, score in row["curve"][1:] if score >= 0.9), "never") for row in rows]
+        first, budget = np.mean([row["curve"][0][1] for row in rows]), rows[0]["curve"][-1][0]
+        ends = [cell(rows, "team", each=True), cell(rows, "random")]
+        lines.append([f"`{name}`", f"{budget:,}", number(first), "; ".join(reached), *ends])
+    return table(["experiment", "steps", "at the start", "steps to 0.9, by seed", "at the end", "random"], lines)
+
+
+def single_agent_data() -> str:
+    lines = []
+    for task, rows in grouped(raw("single_agent_data").values(), lambda row: row["task"]).items():
+        methods = grouped(rows, lambda row: row["method"])
+        teams = [over_seeds(methods[name], "team", each=True) for name in ("mz", "bc", "cql")]
+        lines.append([task, *teams, over_seeds(rows, "data"), over_seeds(rows, "random")])
+    return table(["task", "ours", "cloning", "CQL", "the data", "random"], lines)
+
+
+def data_size() -> str:
+    rows = raw("data_size").values()
+    lines = [[f"{row['episodes']:,}", f"{row['seconds']:.1f}", f"{row['megabytes']:,.0f}"] for row in rows]
+    return table(["episodes", "seconds", "peak megabytes"], lines)
 
 
 def own_runs(new_reward: bool) -> dict[str, Rows]:
@@ -258,9 +280,24 @@ TABLES: dict[str, Callable[[], str]] = {
     "foraging": lambda: plain(["foraging"], lambda row: row["experiment"] != "lbf_sf_mz" and not row["reward"]),
     "navigation": lambda: compared("navigation", "navigation_"),
     "medium": lambda: compared("transfer", "offline_"),
+    "battles": lambda: plain(["battles"], bool, "wins"),
+    "features": lambda: plain(["features"], bool, before="before adapting"),
 } | {
     f.__name__: f
-    for f in (fine_tuning, gobigger, planning, speed, collectors, libraries, new_weights, suite, starcraft)
+    for f in (
+        fine_tuning,
+        larger_map,
+        single_agent_data,
+        data_size,
+        gobigger,
+        planning,
+        speed,
+        collectors,
+        libraries,
+        new_weights,
+        suite,
+        starcraft,
+    )
 }
 
 
