@@ -53,8 +53,8 @@ def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = Non
 def random_plays(task: str, seed: int, episodes: int) -> list[Played]:
     """In GoBigger it only moves, since splitting and ejecting at random would make it too easy to beat."""
 
-    def wander(rules: Task, memories: Any, rng: np.random.Generator) -> list[np.ndarray]:
-        return [rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for _ in memories]
+    def wander(rules: Task, observations: Any, rng: np.random.Generator) -> list[np.ndarray]:
+        return [rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for _ in observations]
 
     return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed, episodes)
 

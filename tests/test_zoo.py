@@ -83,7 +83,7 @@ def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(na
         made_up = rng.random((task.num_agents, task.observation_size))  # where an engine is slow to start
         first = made_up if family in ("smac", "gobigger") else task.simulator().reset(0)
         memories = remember(None, task.flatten(first), spec.frames)
-        (decision,) = act(actor, [(task, memories)], z, z, rng)
+        (decision,) = act(actor, [task], observe(task, memories), z, z, rng)
         legal = observe(task, memories).legal
         assert legal[np.arange(task.num_agents), decision["action"]].all() and not decision["policy"][~legal].any()
 

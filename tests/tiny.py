@@ -66,6 +66,44 @@ class Recall(Delay):
         return np.mean(actions == self.cues) * (self.t == 1), self.t == 1, False
 
 
+class Wait(Game):
+    """A cue, five empty steps, and then the question."""
+
+    delay = 6
+
+    def start(self):
+        self.cues = self.rng.integers(3, size=self.n)
+
+    def look(self):
+        return np.eye(SIZE)[self.cues] if self.t == 0 else np.tile([0, 0, 0, self.t == self.delay], (self.n, 1))
+
+    def play(self, actions):
+        return np.mean(actions == self.cues) * (self.t == self.delay), self.t == self.delay, False
+
+
+class Differ(Game):
+    """Both agents see the same. The team is paid if the first plays 0 and the second 2."""
+
+    def look(self):
+        return np.ones((self.n, SIZE))
+
+    def play(self, actions):
+        return float(actions[:2].tolist() == [0, 2]), True, False
+
+
+class Hidden(Game):
+    """It pays a coin's toss, which only the global state shows."""
+
+    def start(self):
+        self.coin = self.rng.integers(2)
+
+    def training_state(self):
+        return np.array([self.coin, 1000.0])
+
+    def play(self, actions):
+        return self.coin, True, False
+
+
 class Stay(Game):
     """Action 2 earns 1 and times out; any other earns 2 and terminates. Only bootstrapping shows that 2 is better."""
 

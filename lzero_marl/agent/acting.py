@@ -10,23 +10,23 @@ from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.agent.joint import JointPlanner
 from lzero_marl.agent.planner import Planner
+from lzero_marl.agent.unshared import UnsharedPlanner
 from lzero_marl.config import PolicyConfig, PolicyType
 from lzero_marl.errors import UserError
 from lzero_marl.model import Backbone
 from lzero_marl.model.stock import own_parts, stock_model
 from lzero_marl.tasks import Observation, Spec, Task
-from lzero_marl.tasks.batching import observe_teams
 from lzero_marl.utils.actions import all_legal, random_actions
 from lzero_marl.utils.contracts import check_outputs, is_ours, name_of
 
 Actor = Planner | GreedyPolicy
-Team = tuple[Task, np.ndarray]  # a task, and its agents' memories [N, frames, O]
-Watch = Callable[[Any, np.ndarray, np.ndarray], None]  # shown a search, its masks and the first team's memories
 
 
 def stock_planner(model: Any, config: PolicyConfig, threads: int = 1) -> Actor:
     if not config.plans:
         return GreedyPolicy(model, config)
+    if model.spec.kinds:
+        return UnsharedPlanner(model, config, threads)
     return (JointPlanner if config.search.coordinated else Planner)(model, config, threads)
 
 
@@ -83,7 +83,8 @@ def decide(
 
 def act(
     actor: Actor,
-    teams: Sequence[Team],
+    tasks: Sequence[Task],
+    seen: Observation,
     z: np.ndarray,
     w: np.ndarray,
     rng: np.random.Generator,
@@ -91,19 +92,22 @@ def act(
     epsilon: np.ndarray | float = 0.0,
     explore: Explore = random_actions,
     evaluating: bool = False,
-    watch: Watch | None = None,
+    watch: Callable[[Any], None] | None = None,
 ) -> list[dict[str, np.ndarray]]:
-    """Each team's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per team."""
-    seen, sizes = observe_teams(teams), [task.num_agents for task, _ in teams]
+    """Each team's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per team.
+
+    `seen` has the agents of all the teams, in order. `watch` is shown the search.
+    """
+    sizes = [task.num_agents for task in tasks]
     result = decide(actor, seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, evaluating, sizes)
     if watch is not None:
-        watch(result, seen.legal, teams[0][1])
+        watch(result)
     actions = result.action
     if np.any(epsilon):
         explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
-        actions = np.where(explores, explore(seen.legal, rng, teams[0][0].action_parts), actions)
+        actions = np.where(explores, explore(seen.legal, rng, tasks[0].action_parts), actions)
     decisions, start = [], 0
-    for task, _ in teams:
+    for task in tasks:
         team = slice(start, start := start + task.num_agents)
         decisions.append({"action": actions[team], "policy": result.policy[team, : task.num_actions]})
     return decisions

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lzero_marl.agent.acting import Acting, Actor, decide
+from lzero_marl.agent.context import NO_ACTION, recalled_after, with_context
 from lzero_marl.agent.explaining import check_explainable, explain
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
@@ -38,6 +39,14 @@ class Decided(NamedTuple):
     legal: Any
 
 
+class Recollection(NamedTuple):
+    """What one agent keeps from step to step."""
+
+    frames: np.ndarray | None = None  # [frames, O]
+    recalled: np.ndarray | float = 0.0  # [H], with a recurrent memory
+    action: int = NO_ACTION
+
+
 class Agent:
     """A trained team, or any part of one. Unless its search is coordinated, each member plans from its own view."""
 
@@ -46,7 +55,7 @@ class Agent:
         self._w = reward_weights(planner.model.spec, task, reward)
         self._vectors = vectors_to_follow(planner, task, self._w)
         self._rng = np.random.default_rng()
-        self._memories: dict[tuple[int, Hashable], np.ndarray] = {}  # by environment and agent
+        self._memories: dict[tuple[int, Hashable], Recollection] = {}  # by environment and agent
         self._last: Decided | None = None
 
     @classmethod
@@ -102,9 +111,11 @@ class Agent:
         if not any(view.agents for view in views):
             self._last = Decided(views, is_batch, None, None)
             return [{} for _ in views] if is_batch else {}
-        seen, sizes = self._seen(views), [len(view.agents) for view in views if view.agents]
+        (seen, memories), sizes = self._seen(views), [len(view.agents) for view in views if view.agents]
         z = best_vectors(self._planner, seen, sizes, self._vectors, self._w).repeat(sizes, 0)
         result = decide(self._planner, seen, z, np.tile(self._w, (len(z), 1)), self._rng, evaluating=True, sizes=sizes)
+        for (key, memory), action in zip(memories.items(), result.action.tolist(), strict=True):
+            self._memories[key] = memory._replace(action=action)
         self._last, actions = Decided(views, is_batch, result, seen.legal), iter(result.action.tolist())
         answers: list[Any] = [
             self._task.answer(view.given, view.agents, list(islice(actions, len(view.agents)))) if view.agents else {}
@@ -155,19 +166,34 @@ class Agent:
         agents, flat = self._task.read(observations, masks)
         return View(observations, agents, flat, None if masks is None else self._task.read_masks(masks, agents))
 
-    def _seen(self, views: list[View]) -> Observation:
-        """Adds the views to the agents' memories."""
-        frames = self._planner.model.spec.frames
-        memories = {
-            (env, agent): remember(self._memories.get((env, agent)), row, frames)
-            for env, view in enumerate(views)
-            for agent, row in zip(view.agents, view.flat, strict=True)
-        }
-        seen, first = observe(self._task, np.stack(list(memories.values()))), 0
+    def _seen(self, views: list[View]) -> tuple[Observation, dict[tuple[int, Hashable], Recollection]]:
+        """What the model takes, and each agent's memories with these views added."""
+        model, flat = self._planner.model, np.concatenate([view.flat for view in views if view.agents])
+        keys = [(env, agent) for env, view in enumerate(views) for agent in view.agents]
+        before = [self._memories.get(key, Recollection()) for key in keys]
+        frames = [remember(own.frames, row, model.spec.frames) for own, row in zip(before, flat, strict=True)]
+        seen, first = observe(self._task, np.stack(frames)), 0
         legal = seen.legal.copy()
         for view in views:
             if view.legal is not None:
                 legal[first : first + len(view.agents)] = view.legal
             first += len(view.agents)
-        self._memories |= memories
-        return seen._replace(legal=legal)
+        recalled = np.zeros((len(keys), model.recurrent_size), np.float32)
+        if model.recurrent_size:
+            for row, own in zip(recalled, before, strict=True):
+                row[:] = own.recalled
+            previous = np.array([own.action for own in before])
+            recalled = recalled_after(model, recalled, seen, previous, self._task.alive(flat))
+        kinds = np.array([self._kind_of(agent) for _, agent in keys]) if model.spec.kinds else None
+        entities = with_context(seen.entities, recalled if model.recurrent_size else None, kinds)
+        return Observation(entities, seen.present, legal), dict(
+            zip(keys, map(Recollection, frames, recalled), strict=True)
+        )
+
+    def _kind_of(self, agent: Hashable) -> int:
+        """A zoo task numbers its agents, and its environment's own names end in those numbers."""
+        names = self._task.agent_names
+        name = str(agent) if str(agent) in names else str(agent).rpartition("_")[2]
+        if name not in names:
+            raise UserError(f"With unshared weights, {agent!r} must be one of the agents {', '.join(names)}.")
+        return self._planner.model.spec.kinds.index(self._task.kinds[names.index(name)])

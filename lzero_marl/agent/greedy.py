@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lzero_marl.agent.export import array
-from lzero_marl.agent.native import NativeEncoder, encoder_program
+from lzero_marl.agent.native import NativeEncoders
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model import ValueModel
 from lzero_marl.model.values import ActionValues
@@ -26,11 +26,10 @@ class GreedyPolicy:
     def __init__(self, model: ValueModel, config: PolicyConfig, threads: int = 1) -> None:
         self.model, self.config = model, config
         self.refresh()
-        self._native = encoder_program(model, config)
-        self._encoder = NativeEncoder(model.encoder, self._native.program)
+        self._encoder = NativeEncoders(model, config)
 
     def describe(self) -> str:
-        reason = self._native.reason
+        reason = self._encoder.reason
         return "none, in a model-free baseline" + (reason and f", with the encoder in torch, since {reason}")
 
     def refresh(self) -> None:

@@ -4,7 +4,7 @@ Attention over a handful of entities is many tiny operations, and torch spends m
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -120,23 +120,40 @@ class NativeEncoder:
 
     def _forward(self, entities: Tensor, present: Tensor) -> Tensor:
         assert self._program is not None
-        if entities.requires_grad:  # native code gives the gradients of the weights alone
-            return type(self._encoder).forward(self._encoder, entities, present)
         if self._places != (places := [parameter.data_ptr() for parameter in self._parameters]):
             self._places, self._layers = places, self._program.layers()  # views of the parameters' memory
         self._network.load(self._layers)
-        return _Encode.apply(self._network, array(entities), array(present), *self._parameters)
+        return _Encode.apply(self._network, entities, array(present), *self._parameters)
+
+
+class NativeEncoders:
+    """The same for a model's encoder, or for that of each kind of agent."""
+
+    def __init__(self, model: Backbone, config: PolicyConfig) -> None:
+        forms = [(own.encoder, encoder_program(own, config)) for own in model.of_each_kind()]
+        self._encoders = [NativeEncoder(encoder, native.program) for encoder, native in forms]
+        self.reason = forms[0][1].reason
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for encoder in self._encoders:
+                stack.enter_context(encoder.in_use())
+            yield
 
 
 class _Encode(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, network: Network, entities: Any, present: Any, *parameters: Tensor) -> Tensor:
-        ctx.inputs = network, entities, present
-        return torch.from_numpy(network.run(entities, ["latent"], present)[0])
+    def forward(ctx: Any, network: Network, entities: Tensor, present: Any, *parameters: Tensor) -> Tensor:
+        rows = array(entities)
+        ctx.inputs = network, rows, present
+        return torch.from_numpy(network.run(rows, ["latent"], present)[0])
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise UserError("A gradient of the encoder's gradient needs torch. Set policy.search.fused=false.")
-        network, entities, present = ctx.inputs
-        return None, None, None, *map(torch.from_numpy, network.gradients(entities, "latent", array(upstream), present))
+        (network, rows, present), of_input = ctx.inputs, ctx.needs_input_grad[1]
+        gradients = list(map(torch.from_numpy, network.gradients(rows, "latent", array(upstream), present, of_input)))
+        of_entities = gradients.pop() if of_input else None
+        return None, of_entities, None, *gradients

@@ -35,10 +35,14 @@ class Estimate(NamedTuple):
     actions: np.ndarray  # [A, size] or [B, A, size]
     z: np.ndarray  # [B, D] the task vectors that it follows
     parts: int = 1  # choices in an action
+    kinds: np.ndarray | None = None  # [B] of the agents, with unshared weights
 
     def rows(self, index: np.ndarray) -> "Estimate":
         actions = self.actions[index] if self.actions.ndim == 3 else self.actions
-        return Estimate(self.latent[index], self.logits[index], self.psi[index], actions, self.z[index], self.parts)
+        kinds = None if self.kinds is None else self.kinds[index]
+        return Estimate(
+            self.latent[index], self.logits[index], self.psi[index], actions, self.z[index], self.parts, kinds
+        )
 
 
 def reward_novelty(z: np.ndarray, w: np.ndarray) -> float:
@@ -87,7 +91,7 @@ class Planner:
             latent, table = model.root(self._tensor(entities), self._tensor(present), self._tensor(z), num_actions)
             return self._predicted(latent, table, z, model.parts(entities.shape))
         inputs = model.inputs(self._tensor(entities))
-        vectors = array(model.actions(inputs, num_actions))
+        vectors = array(model.actions(inputs[..., : model.spec.entity_size], num_actions))
         task = array(model.task_inputs(self._tensor(z)))
         rows = np.concatenate([array(inputs), np.broadcast_to(task[:, None], (*present.shape, z.shape[1]))], 2)
         outputs = self._network("root", num_actions).run(rows, ["latent", "logits", "value"], present, vectors)

@@ -6,8 +6,9 @@ from contextlib import closing
 import numpy as np
 
 from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.context import Perception
 from lzero_marl.tasks import Observation, Task
-from lzero_marl.tasks.batching import observe, remember
+from lzero_marl.tasks.batching import remember
 from lzero_marl.utils.seeds import episode_seed
 
 SELECTION_EPISODES = 32
@@ -49,6 +50,7 @@ def _best_at_the_start(actor: Actor, task: Task, trained: np.ndarray, w: np.ndar
     task.check_engine()
     with closing(task.simulator()) as simulator:
         starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
-    seen = observe(task, remember(None, np.concatenate(starts), actor.model.spec.frames))
+    first = {i: {"agent_state": remember(None, start, actor.model.spec.frames)} for i, start in enumerate(starts)}
+    seen = Perception().see(actor.model, [task] * len(starts), first)
     psi = [actor.values(seen, np.tile(z, (len(seen.legal), 1)), list(map(len, starts))).mean(0) for z in trained]
     return trained[np.argmax(np.array(psi) @ w)]

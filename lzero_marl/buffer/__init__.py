@@ -1,5 +1,5 @@
 """The game buffer."""
 
-from lzero_marl.buffer.game import Batch, GameBuffer, Segment, Window
+from lzero_marl.buffer.game import Batch, GameBuffer, History, Segment, Window
 
-__all__ = ["Batch", "GameBuffer", "Segment", "Window"]
+__all__ = ["Batch", "GameBuffer", "History", "Segment", "Window"]

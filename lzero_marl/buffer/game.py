@@ -12,6 +12,8 @@ from lzero_marl.errors import UserError
 from lzero_marl.utils.contracts import check_outputs, name_of
 
 MIN_ERROR = 0.01  # of the value scale: a step that is predicted well is still drawn now and then
+BY_AGENT = ("entities", "present", "legal", "actions", "policy", "recalled", "previous")  # of a segment's columns
+REWRITTEN = {"policy", "recalled"}  # the columns that training changes
 
 
 class Segment(NamedTuple):
@@ -34,6 +36,10 @@ class Segment(NamedTuple):
     magnitudes: tuple[float, float]  # its largest reward and return
     active: np.ndarray | None = None  # [R, N] false where an agent is out of play; such a row is never drawn
     teams: Sequence[Sequence[int]] = ()  # the agents who share a reward; with none, all do
+    kinds: np.ndarray | None = None  # [N], with unshared weights
+    state: np.ndarray | None = None  # [R, S], if training uses the global state
+    recalled: np.ndarray | None = None  # [R, N, H] a recurrent memory, before it reads each row
+    previous: np.ndarray | None = None  # [R, N] with it, the action that led to each row
 
 
 class Window(NamedTuple):
@@ -51,6 +57,20 @@ class Window(NamedTuple):
     steps: np.ndarray  # [B] steps left in the segment
     terminated: np.ndarray  # [B]
     train_iter: np.ndarray  # [B] when it was played
+    kinds: np.ndarray | None = None  # [B, T + 1], with unshared weights
+    state: np.ndarray | None = None  # [B, T + 1, S], if training uses the global state
+
+
+class History(NamedTuple):
+    """L steps around each of B rows, for a recurrent memory to read again (Kapturowski et al. 2019)."""
+
+    rows: np.ndarray  # [B, L]
+    real: np.ndarray  # [B, L] false before the first row of its segment that is left, and after the last
+    start: np.ndarray  # [B, H] the stored state, before the first real row
+    entities: np.ndarray  # [B, L, E, F]
+    present: np.ndarray  # [B, L, E]
+    previous: np.ndarray  # [B, L]
+    active: np.ndarray  # [B, L]
 
 
 @dataclass(eq=False)
@@ -93,11 +113,17 @@ class GameBuffer:
         team = {name: getattr(segment, name) for name in ("steps", "terminated")}
         team["z"] = np.broadcast_to(segment.z, (R, segment.z.shape[-1]))
         team["train_iter"] = np.full(R, segment.train_iter, np.int32)
+        if segment.state is not None:
+            team["state"] = segment.state
+        if segment.recalled is not None:
+            team["age"] = steps_taken(segment.steps)
         rewards = np.concatenate([[0], segment.rewarded.cumsum()])
         rewarded = rewards[np.arange(R) + np.minimum(segment.steps, self.config.reward_window)] > rewards[:-1]
         members = [(n, place, len(mates)) for mates in segment.teams or [range(N)] for place, n in enumerate(mates)]
         for n, place, size in members:
-            own = {name: getattr(segment, name)[:, n] for name in ("entities", "present", "legal", "actions", "policy")}
+            own = {name: getattr(segment, name)[:, n] for name in BY_AGENT if getattr(segment, name) is not None}
+            if segment.kinds is not None:
+                own["kinds"] = segment.kinds[n].repeat(R)
             rows = (self._written + np.arange(R)) % self.config.capacity
             active = np.ones(R, bool) if segment.active is None else segment.active[:, n]
             own |= {"phi": segment.phi[:, n] if segment.phi.ndim == 3 else segment.phi, "active": active}
@@ -151,8 +177,18 @@ class GameBuffer:
         columns, offsets = self._columns, np.arange(0, steps + 1, stride)
         spans = (rows[:, None] + np.minimum(offsets, columns["steps"][rows, None])) % self.config.capacity
         once = ("z", "steps", "terminated", "train_iter")
-        values = {name: columns[name].take(rows if name in once else spans, 0) for name in Window._fields[1:]}
+        values = {
+            name: columns[name].take(rows if name in once else spans, 0) for name in Window._fields & columns.keys()
+        }
         return Window(spans, **values | {"actions": values["actions"].astype(np.int64)})
+
+    def history(self, rows: np.ndarray, before: int, after: int) -> History:
+        columns, offsets, capacity = self._columns, np.arange(-before, after + 1), self.config.capacity
+        older = (rows - self._written) % capacity if self._written > capacity else rows  # rows not yet overwritten
+        reached = offsets.clip(-np.minimum(columns["age"][rows], older)[:, None], columns["steps"][rows, None])
+        spans = (rows[:, None] + reached) % capacity
+        read = (columns[name].take(spans, 0) for name in History._fields[3:])
+        return History(spans, reached == offsets, columns["recalled"][spans[:, 0]], *read)
 
     def later(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The same agents' rows so many steps on, or else their final observations."""
@@ -178,11 +214,14 @@ class GameBuffer:
     def set_policy(self, rows: np.ndarray, policy: np.ndarray) -> None:
         self._columns["policy"][rows] = policy
 
+    def set_recalled(self, rows: np.ndarray, recalled: np.ndarray) -> None:
+        self._columns["recalled"][rows] = recalled
+
     def state_dict(self, rows: bool = True) -> dict[str, Any]:
         """Without `rows`, only what training changes: that loads into a buffer filled with the same data."""
         used = min(self._written, self.config.capacity)
         return {
-            "columns": {name: data[:used] for name, data in self._columns.items() if rows or name == "policy"},
+            "columns": {name: data[:used] for name, data in self._columns.items() if rows or name in REWRITTEN},
             "priority": self._priority.weights[:used],
             "rewarded": self._rewarded.weights[:used],
             "written": self._written,
@@ -191,7 +230,7 @@ class GameBuffer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if set(state["columns"]) != {"policy"}:
+        if not set(state["columns"]) <= REWRITTEN or not state["columns"]:
             self.clear()
         # Learned features are computed again from the data, and another CPU rounds them differently.
         elif state["written"] != self._written or not np.allclose(state["magnitudes"], self.magnitudes, 1e-4, 0):
@@ -209,6 +248,12 @@ class GameBuffer:
             if name not in self._columns:
                 self._columns[name] = np.zeros((self.config.capacity, *data.shape[1:]), data.dtype)
             self._columns[name][rows] = data
+
+
+def steps_taken(steps: np.ndarray) -> np.ndarray:
+    """[R]: how many rows of its episode come before each, from the steps that are left."""
+    starts = np.flatnonzero(np.roll(steps, 1) == 0)
+    return steps[starts].repeat(steps[starts] + 1) - steps
 
 
 Sampler = Callable[[GameBuffer, int], tuple[np.ndarray, np.ndarray]]  # gives rows [B] and their weights in the loss [B]

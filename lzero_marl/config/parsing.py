@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from lzero_marl.config.checking import build
+from lzero_marl.config.combinations import check_combinations
 from lzero_marl.config.files import merged
 from lzero_marl.config.sections import Config, PolicyConfig
 from lzero_marl.errors import UserError
@@ -62,6 +63,9 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError("adapt.fit=task_encoder needs policy.features.task_encoder=true.")
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:
         raise UserError("policy.q.cql_target needs a policy.q.cql_weight above 0 to start from.")
+    check_combinations(config)
+    if model.recurrent and config.env.frames is None:
+        return replace(config, env=replace(config.env, frames=1))
     return config
 
 
@@ -80,10 +84,10 @@ def with_settings(values: Mapping[str, Any], settings: Mapping[str, Any]) -> dic
 
 
 def with_schedule_lengths(config: Config) -> PolicyConfig:
-    """The policy, with a length for each schedule that follows the budget."""
+    """The policy, with a length for each schedule that follows the budget. A member of a population has its share."""
     learn, collect = config.policy.learn, config.policy.collect
     updates_per_step = learn.update_per_collect / collect.n_sample
-    steps = min(config.max_env_step, (config.max_train_iter or math.inf) / updates_per_step)
+    steps = min(config.max_env_step / config.population.size, (config.max_train_iter or math.inf) / updates_per_step)
     updates = config.max_train_iter if config.from_data and config.max_train_iter else steps * updates_per_step
     return replace(
         config.policy,

@@ -7,9 +7,9 @@ from operator import getitem
 from typing import Any
 
 from lzero_marl.config.files import merged
-from lzero_marl.config.keys import leaves
+from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
-from lzero_marl.config.sections import Config
+from lzero_marl.config.sections import Config, PopulationConfig
 
 # Keys that format 1 lacks, at the values that do what it did.
 ADDED: dict[str, Any] = {
@@ -34,6 +34,13 @@ OPTIONAL = (
     "policy.features.task_encoder",
     "data.paths",
     "adapt.fit",
+    "env.global_state",
+    "policy.model.recurrent",
+    "policy.model.recurrent_size",
+    "policy.model.shared",
+    "policy.learn.burn_in",
+    "policy.learn.novelty_weight",
+    *key_names(PopulationConfig, "population."),
 )
 # The learner of the first release, whose batches are single agents' windows.
 PER_AGENT: dict[str, Any] = ADDED | {
@@ -81,7 +88,8 @@ def is_format_1(config: Config) -> bool:
 
 def format_version(config: Config) -> int:
     """Of a run folder or a checkpoint."""
-    return 1 if is_format_1(config) else 2
+    values, default = _values(config), _values(Config())
+    return 1 if is_format_1(config) and all(values[name] == default[name] for name in OPTIONAL) else 2
 
 
 def kept_settings(config: Config, saved: Config) -> dict[str, Any]:
@@ -108,7 +116,7 @@ def identifying_values(config: Config) -> dict[str, Any]:
     for name in dropped + ([*ADDED, "policy.learn.batch_teams"] if is_format_1(config) else []):
         *path, last = name.split(".")
         del reduce(getitem, path, values)[last]
-    return values
+    return {name: section for name, section in values.items() if section != {}}
 
 
 def _values(config: Config) -> dict[str, Any]:

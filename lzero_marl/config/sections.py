@@ -100,6 +100,9 @@ class ModelConfig:
     hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
     action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
     memory_size: int = key(32, "Size of the value prefix's recurrent memory (EfficientZero).", low=1, high=4096)
+    recurrent: bool = key(False, "Each agent has a [recurrent memory](options.md#memory) of its episode.")
+    recurrent_size: int = key(32, "Size of that memory.", low=1, high=4096)
+    shared: bool = key(True, "false gives [each kind of agent](options.md#unshared-weights) networks of its own.")
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,12 @@ class LearnConfig:
     )
     reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
     reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
+    burn_in: int = key(
+        24, "With a recurrent memory: steps before a window that it reads again, and learns from.", low=0, high=1000
+    )
+    novelty_weight: float = key(
+        0.0, "The largest [bonus for a novel observation](options.md#novelty), over the largest reward.", low=0
+    )
     stale_iters: int = key(
         1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
     )
@@ -350,8 +359,13 @@ class EnvConfig:
         "One is skipped if the model has no named features, or its task is in neither list above.",
     )
     frames: int | None = key(
-        None, "Observations an agent remembers; null is 4 if a trained task is partly observed, else 1.", low=1, high=64
+        None,
+        "Latest observations that an agent sees together; null is 4 if a trained task is partly observed and the "
+        "model is not recurrent, else 1.",
+        low=1,
+        high=64,
     )
+    global_state: bool = key(False, "Use the environment's [global state](options.md#the-global-state) in training.")
     standardise: bool | None = key(
         None,
         "Take the [units](method.md#units) of observations and rewards from the data. null does so for a new run, "
@@ -478,6 +492,26 @@ class OnlineConfig:
 
 
 @dataclass(frozen=True)
+class PopulationConfig:
+    size: int = key(
+        1, "[Members](options.md#populations) that learn from each other's steps; 1 is none.", low=1, high=64
+    )
+    mode: Literal["sharing", "diversity", "curiosity"] = key(
+        "diversity", "Members only share their steps; or their distance is also a bonus in the loss, or in the reward."
+    )
+    distance: Literal["kl", "squared"] = key("squared", "How the distance between two members' priors is measured.")
+    delayed: bool = key(True, "The distance is from all members' target networks, and not from the others as they are.")
+    weight: float = key(1.0, "Weight of the distance; with a soft constraint, where it starts.", above=0)
+    constraint: Literal["none", "soft", "hard"] = key(
+        "soft", "The weight stays; or moves to hold the distance at `target`; or is 0 while the distance is above it."
+    )
+    target: float = key(0.1, "The mean distance that a constraint aims at.", above=0)
+    bisector: bool = key(
+        False, "`diversity`: step along the bisector of its gradient and the task's. A constraint is then a hard one."
+    )
+
+
+@dataclass(frozen=True)
 class Config:
     exp_name: str = key("runs/experiment", "Without `--out`, the run folder is this plus `_seedN`.")
     seed: int = key(0, "Seeds the weights, the episodes and the search.", low=0, high=2**32 - 1)
@@ -487,6 +521,7 @@ class Config:
     stages: list[Stage] = key(list, "The transfer stages to run (`--stages`); empty is plain online training.")
     env: EnvConfig = field(default_factory=EnvConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)
+    population: PopulationConfig = field(default_factory=PopulationConfig)
     run: RunConfig = field(default_factory=RunConfig)
     data: DataConfig = field(default_factory=DataConfig)
     pretrain: PretrainConfig = field(default_factory=PretrainConfig)

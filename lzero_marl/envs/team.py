@@ -25,6 +25,7 @@ class TeamEnv(BaseEnv):
     """Plays whichever task `reset` names, so that one manager serves tasks of any team size.
 
     An observation has `task`, the id, and `agent_state` [N, frames, O], each agent's latest native observations.
+    After a step it has `last_action` [N].
     The reward is the team's. `info` has `phi` and `terminated`, which tells a termination from a time-out, and at
     the end `eval_episode_return`.
     """
@@ -91,7 +92,7 @@ class TeamEnv(BaseEnv):
     def step(self, action: np.ndarray) -> BaseEnvTimestep:
         with self._noting_failure("step"):
             observations, phi, terminated, truncated, extra = self.simulator.step(action)
-            observation = self._observation(observations)
+            observation = self._observation(observations) | {"last_action": np.array(action)}
         self._steps += 1
         truncated = truncated or (not self._task.time_limit and self._steps >= self.tasks.env.time_limit)
         phi = np.array(phi, np.float64)
@@ -137,6 +138,8 @@ class TeamEnv(BaseEnv):
         picture = self._picture() if self._pictures else None
         self._pictures = 0 if picture is None else self._pictures - 1
         optional = {"picture": picture, "global_state": self.simulator.global_state()}
+        if self.tasks.env.global_state:
+            optional["training_state"] = self.simulator.training_state()
         given = {name: value for name, value in optional.items() if value is not None}
         return {"task": self._name, "agent_state": self._memory, **given}
 

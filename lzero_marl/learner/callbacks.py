@@ -31,6 +31,7 @@ class Event:
     folder: Path
     logged: list[tuple[str, float]] = field(default_factory=list, repr=False)
     stopping: bool = field(default=False, repr=False)
+    member: int = 0  # of a population
 
     def log(self, name: str, value: float) -> None:
         """Adds to the curve `name`, in the metrics, TensorBoard and W&B. It shows the mean since its last point."""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lzero_marl.agent.context import NO_ACTION, last_actions, past_of
+from lzero_marl.agent.export import array
 from lzero_marl.buffer import Segment
 from lzero_marl.config import PolicyConfig
 from lzero_marl.data import Episodes
@@ -15,7 +17,7 @@ from lzero_marl.targets import largest_magnitudes
 from lzero_marl.targets.units import unusual_steps
 from lzero_marl.tasks import Observation, Task, TaskSet
 from lzero_marl.tasks.batching import as_teams, extent, observe, observe_teams
-from lzero_marl.tasks.fitting import reward_weights
+from lzero_marl.tasks.fitting import kind_numbers, reward_weights
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
 
@@ -107,7 +109,45 @@ def played_segment(
     if spec.standardised:
         # Steps before a reward are drawn more often, and so imitated more. What z does not pay for must not be.
         stored = stored._replace(rewarded=unusual_steps(phi if spec.learned else phi * (z != 0)))
+    if spec.state_size:
+        observations = [*(step["obs"] for step in transitions), transitions[-1]["next_obs"]]
+        stored = stored._replace(state=_states(task, observations, spec.state_size))
+    first = transitions[0]
+    stored = with_context_columns(stored, model, task, episode, first.get("recalled"), last_actions(first["obs"]))
     return as_roots(stored, task, episode, config, tasks) if config.plans else stored
+
+
+def _states(task: Task, observations: Sequence[Mapping[str, Any]], size: int) -> np.ndarray:
+    states = [np.asarray(obs.get("training_state", ()), np.float32) for obs in observations]
+    if not all(state.shape == (size,) and np.isfinite(state).all() for state in states):
+        raise UserError(f"The global state of {task.name} must be {size} finite numbers at every step.")
+    return np.array(states)
+
+
+@torch.no_grad()
+def with_context_columns(
+    stored: Segment,
+    model: Backbone,
+    task: Task,
+    episodes: Episodes,
+    recalled: np.ndarray | None = None,
+    last_action: np.ndarray | int = NO_ACTION,
+) -> Segment:
+    """With the agents' kinds and memories, if the model has such. The last two say how a piece of an episode starts."""
+    if model.spec.kinds:
+        stored = stored._replace(kinds=kind_numbers(model.spec, task))
+    if not model.recurrent_size:
+        return stored
+    (R, N), previous = stored.actions.shape, np.roll(stored.actions, 1, 0).astype(np.int64)
+    previous[episodes.starts] = last_action
+    states = np.zeros((R, N, model.recurrent_size), np.float32)
+    states[0] = 0 if recalled is None else recalled
+    columns = stored.entities, stored.present, previous, task.alive(episodes.obs.reshape(R * N, -1)).reshape(R, N)
+    for first in episodes.starts:
+        last = first + episodes.steps[first]
+        past = past_of(model, states[first], *(column[first:last].swapaxes(0, 1) for column in columns))
+        states[first + 1 : last + 1] = array(model.memory(past)).swapaxes(0, 1)
+    return stored._replace(recalled=states, previous=previous)
 
 
 def segment(

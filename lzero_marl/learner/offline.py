@@ -4,7 +4,7 @@ import numpy as np
 
 from lzero_marl.buffer import GameBuffer
 from lzero_marl.data import Episodes
-from lzero_marl.learner.experience import as_roots, seen_in, segment
+from lzero_marl.learner.experience import as_roots, seen_in, segment, with_context_columns
 from lzero_marl.learner.regimes import Regime
 from lzero_marl.model import Backbone
 from lzero_marl.tasks import TaskSet
@@ -29,5 +29,6 @@ def fill(buffer: GameBuffer, datasets: dict[str, Episodes], model: Backbone, reg
             piece = Episodes(*(column[first:last] for column in episodes))
             seen = seen_in(task, piece, piece.memories(frames), shape)
             stored = segment(task, piece, seen, *regime.labels(model, task, piece, seen), config.discount)
+            stored = with_context_columns(stored, model, task, piece)
             buffer.add(as_roots(stored, task, piece, config, tasks) if regime.plans else stored)
     regime.after_filling(model, buffer)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 from torch.optim import Optimizer, lr_scheduler
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -71,6 +72,14 @@ def decay(optimiser: Optimizer, config: PolicyConfig) -> LRScheduler:
     return lr_scheduler.ConstantLR(optimiser, 1.0)
 
 
+def bisector(main: Tensor, second: Tensor) -> Tensor:
+    """Along the bisector of two gradients, by the mean of their projections on it. The second's counts for no more
+    than the main one's (Peng et al. 2020)."""
+    direction = normalize(normalize(main, dim=0) + normalize(second, dim=0), dim=0)
+    along = main @ direction
+    return direction * (along + torch.minimum(second @ direction, along)) / 2
+
+
 class Descent:
     """Clips a gradient and steps an optimiser, at the rate of its schedule."""
 
@@ -101,18 +110,20 @@ class Descent:
         """All that it trains, end to end."""
         return nn.utils.parameters_to_vector(self._parameters) if self._flat is None else self._flat
 
-    def backward(self, loss: Tensor) -> float:
-        """Computes the clipped gradient, and returns its norm before clipping."""
+    def backward(self, loss: Tensor, second: Tensor | None = None) -> float:
+        """Computes the clipped gradient, and returns its norm before clipping. It bisects that of any `second` loss."""
         limit = self._config.learn.max_grad_norm
         if not loss.requires_grad:  # every weight is zero
             loss = loss + 0 * self._parameters[0].sum()
+        if second is not None:  # a loss whose gradient is the joined one
+            joined = bisector(self._gradient(loss, keep=True), self._gradient(second))
+            loss = nn.utils.parameters_to_vector(self._parameters) @ joined
         if self._flat is None:
             for parameter in self._parameters:
                 parameter.grad = None
             loss.backward()
             return nn.utils.clip_grad_norm_(self._parameters, limit).item()
-        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        gradient = self._flat.grad = torch._C._nn.flatten_dense_tensors(list(parts))
+        gradient = self._flat.grad = self._gradient(loss)
         norm = torch.linalg.vector_norm(gradient).item()
         if norm > limit:
             gradient *= limit / norm
@@ -136,6 +147,10 @@ class Descent:
         if self._make_schedule is decay and self._flat is not None:  # its length may follow a new budget
             state = state | {"param_groups": self.optimiser.state_dict()["param_groups"]}
         self.optimiser.load_state_dict(state)
+
+    def _gradient(self, loss: Tensor, keep: bool = False) -> Tensor:
+        parts = torch.autograd.grad(loss, self._parameters, retain_graph=keep, materialize_grads=True)
+        return torch._C._nn.flatten_dense_tensors(list(parts))
 
     def _start_schedule(self, steps: int) -> None:
         for group, first in zip(self.optimiser.param_groups, self._first_groups, strict=True):

@@ -5,14 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from lzero_marl.agent.native import NativeEncoder, encoder_program, feature_encoder_program
+from lzero_marl.agent.native import NativeEncoder, NativeEncoders, feature_encoder_program
 from lzero_marl.buffer import GameBuffer
 from lzero_marl.config import Config
+from lzero_marl.config.parsing import with_schedule_lengths
 from lzero_marl.data import Episodes
-from lzero_marl.learner.algorithm import algorithm_for
+from lzero_marl.errors import UserError
+from lzero_marl.learner.algorithm import ALGORITHMS, Algorithm, algorithm_for
+from lzero_marl.learner.diversity import Diversity
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
 from lzero_marl.learner.objectives.features import TUNED_FEATURES, fitted_weights, pretraining_objective
+from lzero_marl.learner.objectives.muzero import CRITIC
+from lzero_marl.learner.objectives.novelty import NOVELTY, PAID_SHARE
 from lzero_marl.learner.units import fit_inputs
 from lzero_marl.model import Backbone
 from lzero_marl.model.units import Units
@@ -30,7 +35,13 @@ class Regime:
 
     def __init__(self, config: Config) -> None:
         self.config, self.algorithm = config, algorithm_for(config.policy)
-        self.objective = self.algorithm.objective.with_weights(config.policy.learn.loss_weights)
+        _check_options(config, self.algorithm)
+        objective = self.algorithm.objective
+        if config.env.global_state and config.policy.plans:
+            objective = replace(objective, losses={**objective.losses, "critic": CRITIC})
+        self.diversity = Diversity(config.population) if config.population.size > 1 else None
+        objective = objective.with_weights(config.policy.learn.loss_weights)
+        self.objective = self.diversity.objective(objective) if self.diversity else objective
         self.plans = config.policy.plans  # whether its targets come from a search
 
     def spec(self, tasks: TaskSet, source: Spec | None = None) -> Spec:
@@ -41,11 +52,11 @@ class Regime:
 
     def side_objectives(self, model: Backbone) -> list[Objective]:
         """Those whose losses are added to the main one's."""
-        return []
+        return [NOVELTY] if self.config.policy.learn.novelty_weight else []
 
-    def encoder(self, model: Backbone) -> NativeEncoder:
+    def encoder(self, model: Backbone) -> NativeEncoder | NativeEncoders:
         """The one that the objective trains."""
-        return NativeEncoder(model.encoder, encoder_program(model, self.config.policy).program)
+        return NativeEncoders(model, self.config.policy)
 
     def labels(
         self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
@@ -64,7 +75,10 @@ class Regime:
         pass
 
     def after_round(self, model: Backbone, iteration: int) -> None:
-        """Online, the weight of what learned features leave of the reward rises to 1."""
+        """Online, the weight of what learned features leave of the reward rises to 1, and a novelty bonus fades."""
+        if self.config.policy.learn.novelty_weight:
+            updates = with_schedule_lengths(self.config).learn.lr_decay_iters or 1
+            model.novelty.share.fill_(max(1 - iteration / (PAID_SHARE * updates), 0))
         if model.spec.learned and not self.config.from_data:
             model.residual_weight.clamp_(min=min(iteration / self.config.online.anneal_iters, 1.0))
 
@@ -143,6 +157,18 @@ class RewardFreePretraining(Pretraining):
     def _task_weights(self, model: Backbone) -> list[list[float]]:
         rng = stream("targets", self.config.seed, 3)
         return fitted_weights(model, self._buffer, self.config.adapt.ridge, rng).tolist()
+
+
+def _check_options(config: Config, algorithm: Algorithm) -> None:
+    """Refuses those that would pass a part of the user's by."""
+    stock, policy = ALGORITHMS[algorithm.type], config.policy
+    own_targets = algorithm.objective.targets is not stock.objective.targets
+    if config.population.size > 1 and own_targets:
+        raise UserError(f"population.size above 1 cannot be combined with the targets of '{algorithm.name}'.")
+    if not policy.model.shared and (algorithm.model, algorithm.planner) != (stock.model, stock.planner):
+        raise UserError(
+            f"policy.model.shared=false cannot be combined with the model or planner of '{algorithm.name}'."
+        )
 
 
 def _among_random_directions(w: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lzero_marl.buffer import GameBuffer
+from lzero_marl.buffer import GameBuffer, Segment
 from lzero_marl.config import Config, PolicyConfig
 from lzero_marl.config.stages import stage_policy
 from lzero_marl.data import Episodes
@@ -16,6 +17,16 @@ from lzero_marl.tasks import TaskSet
 from lzero_marl.utils.seeds import stream
 
 
+class FixedBuffer(GameBuffer):
+    """Its stored memories stay blank, since they would depend on when the run was resumed."""
+
+    def add(self, segment: Segment) -> None:
+        super().add(segment if segment.recalled is None else segment._replace(recalled=0 * segment.recalled))
+
+    def set_recalled(self, rows: np.ndarray, recalled: np.ndarray) -> None:
+        pass
+
+
 class Rehearsal:
     """It keeps no state that changes. A batch depends only on the update's number, so a resumed run repeats it."""
 
@@ -23,7 +34,7 @@ class Rehearsal:
         self._regime, self._config = regime, _offline_policy(regime.config)
         self._actor = regime.algorithm.actor(target, self._config)
         settings = replace(self._config.other.replay_buffer, capacity=max(rows_needed(datasets), 2))
-        self._buffer = GameBuffer(settings, stream("buffer", regime.config.seed))
+        self._buffer = FixedBuffer(settings, stream("buffer", regime.config.seed))
         fill(self._buffer, datasets, target, regime, tasks)
 
     def refresh(self) -> None:

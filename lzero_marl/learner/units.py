@@ -48,3 +48,13 @@ def fit_inputs(units: Units, buffer: GameBuffer, spec: Spec) -> None:
     units.continuous.fill_(is_continuous(rows))
     units.input_centre.copy_(torch.from_numpy(centre))
     units.input_scale.copy_(torch.from_numpy(scale).clamp(min=1e-30))
+
+
+def fit_state_units(models: Sequence[Backbone], buffer: GameBuffer) -> None:
+    """The same for the global state."""
+    for units in (model.state_encoder.units for model in models):
+        if int(units.rounds) in INPUT_ROUNDS:
+            centre, scale = column_units(*buffer.columns(("state",), INPUT_ROWS))
+            units.input_centre.copy_(torch.from_numpy(centre))
+            units.input_scale.copy_(torch.from_numpy(scale).clamp(min=1e-30))
+        units.rounds += 1

@@ -17,7 +17,7 @@ from lzero_marl.learner.objectives.base import Values
 from lzero_marl.learner.optimiser import Descent, flatten
 from lzero_marl.learner.regimes import Regime
 from lzero_marl.learner.rehearsal import Rehearsal
-from lzero_marl.learner.units import fit_units
+from lzero_marl.learner.units import fit_state_units, fit_units
 from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
 
@@ -37,7 +37,7 @@ class Learner:
         algorithm, self._side_objectives = regime.algorithm, regime.side_objectives(model)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter.requires_grad and regime.trains(name))
-        model.scaled_heads()  # refuses a part that has none
+        model.all_scaled_heads()  # refuses a part that has none
         self._trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         if not self._trained:
             raise UserError("online.freeze leaves nothing to train.")
@@ -50,6 +50,7 @@ class Learner:
         self._rng = stream("targets", regime.config.seed)
         self._ahead: dict[Batch, Future[Any]] = {}
         self.rehearsal: Rehearsal | None = None
+        self._diversity = regime.diversity
 
     @property
     def curves(self) -> list[str]:
@@ -79,7 +80,7 @@ class Learner:
                 side_total, side_logs = objective.evaluate(objective.forward(self.model, side_targets, self.config))
                 total, logs = total + side_total, logs | side_logs
             self._check_finite(logs)
-            norm = self._descent.backward(total)
+            norm = self._descent.backward(total, self._diversity.second_loss(step) if self._diversity else None)
             logs |= {"total_loss": total.item(), "grad_norm": norm, "cur_lr": self._descent.rate}
             if not math.isfinite(norm):
                 self._blame_gradient(targets)
@@ -87,8 +88,12 @@ class Learner:
         self.regime.after_update(self.model)
         self.iteration += 1
         logs |= self._value_errors(step.values())
+        if self._diversity:
+            self._diversity.note(logs["diversity"])
         if self.iteration % self.config.learn.update_per_collect == 0:
             self._move_target()
+            if self._diversity:
+                self._diversity.end_round()
         return logs
 
     def state_dict(self) -> dict[str, Any]:
@@ -97,13 +102,15 @@ class Learner:
             "optimizer": self._descent.state_dict(),
             "iteration": self.iteration,
             "rng": self._rng.bit_generator.state,
-        }
+        } | ({"diversity": self._diversity.state_dict()} if self._diversity else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.target.model.load_state_dict(state["target_model"])
         self._refresh_target()
         self._descent.load_state_dict(state["optimizer"], state["iteration"])
         self.iteration, self._rng.bit_generator.state = state["iteration"], state["rng"]
+        if self._diversity:
+            self._diversity.load_state_dict(state["diversity"])
 
     def _targets(self, batch: Batch) -> Any:
         if batch in self._ahead:
@@ -163,6 +170,8 @@ class Learner:
         }
 
     def _fit_scales(self, batch: Batch) -> None:
+        if self.model.spec.state_size and self.iteration % self.config.learn.update_per_collect == 0:
+            fit_state_units([self.model, self.target.model], batch.buffer)
         if self.model.spec.standardised and self.regime.predicts_values:
             if self.iteration % self.config.learn.update_per_collect == 0:
                 fit_units([self.model, self.target.model], batch.buffer, self.config)

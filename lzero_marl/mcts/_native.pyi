@@ -11,6 +11,7 @@ def run_network(
     table: ndarray | None,
     outputs: dict[str, ndarray],
     gradient: ndarray | None,
+    input_gradient: ndarray | None = None,
 ) -> None: ...
 def run_search(
     tree: Any,

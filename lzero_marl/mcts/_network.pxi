@@ -17,6 +17,7 @@ cdef extern from "layers.h" nogil:
         Py_ssize_t table_stride
         float* dwork
         float* dweights
+        int to_input
     int widest_level()
     void run_layers(const Block* block, int level)
     void back_layers(const Block* block, int level)
@@ -53,10 +54,11 @@ cdef inline float* aligned(void* memory) noexcept nogil:
     return <float*>((<size_t>memory + 63) & ~<size_t>63)
 
 
-def run_network(network, inputs, present, table, outputs, gradient):
+def run_network(network, inputs, present, table, outputs, gradient, input_gradient=None):
     """Fills `outputs` (name: [B, width]) from `inputs` [B, E, width], of which `present` [B, E] marks the real rows.
 
     With `gradient`, which is laid out like the weights, `outputs` are instead read as the gradients to send back.
+    `input_gradient`, like `inputs`, then gets those of the real rows.
     """
     cdef Py_ssize_t B = inputs.shape[0], E = inputs.shape[1], b = 0, first, e, i, count = len(outputs)
     cdef Block block = block_of(network, max(BLOCK_ROWS, E))
@@ -69,6 +71,8 @@ def run_network(network, inputs, present, table, outputs, gradient):
     cdef Slot slots[8]
     cdef float* results[8]
     cdef float* row
+    cdef float* dx = NULL
+    cdef Py_ssize_t taken
     if count > 8:
         raise ValueError("A network gives at most 8 outputs.")
     for i, (name, array) in enumerate(outputs.items()):
@@ -79,6 +83,8 @@ def run_network(network, inputs, present, table, outputs, gradient):
         vectors = <const float*>address(table, "f", table.size)
     if gradient is not None:
         block.dweights = <float*>address(gradient, "f", network.weights.size)
+    if input_gradient is not None:
+        dx, block.to_input = <float*>address(input_gradient, "f", B * E * source.width), 1
     cdef Py_ssize_t size = network.row_size * block.capacity
     work = np.empty(2 * size + E * (E + 3) + 16, np.float32)
     block.work = aligned(address(work, "f", work.size))
@@ -110,3 +116,9 @@ def run_network(network, inputs, present, table, outputs, gradient):
                         memcpy(results[i] + (first + e) * slots[i].width, row, slots[i].width * 4)
             if block.dweights:
                 back_layers(&block, level)
+            if dx:
+                taken = 0
+                for i in range(first * E, b * E):
+                    if real[i] or i % E == 0:
+                        memcpy(dx + i * source.width, row_of(&block, source, taken) + size, source.width * 4)
+                        taken += 1

@@ -16,7 +16,7 @@ TARGET static void NAME(linear_back)(const Block *b, const Layer *l, int rows, c
     float *dw = b->dweights + l->plain;
     NAME(multiply)(&(Product){.rows = l->outputs, .depth = rows, .x = dy, .x_row = 1, .x_step = ys, .w = x,
                               .w_panel = PANEL, .w_step = xs, .add = dw, .y = dw, .y_row = xs});
-    if (l->source > 0) /* the input needs none */
+    if (l->source > 0 || b->to_input)
         NAME(multiply)(&(Product){.rows = rows, .depth = l->outputs, .x = dy, .x_row = ys, .x_step = 1,
                                   .w = b->weights + l->plain, .w_panel = PANEL, .w_step = xs, .add = dx, .y = dx,
                                   .y_row = xs});

@@ -29,6 +29,7 @@ typedef struct {
     const float *table; /* action vectors of the first row; for MATCH */
     ptrdiff_t table_stride;
     float *dwork, *dweights; /* gradients, laid out like `work` and `weights` */
+    int to_input; /* whether the input gets a gradient too */
 } Block;
 
 /* y = x @ w + bias + add, over all `y_row` columns. The strides let either factor be transposed or packed. */

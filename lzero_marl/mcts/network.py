@@ -132,9 +132,14 @@ class Network:
         return [results[name] for name in outputs]
 
     def gradients(
-        self, x: np.ndarray, output: str, upstream: np.ndarray, present: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        output: str,
+        upstream: np.ndarray,
+        present: np.ndarray | None = None,
+        of_input: bool = False,
     ) -> list[np.ndarray]:
-        """The gradient of sum(output * upstream) for each of `layer_arrays`.
+        """The gradient of sum(output * upstream) for each of `layer_arrays`, and with `of_input` then for x.
 
         It runs forward again, a block at a time, so that the activations never leave the cache.
         """
@@ -143,11 +148,12 @@ class Network:
         x, present = self._checked(x, present)
         packed = aligned_bytes(self.weights.nbytes).view(np.float32)
         packed[:] = 0
-        _native.run_network(
-            self, x, present, None, {output: floats(upstream, "upstream", (len(x), self.width(output)))}, packed
-        )
+        sent = {output: floats(upstream, "upstream", (len(x), self.width(output)))}
+        dx = np.zeros_like(x) if of_input else None
+        _native.run_network(self, x, present, None, sent, packed, dx)
         flat, end = packed.take(self._unpacking, mode="clip"), 1
-        return [flat[end : (end := end + math.prod(shape))].reshape(shape) for shape in self._shapes]
+        of_weights = [flat[end : (end := end + math.prod(shape))].reshape(shape) for shape in self._shapes]
+        return of_weights if dx is None else [*of_weights, dx if self.takes_sets else dx[:, 0]]
 
     def _checked(self, x: np.ndarray, present: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         if len(self.inputs) != 1:

@@ -1,13 +1,20 @@
 """What the planner's model and the baselines' share: the encoder, the actions, the scales and learned features."""
 
+import copy
+from dataclasses import replace
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import ModelConfig, PolicyConfig
 from lzero_marl.errors import UserError
+from lzero_marl.model.aids import Novelty, StateEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
+from lzero_marl.model.kinds import UNSHARED
+from lzero_marl.model.memory import Memory
 from lzero_marl.model.pictures import stock_encoder
 from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
@@ -25,7 +32,10 @@ def _encoder(columns: int, spec: Spec, config: ModelConfig) -> nn.Module:
 
 
 class Backbone(nn.Module):
-    """All agents share it. A scalar model is the case of one feature, with z = [1]."""
+    """All agents share it. A scalar model is the case of one feature, with z = [1].
+
+    The entity rows that it takes end in their context: any recurrent memory, and then any kind of the agent.
+    """
 
     magnitudes: Tensor  # the largest reward and return so far; 0 until there is one
     q_error: Tensor  # in planning, a running mean of how far Q is from its target, in units of the value scale
@@ -35,7 +45,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.spec, self.latent_size = spec, config.model.latent_size
         self.action_size = config.model.action_size
-        self.columns = spec.entity_size + spec.num_features  # of a row that the encoder gets
+        self.recurrent_size = config.model.recurrent_size if config.model.recurrent else 0
+        self.columns = spec.entity_size + self.recurrent_size + spec.num_features  # of a row that the encoder gets
         self.encoder: nn.Module = _encoder(self.columns, spec, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
@@ -45,6 +56,20 @@ class Backbone(nn.Module):
         if spec.learned:
             self.features = FeatureModel(spec, config)
             self.register_buffer("residual_weight", torch.zeros(()))
+        if self.recurrent_size:
+            self.memory = Memory(spec, self.recurrent_size)
+        if spec.state_size:
+            self.state_encoder = StateEncoder(spec, config.model)
+        if config.learn.novelty_weight:
+            self.novelty = Novelty(spec)
+
+    def of_each_kind(self) -> list[Self]:
+        """For each kind of agent, a view with that kind's parts alone. With shared weights, just the model."""
+        views = [copy.copy(self) for _ in self.spec.kinds]
+        for kind, view in enumerate(views):
+            own = {name: part[kind] for name, part in self.named_children() if name in UNSHARED}  # type: ignore[index]
+            view._modules, view.spec = self._modules | own, replace(self.spec, kinds=[])
+        return views or [self]
 
     @property
     def device(self) -> torch.device:
@@ -53,6 +78,13 @@ class Backbone(nn.Module):
     def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
         """The layers whose outputs are in units of the reward scale, and of the value scale."""
         raise NotImplementedError
+
+    def all_scaled_heads(self) -> list[list[nn.Module]]:
+        """Those of every kind of agent, each once."""
+        each = [own.scaled_heads() for own in self.of_each_kind()]
+        return [
+            list(dict.fromkeys(head for heads in of_scale for head in heads)) for of_scale in zip(*each, strict=True)
+        ]
 
     def scales(self) -> tuple[float, float]:
         reward, value = self.magnitudes.tolist()
@@ -65,7 +97,7 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def set_scales(self, reward: float, value: float) -> None:
         """Takes these units, unless one is 0, and scales the heads to match, so that no prediction changes."""
-        for i, (heads, new) in enumerate(zip(self.scaled_heads(), (reward, value), strict=True)):
+        for i, (heads, new) in enumerate(zip(self.all_scaled_heads(), (reward, value), strict=True)):
             old = float(self.magnitudes[i])
             if new and new != old:
                 for parameter in (parameter for head in heads for parameter in head.parameters()):
@@ -82,7 +114,10 @@ class Backbone(nn.Module):
 
     def inputs(self, entities: Tensor) -> Tensor:
         """Entity rows as the encoder and the action embedding take them."""
-        return self.units(entities) if self.spec.standardised else entities
+        if entities.shape[-1] == (size := self.spec.entity_size):
+            return self.units(entities) if self.spec.standardised else entities
+        memory = nn.functional.layer_norm(entities[..., :1, size:], [self.recurrent_size])
+        return torch.cat([self.inputs(entities[..., :size].detach()), memory.expand(*entities.shape[:-1], -1)], -1)
 
     def task_inputs(self, z: Tensor) -> Tensor:
         """z [B, D] as the encoder takes it."""
@@ -111,7 +146,7 @@ class Backbone(nn.Module):
         entities = self.inputs(entities)
         latent = self.encode(entities, present, self.task_inputs(z))
         check_outputs("model's encode", self, latent, latents=(len(entities), self.latent_size))
-        table = self.actions(entities, num_actions)
+        table = self.actions(entities[..., : self.spec.entity_size], num_actions)
         rows = (len(entities), num_actions) if table.ndim == 3 else (num_actions,)
         check_outputs("action embedding", self.actions, table, vectors=(*rows, self.action_size))
         return latent, table

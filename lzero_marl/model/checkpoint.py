@@ -12,6 +12,7 @@ import torch
 from lzero_marl.config import Config, PolicyConfig, released
 from lzero_marl.config.parsing import parse
 from lzero_marl.errors import UserError
+from lzero_marl.model import aids
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.stock import own_parts
 from lzero_marl.model.team import TeamModel
@@ -48,9 +49,15 @@ class Checkpoint(NamedTuple):
         """The saved weights, in a model made for `policy` and for the saved spec or that of a new run."""
         spec = spec or self.spec
         check_same_inputs(self.spec, spec, f"The model in {self.path}")
+        if policy.model.shared != self.config.policy.model.shared and self.config.stage != "pretrain":
+            raise UserError(f"The model in {self.path} was trained with another policy.model.shared.")
         model = new_model(make, spec, policy, seed)
         wanted = model.state_dict()
         saved = self.state["model"] | {name: w for name, w in wanted.items() if name == "features.w"}  # from the spec
+        for aid in aids.NAMES:  # one that is new, or no longer fits, starts afresh
+            theirs, ours = (_shapes(side, aid) for side in (saved, wanted))
+            if theirs != ours:
+                saved = {name: w for name, w in saved.items() if name not in theirs} | {n: wanted[n] for n in ours}
         if self.config.stage == "pretrain":  # only the features have been trained, and any policy can take them
             saved = wanted | {name: w for name, w in saved.items() if name.startswith("features.")}
         elif self.needs:
@@ -81,6 +88,10 @@ class Checkpoint(NamedTuple):
         for part, kind in self.needs.items():
             if part not in NOT_MODULES and not (built.get(part) == kind or (part in built and same_algorithm)):
                 raise self.refusal()
+
+
+def _shapes(weights: Mapping[str, Any], part: str) -> dict[str, Any]:
+    return {name: each.shape for name, each in weights.items() if name.startswith(f"{part}.")}
 
 
 def algorithm_name(policy: PolicyConfig) -> str:

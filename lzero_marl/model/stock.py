@@ -10,6 +10,7 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.encoder import AttentionBlock, EntityEncoder
 from lzero_marl.model.heads import Dynamics, Prediction
+from lzero_marl.model.kinds import UNSHARED
 from lzero_marl.model.team import TeamModel
 from lzero_marl.model.values import ValueModel
 from lzero_marl.tasks import Spec
@@ -22,7 +23,11 @@ _METHODS = {name: getattr(TeamModel, name) for name in ("encode", "embed", "root
 
 
 def stock_model(spec: Spec, config: PolicyConfig) -> Backbone:
-    return TeamModel(spec, config) if config.plans else ValueModel(spec, config)
+    model, *others = (TeamModel(spec, config) if config.plans else ValueModel(spec, config) for _ in spec.kinds or [""])
+    for name, _ in list(model.named_children()):
+        if spec.kinds and name in UNSHARED:
+            setattr(model, name, nn.ModuleList(getattr(each, name) for each in (model, *others)))
+    return model
 
 
 def departure(part: nn.Module) -> str:

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from lzero_marl.config import PolicyConfig
+from lzero_marl.model.aids import Critic
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.heads import Dynamics, JointRoot, Prediction
+from lzero_marl.model.kinds import by_kind
 from lzero_marl.tasks import Spec
 from lzero_marl.utils.contracts import check_outputs
 
@@ -21,9 +23,12 @@ class TeamModel(Backbone):
         self.prediction = Prediction(spec.num_features, config.model)
         if config.search.coordinated:
             self.joint = JointRoot(config.model)
+        if spec.state_size:
+            self.critic = Critic(spec, config.model)
 
     def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
-        return [self.output_layer("dynamics", "reward")], [self.output_layer("prediction", "value")]
+        of_critic = [self.critic.value] if self.spec.state_size else []
+        return [self.output_layer("dynamics", "reward")], [self.output_layer("prediction", "value"), *of_critic]
 
     @property
     def memory_size(self) -> int:
@@ -82,6 +87,16 @@ def unrolled(model: TeamModel, latent: Tensor, vectors: Tensor, table: Tensor) -
     shapes = (B, K + 1, model.latent_size), (B, K + 1, A), (B, K + 1, D), (B, K + 1, A), (B, K, D)
     check_outputs("model's unroll", model, outputs, **dict(zip(Unrolled._fields, shapes, strict=True)))
     return Unrolled(*outputs)
+
+
+def unrolled_from_root(model: TeamModel, entities: Tensor, present: Tensor, z: Tensor, actions: Tensor) -> Unrolled:
+    """From observations, along `actions` [B, K, A], which have a 1 at each choice."""
+
+    def unroll(own: TeamModel, entities: Tensor, present: Tensor, z: Tensor, actions: Tensor) -> Unrolled:
+        latent, table = own.root(entities, present, z, actions.shape[2])
+        return unrolled(own, latent, actions @ table, table)
+
+    return Unrolled(*by_kind(model, unroll, entities, present, z, actions))
 
 
 def chosen_vectors(table: Tensor, actions: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch.nn import functional
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.heads import zeroed
+from lzero_marl.model.kinds import by_kind
 from lzero_marl.model.operations import pad_teams
 from lzero_marl.model.team import chosen_vectors
 from lzero_marl.tasks import Spec
@@ -101,16 +102,29 @@ class ValueModel(Backbone):
         return [], heads + getattr(self.mixer, "scaled_layers", list)()
 
     def action_values(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> ActionValues:
+        if self.spec.kinds:
+
+            def of_one_kind(own: ValueModel, *rows: Tensor) -> ActionValues:
+                values = own.action_values(rows[0], rows[1], rows[2], num_actions)
+                return values._replace(table=values.table.expand(len(values.psi), -1, -1))
+
+            return ActionValues(*by_kind(self, of_one_kind, entities, present, z))
         latent, table = self.embed(entities, present, z, num_actions)
         psi = self.prediction(latent, table)
         check_outputs("prediction", self.prediction, psi, psi=(len(latent), num_actions, self.spec.num_features))
         return ActionValues(psi, latent, table)
 
-    def mix(self, values: ActionValues, actions: Tensor, best: Tensor, agents: Tensor) -> Tensor:
-        """The team's psi [B, 1, D], or each agent's [B, N, D], from the real agents' actions and greedy ones [M]."""
+    def mix(
+        self, values: ActionValues, actions: Tensor, best: Tensor, agents: Tensor, state: Tensor | None = None
+    ) -> Tensor:
+        """The team's psi [B, 1, D], or each agent's [B, N, D], from the real agents' actions and greedy ones [M].
+
+        The mixer sees any global `state` [M, S] in the latents that it gets.
+        """
+        latents = values.latent if state is None else values.latent + self.state_encoder(state)
         taken, top = chosen_vectors(values.psi, torch.stack([actions, best], 1)).unbind(1)
         vectors = chosen_vectors(values.table, actions[:, None])[:, 0]
-        team = self.mixer(*(pad_teams(own, agents) for own in (taken, top, values.latent, vectors)), agents)
+        team = self.mixer(*(pad_teams(own, agents) for own in (taken, top, latents, vectors)), agents)
         (B, N), D = agents.shape, self.spec.num_features
         check_outputs(
             "mixer", self.mixer, team, psi=(B, N, D) if getattr(team, "shape", ()) == (B, N, D) else (B, 1, D)

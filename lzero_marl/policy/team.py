@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from easydict import EasyDict
 
-from lzero_marl.agent.acting import Actor, Team, act
+from lzero_marl.agent.acting import Actor, act
+from lzero_marl.agent.context import Perception
 from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.task_vectors import choose_task_vector
 from lzero_marl.buffer import Batch, Segment
@@ -25,7 +26,7 @@ from lzero_marl.learner.regimes import regime_for
 from lzero_marl.learner.update import LOGGED, Learner
 from lzero_marl.model import Backbone, checkpoint
 from lzero_marl.model.checkpoint import device_for, new_model, plain
-from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks import Spec, Task, TaskSet
 from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
 from lzero_marl.utils import user_code
@@ -53,6 +54,8 @@ class TeamPolicy(CommandModePolicy):
         self._seed = torch.initial_seed() % 2**32  # as DI-engine's pipelines have just set it
         self._bound = False
         self._vectors: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # z and w by task, for DI-engine's evaluator
+        self.collecting, self._evaluating = Perception(), Perception()
+        self.leads = True  # in a population, whether it is the best member
 
     @classmethod
     def default_config(cls) -> EasyDict:
@@ -180,24 +183,30 @@ class TeamPolicy(CommandModePolicy):
     def _forward_collect(
         self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float, explore: Explore = random_actions
     ) -> dict[int, Any]:
-        decisions = act(self.planner, self._teams(data), z, z, self.rng, epsilon=eps, explore=explore)
+        model, tasks = self.planner.model, self._tasks_of(data)
+        before = [self.collecting.before(model, *each) for each in data.items()] if model.recurrent_size else []
+        seen = self.collecting.see(model, tasks, data)
+        decisions = act(self.planner, tasks, seen, z, z, self.rng, epsilon=eps, explore=explore)
+        for decision, recalled in zip(decisions, before, strict=False):
+            decision["recalled"] = recalled
         return dict(zip(data, decisions, strict=True))
 
     def _forward_eval(self, data: Observations) -> dict[int, Any]:
         """For DI-engine's own evaluator. Ours plays through `worker.play`."""
         if not data:
             raise UserError("DI-engine's own evaluator needs env.manager.auto_reset=True.")
-        teams = self._teams(data)
-        for task in {task for task, _ in teams if task.name not in self._vectors}:
+        tasks = self._tasks_of(data)
+        for task in {task for task in tasks if task.name not in self._vectors}:
             w = reward_weights(self.spec, task, None)
             self._vectors[task.name] = choose_task_vector(self.planner, task, w), w
-        if any(memories.shape[1] != self.spec.frames for _, memories in teams):
+        if any(obs["agent_state"].shape[1] != self.spec.frames for obs in data.values()):
             raise UserError(f"This checkpoint remembers {self.spec.frames} observations. Set env.frames to that.")
-        z, w = (np.array(vectors) for vectors in zip(*(self._vectors[task.name] for task, _ in teams), strict=True))
-        return dict(zip(data, act(self.planner, teams, z, w, self.rng, evaluating=True), strict=True))
+        z, w = (np.array(vectors) for vectors in zip(*(self._vectors[task.name] for task in tasks), strict=True))
+        seen = self._evaluating.see(self.planner.model, tasks, data)
+        return dict(zip(data, act(self.planner, tasks, seen, z, w, self.rng, evaluating=True), strict=True))
 
-    def _teams(self, data: Observations) -> list[Team]:
-        return [(self.tasks[obs["task"]], np.asarray(obs["agent_state"])) for obs in data.values()]
+    def _tasks_of(self, data: Observations) -> list[Task]:
+        return [self.tasks[obs["task"]] for obs in data.values()]
 
     def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
         ending = {name: timestep.info[name] for name in ("phi", "own_phi", "terminated") if name in timestep.info}

@@ -54,8 +54,12 @@ def periodic(iteration: int) -> str:
     return f"iteration_{iteration}.pth.tar"
 
 
+def of_member(number: int) -> str:
+    return f"member_{number}.pth.tar"
+
+
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
-    """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION` or a checkpoint's path."""
+    """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION`, `FOLDER@memberN` or a file's path."""
     path, which = Path(run).expanduser(), "best"
     if not path.exists() and "@" in path.name:
         before, _, which = str(path).rpartition("@")
@@ -64,9 +68,10 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
         return path
     if not path.is_dir():
         raise UserError(f"There is no run folder or checkpoint at {path}.")
-    if which not in ("best", "latest") and not which.isdecimal():
-        raise UserError(f"'@{which}' names no checkpoint. Use @best, @latest or an iteration.")
-    name = {"best": BEST, "latest": LATEST}.get(which) or periodic(int(which))
+    number = which.removeprefix("member")
+    if which not in ("best", "latest") and not number.isdecimal():
+        raise UserError(f"'@{which}' names no checkpoint. Use @best, @latest, an iteration or @memberN.")
+    name = {"best": BEST, "latest": LATEST}.get(which) or (periodic if number == which else of_member)(int(number))
     folders = [folder for stage in (*reversed(WITH_WEIGHTS), "") if (folder := path / stage / "ckpt").is_dir()]
     for folder in folders:
         if (folder / name).is_file():

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,6 +57,10 @@ class Simulator(ABC):
     def global_state(self) -> np.ndarray | None:
         """[S], if the engine has one. It goes into datasets, and no agent sees it."""
         return None
+
+    def training_state(self) -> np.ndarray | None:
+        """[S], asked for only with `env.global_state`. No agent sees it."""
+        return self.global_state()
 
     def save_replay(self, path: Path) -> None:
         """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
@@ -147,6 +153,19 @@ class Task(ABC):
     @property
     def agent_names(self) -> list[str]:
         return list(map(str, range(self.num_agents)))
+
+    @cached_property
+    def state_size(self) -> int:
+        """Of `Simulator.training_state`; 0 if there is none."""
+        with closing(self.simulator()) as simulator:
+            simulator.reset(0)
+            state = simulator.training_state()
+        return 0 if state is None else len(state)
+
+    @property
+    def kinds(self) -> list[str]:
+        """Each agent's kind. With unshared weights, those of one kind still share theirs."""
+        return self.agent_names
 
     @property
     def teams(self) -> dict[str, list[int]]:

@@ -63,6 +63,8 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
         standardised=bool(config.env.standardise),
         pictures=first.pictures,
         alone=policy.search.value_scale is None and all(len(task.teams) == task.num_agents for task in trained),
+        kinds=[] if policy.model.shared else _kinds(trained, source),
+        state_size=_state_size(trained) if config.env.global_state else 0,
     )
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:
@@ -70,6 +72,25 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
     for row in new_rewards(tasks, spec):
         reward_weights(spec, tasks[row.task], row.reward)
     return spec
+
+
+def _kinds(tasks: Sequence[Task], source: Spec | None) -> list[str]:
+    """A source's networks keep their places."""
+    return source.kinds if source and source.kinds else list(dict.fromkeys(k for task in tasks for k in task.kinds))
+
+
+def _state_size(tasks: Sequence[Task]) -> int:
+    for task in tasks:
+        if not task.state_size:
+            raise UserError(f"env.global_state is true, but {task.name} has no global state.")
+        if task.state_size != tasks[0].state_size:
+            raise UserError(f"env.global_state needs states of one size, and {tasks[0].name} and {task.name} differ.")
+    return tasks[0].state_size
+
+
+def kind_numbers(spec: Spec, task: Task) -> np.ndarray:
+    """[N]: whose networks each agent has."""
+    return np.array([spec.kinds.index(kind) for kind in task.kinds], np.int32)
 
 
 def layouts_of(tasks: Sequence[Task]) -> dict[str, str]:
@@ -165,6 +186,11 @@ def check_fit(spec: Spec, task: Task) -> None:
     if inputs != wanted or (task.targeted_actions and not spec.targeted_actions):
         raise UserError(
             f"A model for these {spec.family} tasks cannot play {task.name}: its entities or actions differ."
+        )
+    if spec.kinds and (unknown := [kind for kind in task.kinds if kind not in spec.kinds]):
+        raise UserError(
+            f"With policy.model.shared=false there are weights only for the agents {', '.join(spec.kinds)}, and "
+            f"{task.name} also has {unknown[0]}."
         )
     if spec.takes_rewards and list(task.features) != spec.features:
         raise UserError(

@@ -8,7 +8,15 @@ from lzero_marl.config.sections import FeatureKind
 
 STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
 # What format 1 lacks, with the values that it implies.
-ADDED = {"standardised": False, "pictures": [], "alone": False, "feature_kind": "transition", "task_encoder": False}
+ADDED: dict[str, Any] = {
+    "standardised": False,
+    "pictures": [],
+    "alone": False,
+    "feature_kind": "transition",
+    "task_encoder": False,
+    "kinds": [],
+    "state_size": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Spec:
     alone: bool = False  # whether the search's defaults are those for agents with no teammates
     feature_kind: FeatureKind = "transition"  # of learned features
     task_encoder: bool = False  # whether one was learned with them
+    kinds: list[str] = field(default_factory=list)  # of agent, if each has networks of its own
+    state_size: int = 0  # of the global state, if training uses it
 
     @classmethod
     def from_stored(cls, values: Any) -> "Spec":

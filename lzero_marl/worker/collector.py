@@ -128,6 +128,7 @@ class TeamCollector(Worker, ISerialCollector):
                 "policies": np.array([step["policy"] for step in episode.transitions]),
                 "checksum": _checksum(episode),
             }
+            | self._memories(i)
             for i, episode in self._episodes.items()
         }
         return {"episodes": episodes, "kept": joined(self._kept) if self._kept else [], **self.counters()}
@@ -141,6 +142,14 @@ class TeamCollector(Worker, ISerialCollector):
             if not self._replay(i, saved):
                 del self._episodes[i]
         return len(state["episodes"]) - len(self._episodes)
+
+    def _memories(self, i: int) -> dict[str, np.ndarray]:
+        """A recurrent model's: now, and before the steps that are not in the buffer. Older weights made them."""
+        if not self._policy.planner.model.recurrent_size:
+            return {}
+        episode = self._episodes[i]
+        now = self._policy.collecting.before(self._policy.planner.model, i, episode.obs)
+        return {"recalled": np.array([episode.transitions[0]["recalled"] if episode.transitions else now, now])}
 
     def _rewards_are_scarce(self) -> bool:
         return self._outcomes < ENOUGH_OUTCOMES and self._envstep >= max(
@@ -188,6 +197,10 @@ class TeamCollector(Worker, ISerialCollector):
                 episode, {"action": action, "policy": policies[t - delivered] if t >= delivered else None}, timestep
             )
         del episode.transitions[:delivered]
+        if "recalled" in saved:
+            first, self._policy.collecting.recalled[i] = np.asarray(saved["recalled"])
+            for step in episode.transitions[:1]:
+                step["recalled"] = first
         return _checksum(episode) == saved["checksum"]
 
     def _record(self, episode: Episode, output: Mapping[str, Any], timestep: Any) -> None:

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from lzero_marl.agent.context import Perception, recalled_after, with_context
 from lzero_marl.agent.export import array
 from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Segment
 from lzero_marl.envs.managers import step_all
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.learner.objectives.teams import tensor
-from lzero_marl.model.team import unrolled
-from lzero_marl.tasks import Task
-from lzero_marl.tasks.batching import observe
+from lzero_marl.model.kinds import by_kind
+from lzero_marl.model.team import TeamModel, Unrolled, unrolled
+from lzero_marl.tasks import Observation, Task
 from lzero_marl.utils.actions import root_marks
 from lzero_marl.worker.play import Played, TeamActions, actions_of
 
@@ -48,7 +50,9 @@ def model_errors(planner: Planner, episodes: Sequence[Segment], w: np.ndarray, d
 def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> list[np.ndarray]:
     """[depth + 1, R * N] each: the model's value, the realised return, its reward, the real one, and which count."""
     model, config, (R, N, A) = planner.model, planner.config, episode.legal.shape
-    entities, present = (column.reshape(R * N, *column.shape[2:]) for column in (episode.entities, episode.present))
+    entities, present = (
+        column.reshape(R * N, *column.shape[2:]) for column in (_in_context(model, episode), episode.present)
+    )
     estimate = planner.estimate(entities, present, np.tile(episode.z, (R * N, 1)), A)
     given = np.broadcast_to((episode.phi @ w).reshape(R, -1), (R, N))
     centre = model.value_centre() @ w
@@ -56,13 +60,15 @@ def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> 
     for t in reversed(range(R - 1)):
         returns[t] = given[t] + config.discount * returns[t + 1]
     taken = root_marks(episode.actions, A, model.spec.action_parts)
-    latent, table = tensor(estimate.latent, model.device), tensor(estimate.actions, model.device)
+    latent, table = tensor(estimate.latent, model.device), tensor(estimate.actions, model.device).expand(R * N, -1, -1)
     values, rewards, (reward_scale, value_scale) = [estimate.psi @ w], [np.zeros(R * N)], model.scales()
     later = np.minimum(np.arange(R) + np.arange(depth + 1)[:, None], R - 1)  # [depth + 1, R]
     K = config.learn.unroll_steps
     for first in range(0, depth, K):  # as in the search, a value prefix restarts after K steps
         marks = taken[later[first : min(first + K, depth)]].reshape(-1, R * N, A).swapaxes(0, 1)
-        ahead = unrolled(model, latent, tensor(marks, model.device) @ table, table)
+        ahead = Unrolled(
+            *by_kind(model, _unroll, tensor(entities, model.device), latent, tensor(marks, model.device), table)
+        )
         latent, phi = ahead.latents[:, -1], array(ahead.phi) @ w * reward_scale
         values += list(array(ahead.psi[:, 1:]).swapaxes(0, 1) @ w * value_scale)
         rewards += list((np.diff(phi, prepend=0) if config.efficient else phi).T)
@@ -71,6 +77,20 @@ def _unrolled(planner: Planner, episode: Segment, w: np.ndarray, depth: int) -> 
     real = returns[later], given[np.roll(later, 1, 0)], known
     realised, earned, known = (column.reshape(depth + 1, -1) for column in real)
     return [np.array(values) + centre, realised, np.array(rewards) + (1 - config.discount) * centre, earned, known]
+
+
+def _unroll(model: TeamModel, entities: Tensor, latent: Tensor, marks: Tensor, table: Tensor) -> Unrolled:
+    return unrolled(model, latent, marks @ table, table)
+
+
+def _in_context(model: TeamModel, episode: Segment) -> np.ndarray:
+    """The entities [R, N, ...] of one whole episode."""
+    kinds = None if episode.kinds is None else np.broadcast_to(episode.kinds, episode.actions.shape)
+    if episode.recalled is None or episode.previous is None:
+        return with_context(episode.entities, None, kinds)
+    last = Observation(episode.entities[-1], episode.present[-1], episode.legal[-1])
+    final = recalled_after(model, episode.recalled[-1], last, episode.previous[-1], np.ones(len(last.legal), bool))
+    return with_context(episode.entities, np.concatenate([episode.recalled[1:], final[None]]), kinds)
 
 
 def blocked_share(played: Sequence[Played]) -> float | None:
@@ -108,14 +128,14 @@ def rankings(
     truths: list[np.ndarray] = []
     for index in rng.permutation(len(steps))[: positions if task.action_parts == 1 else 0]:
         (episode, t), agent = steps[index], int(rng.integers(task.num_agents))
-        seen = observe(task, episode.transitions[t]["obs"]["agent_state"])
+        perception = Perception()
+        for step in episode.transitions[0 if planner.model.recurrent_size else t : t + 1]:
+            seen = perception.see(planner.model, [task], {0: step["obs"]})
         z, w = (np.tile(vector, (task.num_agents, 1)) for vector in vectors)
         result, legal = planner.plan(seen, z, w, rng, evaluating=True), np.flatnonzero(seen.legal[agent])
         forced = legal.repeat(rollouts) if len(legal) > 1 else legal[:0]
         batches = [forced[start : start + env.env_num] for start in range(0, len(forced), env.env_num)]
-        returns = [
-            _roll_out(env, team, task, episode, t, agent, batch, planner.config.discount, rng) for batch in batches
-        ]
+        returns = [_roll_out(env, team, task, episode, t, agent, batch, planner, rng) for batch in batches]
         if returns and np.isfinite(np.concatenate(returns)).all():
             truths.append(np.concatenate(returns).reshape(-1, rollouts).mean(1))
             for name, column in scores.items():
@@ -131,15 +151,18 @@ def _roll_out(
     t: int,
     agent: int,
     forced: np.ndarray,
-    discount: float,
+    planner: Planner,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The team's discounted return from step t, if the agent first takes each action. NaN if t is not reached again."""
     live, returns, start = list(range(len(forced))), np.zeros(len(forced)), episode.transitions[t]["obs"]
+    discount = planner.config.discount
     env.reset({i: {"task": start["task"], "seed": episode.seed, "frames": start["agent_state"].shape[1]} for i in live})
     for step in episode.transitions[: t + 1]:
         if not all(np.array_equal(env.ready_obs[i]["agent_state"], step["obs"]["agent_state"]) for i in live):
             return returns * np.nan
+        if planner.model.recurrent_size and step is not episode.transitions[t]:  # so that the team remembers it
+            team(task, dict.fromkeys(live, step["obs"]), rng)
         if step is not episode.transitions[t] and any(
             timestep.done for timestep in step_all(env, dict.fromkeys(live, step["action"])).values()
         ):

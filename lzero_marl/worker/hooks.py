@@ -23,7 +23,7 @@ class SaveHook(LearnerHook):
         name, settings = engine.ckpt_name or LATEST, engine.policy.get_attribute("policy").settings
         if self.position == "after_iter":
             every, done = settings.run.checkpoint_iters, engine.train_iter + 1
-            if every is None or done % every:
+            if every is None or done % every or not engine.policy.get_attribute("policy").leads:
                 return
             name = periodic(done)
         checkpoint.save(Path(engine.exp_name, "ckpt", name), learner_state(engine))

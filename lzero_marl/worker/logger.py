@@ -60,13 +60,11 @@ class Logger:
         self._bar.set_description_str(f"{steps}{train_iter:,} updates{shown}", refresh=False)
         self._bar.update(int(1000 * done) - self._bar.n)
 
-    def update(self, logs: Mapping[str, float], env_step: int, train_iter: int) -> None:
-        """Every `run.log_iters` updates, writes their means."""
+    def update(self, logs: Mapping[str, float]) -> None:
+        """An update's numbers, for the next row of their means."""
         for name, value in logs.items():
             self._sums[name] = self._sums.get(name, 0.0) + value
         self._updates += 1
-        if train_iter % self._config.run.log_iters == 0:
-            self.flush(env_step, train_iter)
 
     def note(self, name: str, value: float) -> None:
         """A callback's value, for the next row of them."""
@@ -87,10 +85,17 @@ class Logger:
             )
             self._logged = {}
 
-    def evaluation(self, tasks: Mapping[str, Mapping[str, Any]], env_step: int, train_iter: int) -> None:
+    def evaluation(
+        self, tasks: Mapping[str, Mapping[str, Any]], env_step: int, train_iter: int, member: int | None = None
+    ) -> None:
+        """The run's, or else one member's."""
+        kind, who = ("eval", {}) if member is None else ("member", {"member": member})
         for task, scores in tasks.items():
-            means = numbers_of(scores)
-            self._row("eval", env_step, train_iter, {"task": task, **means, "episodes": len(scores["returns"])})
+            row = {**who, "task": task, **numbers_of(scores), "episodes": len(scores["returns"])}
+            self._row(kind, env_step, train_iter, row)
+            for name, value in numbers_of(scores).items():
+                step = train_iter if self._config.from_data else env_step
+                self.writer.add_scalar(f"{_prefix(kind, row)}/{name}", value, step)
 
     def state_dict(self) -> dict[str, Any]:
         self.writer.flush()
@@ -125,8 +130,13 @@ class Logger:
         when = {"env_step": env_step, "train_iter": train_iter, "seconds": round(self.seconds, 3)}
         self._file.write({"kind": kind, **when, **values})
         if self._wandb:
-            prefix = f"{kind}/{values['task']}" if "task" in values else kind
+            prefix = _prefix(kind, values)
             self._unsent.append(when | {f"{prefix}/{name}": value for name, value in values.items() if name != "task"})
+
+
+def _prefix(kind: str, row: Mapping[str, Any]) -> str:
+    """Of its curves' names."""
+    return "/".join([kind, *(str(row[name]) for name in ("member", "task") if name in row)])
 
 
 def _start_wandb(folder: Path, config: Config, run_id: str | None) -> Any:

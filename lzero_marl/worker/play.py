@@ -1,11 +1,13 @@
 """Plays an exact number of evaluation episodes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lzero_marl.agent.acting import Actor, Watch, act
+from lzero_marl.agent.acting import Actor, act
+from lzero_marl.agent.context import Perception
 from lzero_marl.agent.explaining import explain
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.data.episodes import Episodes, joined
@@ -16,15 +18,15 @@ from lzero_marl.learner.experience import played_episode
 from lzero_marl.report.inspector import Inspected
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.base import feature_weights
-from lzero_marl.tasks.batching import observe, observe_teams
+from lzero_marl.tasks.batching import observe
 from lzero_marl.tasks.fitting import reward_weights
 from lzero_marl.utils.actions import random_actions
 from lzero_marl.utils.seeds import Use, episode_seed, stream
 
 MAX_FAILURES, MAX_FRAMES = 10, 500  # of an engine in one evaluation; of an episode in a replay
-TeamActions = Callable[
-    [Task, Sequence[np.ndarray], np.random.Generator], Sequence[np.ndarray]
-]  # teams' memories to actions
+# From the observations of some environments, by their place, to each one's actions. It is shown every step.
+TeamActions = Callable[[Task, Mapping[int, Any], np.random.Generator], Sequence[np.ndarray]]
+Watch = Callable[[np.ndarray, Mapping[int, Any], Any], None]  # shown the masks, those observations and the search
 
 
 class Played(NamedTuple):
@@ -46,9 +48,9 @@ def planning_team(
     """`reasons` gets, for each step, the decisions of the first team in the batch: at first, those of episode 0."""
     w = reward_weights(actor.model.spec, task, reward)
 
-    def watch(result: Any, legal: np.ndarray, memories: np.ndarray) -> None:
+    def watch(legal: np.ndarray, observations: Mapping[int, Any], result: Any) -> None:
         if reasons is not None and len(reasons) < MAX_FRAMES:
-            playing = np.flatnonzero(task.alive(memories[:, 0])).tolist()
+            playing = np.flatnonzero(task.alive(next(iter(observations.values()))["agent_state"][:, 0])).tolist()
             reasons.append({task.agent_names[i]: explain(actor, task, result, legal, w, i) for i in playing})
 
     return following_team(actor, vectors_to_follow(actor, task, w), w, watch)
@@ -56,29 +58,30 @@ def planning_team(
 
 def following_team(actor: Actor, vectors: np.ndarray, w: np.ndarray, watch: Watch | None = None) -> TeamActions:
     """At each step it follows the best of the task vectors [Z, D]."""
+    perception = Perception()
 
-    def team(task: Task, memories: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        teams, rows = [(task, memory) for memory in memories], (len(memories), 1)
-        z = np.tile(vectors[0], rows)
-        if len(vectors) > 1:
-            z = best_vectors(actor, observe_teams(teams), [task.num_agents] * len(teams), vectors, w)
-        decisions = act(actor, teams, z, np.tile(w, rows), rng, evaluating=True, watch=watch)
+    def team(task: Task, observations: Mapping[int, Any], rng: np.random.Generator) -> list[np.ndarray]:
+        tasks = [task] * len(observations)
+        seen = perception.see(actor.model, tasks, observations)
+        z = best_vectors(actor, seen, [task.num_agents] * len(tasks), vectors, w)
+        shown = None if watch is None else partial(watch, seen.legal, observations)
+        decisions = act(actor, tasks, seen, z, np.tile(w, (len(tasks), 1)), rng, evaluating=True, watch=shown)
         return [decision["action"] for decision in decisions]
 
     return team
 
 
-def random_team(task: Task, memories: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+def random_team(task: Task, observations: Mapping[int, Any], rng: np.random.Generator) -> list[np.ndarray]:
     """Uniform over each agent's legal actions."""
-    legal = observe(task, np.concatenate(memories)).legal
-    return list(random_actions(legal, rng, task.action_parts).reshape(len(memories), -1))
+    legal = observe(task, np.concatenate([obs["agent_state"] for obs in observations.values()])).legal
+    return list(random_actions(legal, rng, task.action_parts).reshape(len(observations), -1))
 
 
 def actions_of(
     team: TeamActions, task: Task, observations: Mapping[int, Any], rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
     """By environment."""
-    return dict(zip(observations, team(task, [obs["agent_state"] for obs in observations.values()], rng), strict=True))
+    return dict(zip(observations, team(task, observations, rng), strict=True))
 
 
 def play(

@@ -18,9 +18,9 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from lzero_marl.agent.acting import Actor
-from lzero_marl.buffer import Batch, Segment
+from lzero_marl.buffer import Batch, History, Segment
 from lzero_marl.buffer.game import Window
-from lzero_marl.config import Config, LearnConfig
+from lzero_marl.config import Config, PolicyConfig
 from lzero_marl.envs.managers import compiled, environments
 from lzero_marl.envs.runtime import create_policy, create_serial_collector
 from lzero_marl.errors import UserError
@@ -42,17 +42,27 @@ def weights_of(model: Backbone) -> Weights:
 
 
 class WindowBuffer:
-    """Stands in for the buffer in an actor: it holds one batch's windows, and notes the new policy targets."""
+    """Stands in for the buffer in an actor: it holds one batch's windows, and notes what is written back."""
 
-    def __init__(self, batch: Batch, learn: LearnConfig) -> None:
+    def __init__(self, batch: Batch, config: PolicyConfig) -> None:
+        learn = config.learn
         self._drawn, self._teammates = batch.rows, batch.buffer.teammates(batch.rows)
         self._in_play = batch.buffer.in_play(self._teammates[0])
         self._window = batch.buffer.window(Members.of(batch, learn).rows, learn.td_steps)
-        self.policies: list[tuple[np.ndarray, np.ndarray]] = []
+        self._history = (
+            batch.buffer.history(self._window.rows[:, 0], learn.burn_in, learn.td_steps)
+            if config.model.recurrent
+            else None
+        )
+        self.writes: list[tuple[str, np.ndarray, np.ndarray]] = []  # the buffer's method, rows and values
 
     def window(self, rows: np.ndarray, steps: int) -> Window:
         self._check(steps == self._window.rows.shape[1] - 1 and np.array_equal(rows, self._window.rows[:, 0]))
-        return Window(*map(np.array, self._window))  # Ray's arrays are read-only
+        return tree_map_only(np.ndarray, np.array, self._window)  # Ray's arrays are read-only
+
+    def history(self, rows: np.ndarray, before: int, after: int) -> History:
+        self._check(self._history is not None and np.array_equal(rows, self._window.rows[:, 0]))
+        return tree_map_only(np.ndarray, np.array, self._history)
 
     def teammates(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         self._check(np.array_equal(rows, self._drawn))
@@ -68,7 +78,10 @@ class WindowBuffer:
             raise UserError("With run.reanalysers, targets can read only the batch's own windows, of td_steps steps.")
 
     def set_policy(self, rows: np.ndarray, policy: np.ndarray) -> None:
-        self.policies.append((rows, policy))
+        self.writes.append(("set_policy", rows, policy))
+
+    def set_recalled(self, rows: np.ndarray, recalled: np.ndarray) -> None:
+        self.writes.append(("set_recalled", rows, recalled))
 
 
 class RemoteWorker:
@@ -96,7 +109,7 @@ class RemoteWorker:
         batch = Batch(lent, batch.rows.copy(), batch.weights.copy())
         with torch.no_grad():
             targets = self._regime.objective.targets(batch, self._planner, np.random.default_rng(seed), train_iter)
-        return os.getpid(), (tree_map_only(torch.Tensor, torch.Tensor.contiguous, targets), lent.policies)
+        return os.getpid(), (tree_map_only(torch.Tensor, torch.Tensor.contiguous, targets), lent.writes)
 
     def _load(self, weights: Weights) -> None:
         self._model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
@@ -204,15 +217,15 @@ class Reanalysers(WorkerPool):
     def submit(self, _: Any, batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Promise:
         if not self._waiting:  # a new round
             self._weights = self._ray.put(weights_of(target.model))
-        index, lent = train_iter % len(self._workers), replace(batch, buffer=WindowBuffer(batch, target.config.learn))  # type: ignore[arg-type]
+        index, lent = train_iter % len(self._workers), replace(batch, buffer=WindowBuffer(batch, target.config))  # type: ignore[arg-type]
         job = self._workers[index].reanalyse.remote(self._weights, lent, rng.integers(2**63), train_iter)
         self._waiting += 1
 
         def result() -> Any:
-            targets, policies = self._result(index, job)
+            targets, writes = self._result(index, job)
             self._waiting -= 1
-            for rows, policy in policies:
-                batch.buffer.set_policy(rows, policy)
+            for method, rows, values in writes:
+                getattr(batch.buffer, method)(rows, values)
             return tree_map_only(torch.Tensor, lambda values: values.to(target.model.device), targets)
 
         return Promise(result)

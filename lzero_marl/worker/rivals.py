@@ -1,6 +1,6 @@
 """Rival teams: matches against an opponent, and noticing rivals that were not declared."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which that is looked
 def against(team: TeamActions, opponent: TeamActions, members: Sequence[int]) -> TeamActions:
     """`team` plays these agents, and `opponent` the rest."""
 
-    def both(task: Task, memories: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        actions = np.array(opponent(task, memories, rng))
-        actions[:, members] = np.array(team(task, memories, rng))[:, members]
+    def both(task: Task, observations: Mapping[int, Any], rng: np.random.Generator) -> list[np.ndarray]:
+        actions = np.array(opponent(task, observations, rng))
+        actions[:, members] = np.array(team(task, observations, rng))[:, members]
         return list(actions)
 
     return both

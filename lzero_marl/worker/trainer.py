@@ -8,22 +8,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lzero_marl import runs
-from lzero_marl.buffer import Batch
 from lzero_marl.config import Config
 from lzero_marl.data import Episodes
 from lzero_marl.data.episodes import digest
 from lzero_marl.envs.managers import compiled, environments, torch_threads
 from lzero_marl.envs.runtime import (
-    BaseLearner,
-    BaseSerialCommander,
     create_buffer,
-    create_policy,
-    create_serial_collector,
-    create_serial_evaluator,
-    quiet,
 )
 from lzero_marl.errors import UserError
 from lzero_marl.learner.callbacks import Callbacks, Event
@@ -31,6 +22,7 @@ from lzero_marl.learner.offline import fill, rows_needed
 from lzero_marl.learner.rehearsal import Rehearsal
 from lzero_marl.model import Backbone, checkpoint
 from lzero_marl.model.checkpoint import Checkpoint
+from lzero_marl.policy import TeamPolicy
 from lzero_marl.report.curves import save_curves
 from lzero_marl.runs import cluster
 from lzero_marl.runs.metrics import read_metrics
@@ -38,6 +30,7 @@ from lzero_marl.tasks import TaskSet
 from lzero_marl.utils.signals import deferred_stop
 from lzero_marl.worker.hooks import learner_state
 from lzero_marl.worker.logger import Logger
+from lzero_marl.worker.member import Member, population
 from lzero_marl.worker.remote import Collectors, Reanalysers
 from lzero_marl.worker.summary import score_and_show
 
@@ -66,86 +59,113 @@ def run_training(config: Config, tasks: TaskSet, folder: Path, start: Start, cal
 
 
 class Trainer:
-    """Online it has a collector; from data it has none, and with evaluation off no environment at all."""
+    """The members share one buffer. In a round each collects, and then each learns."""
 
     def __init__(
         self, config: Config, tasks: TaskSet, folder: Path, start: Start, callbacks: Callbacks, stack: ExitStack
     ) -> None:
-        self.config, self.folder, self.callbacks, cfg = config, folder, callbacks, compiled(config)
+        self.config, self.folder, self.callbacks, cfg = config, folder, callbacks, compiled(config).policy
         model, resumed, data, rehearsed = start
         self._data_digest = digest(data)
         # Environments first: their processes are forked, which is safest before any thread starts.
         collects_here = not (config.from_data or config.run.collectors)
-        collect_env = stack.enter_context(environments(config, tasks, "collect")) if collects_here else None
+        collect_envs = [
+            stack.enter_context(environments(config, tasks, "collect")) if collects_here else None
+            for _ in range(config.population.size)
+        ]
         evaluates = config.env.n_evaluator_episode > 0
         self.eval_env = stack.enter_context(environments(config, tasks, "eval")) if evaluates else None
-        self.policy = create_policy(cfg.policy, model=model)
-        self.policy.bind(config, tasks)
+        self.members = population(config, cfg, tasks, model)
+        policy = self.members[0].policy
         training = resumed.state.pop("training") if resumed else None  # popped, so that the buffer's copy is freed
         if training and training.get("data", self._data_digest) != self._data_digest:
             raise UserError(f"The data is not what {folder} started with. Restore it, or choose another --out.")
-        self.buffer = self._new_buffer(cfg.policy.other.replay_buffer, {} if rehearsed else data)
+        self.buffer = _new_buffer(cfg.other.replay_buffer, policy, {} if rehearsed else data)
         if rehearsed:
-            learner = self.policy.learner
-            learner.rehearsal = Rehearsal(data, rehearsed, learner.target.model, self.policy.regime)
+            policy.learner.rehearsal = Rehearsal(data, rehearsed, policy.learner.target.model, policy.regime)
         if training:
             self.buffer.load_state_dict(training["buffer"])
 
         runs.write_config(folder, config)
         self.logger = Logger(folder, config, training and training["journal"])
         stack.callback(self.logger.close)
-        self.collector: Any = None
         self.helper: Any = stack.enter_context(ThreadPoolExecutor(1)) if config.run.threads > 1 else None
         self._start_remote_workers(stack)
-        self._start_workers(cfg.policy, collect_env)
-        stack.callback(self._close_learner)
-        self.pending: list[Batch] = []  # drawn for this round, and not yet learned from
-        self.logger.say(f"{self.policy.regime.algorithm.name} in {folder}. Search: {self.policy.planner.describe()}.")
+        del cfg.learn.learner.hook["log_show_after_iter"]  # the logger logs, in a line and not a table
+        exp_name = os.path.relpath(folder.resolve())
+        for member, collect_env in zip(self.members, collect_envs, strict=True):
+            member.start_workers(self.buffer, collect_env, self.eval_env, self.logger.writer, exp_name)
+            stack.callback(member.close)
+        self.logger.say(f"{policy.regime.algorithm.name} in {folder}. Search: {policy.planner.describe()}.")
         if resumed and training:
-            self._restore(resumed.state, training)
+            self._restore(training.get("members") or [resumed.state | training])
         else:
             self.save()
-        if self.evaluator:
+        if evaluates:
             self._recall_best()
 
     @property
     def envstep(self) -> int:
-        return self.collector.envstep if self.collector else 0
+        return sum(member.envstep for member in self.members)
+
+    @property
+    def train_iter(self) -> int:
+        """Of each member."""
+        return self.members[-1].learner.train_iter
+
+    @property
+    def leader(self) -> Member:
+        """The member that scored best in the latest evaluation."""
+        scored = [member for member in self.members if member.evaluator and member.evaluator.score is not None]
+        return max(scored, key=lambda member: member.evaluator.score, default=self.members[0])
 
     def run(self, signals: list[int]) -> None:
-        evaluator, self._signals = self.evaluator, signals
+        self._signals = signals
         while not signals:
-            finished, done = self._out_of_budget(), self.learner.train_iter
-            if evaluator and (evaluator.should_eval(done) or (finished and evaluator.last_iter != done)):
+            finished, done, last = self._out_of_budget(), self.train_iter, self.members[-1].evaluator
+            if last and (last.should_eval(done) or (finished and last.last_iter != done)):
                 self._evaluate()
+            evaluator = self.leader.evaluator
             self.logger.progress(self.envstep, done, evaluator and evaluator.score)
             if finished or self.callbacks.stopped or (evaluator and evaluator.reached_goal()):
                 self.logger.flush(self.envstep, done)
                 break
             if time.monotonic() - self._saved_at >= self.config.run.save_seconds:
                 self.save()
-            if not self.pending:
+            if not self.members[-1].pending:
                 self._collect()
             self._learn()
         self.save()
-        if not (self.learner.train_iter or signals or self.callbacks.stopped):
+        if not (self.train_iter or signals or self.callbacks.stopped):
             self.logger.say(f"The run has ended after {self.envstep:,} steps with no update, so nothing was learned.")
 
     def save(self) -> None:
-        self.learner.collector_envstep, evaluator = self.envstep, self.evaluator
-        training = {
+        leader = self.leader
+        training = leader.state_dict() | {
             "buffer": self.buffer.state_dict(rows=not self.config.from_data),
-            "collector": self.collector and self.collector.state_dict(),
-            "evaluator": evaluator and {name: getattr(evaluator, name) for name in ("last_iter", "score", "skill")},
-            "pending": [(batch.rows, batch.weights) for batch in self.pending],
             "journal": self.logger.state_dict(),
             "data": self._data_digest,
         }
-        checkpoint.save(self.folder / "ckpt" / runs.LATEST, learner_state(self.learner) | {"training": training})
-        if not evaluator:  # nothing judges, so the best is the latest
-            self.learner.save_checkpoint(runs.BEST)
+        if len(self.members) > 1:
+            training["members"] = [self._state_of(member) | member.state_dict() for member in self.members]
+        checkpoint.save(self.folder / "ckpt" / runs.LATEST, self._state_of(leader) | {"training": training})
+        if not leader.evaluator:  # nothing judges, so the best is the latest
+            for member in self.members:
+                self._save_best(member, of_all=member is leader)
         self._saved_at = time.monotonic()
         self.logger.saved()
+
+    def _state_of(self, member: Member) -> dict[str, Any]:
+        member.learner.collector_envstep = self.envstep
+        return learner_state(member.learner) | ({"member": member.number} if len(self.members) > 1 else {})
+
+    def _own_best(self, member: Member) -> str:
+        return runs.of_member(member.number) if len(self.members) > 1 else runs.BEST
+
+    def _save_best(self, member: Member, of_all: bool) -> None:
+        scores = {"score": member.evaluator.score, "skill": member.evaluator.skill} if member.evaluator else {}
+        for name in dict.fromkeys([runs.BEST, self._own_best(member)] if of_all else [self._own_best(member)]):
+            checkpoint.save(self.folder / "ckpt" / name, self._state_of(member) | scores)
 
     @contextmanager
     def _saved_if_it_fails(self) -> Iterator[None]:
@@ -162,121 +182,107 @@ class Trainer:
 
     def _recall_best(self) -> None:
         """It may be newer than the latest checkpoint, if the run was killed. If it is lost, the search starts anew."""
+        names = {runs.BEST, *map(self._own_best, self.members)}
         try:
-            self.evaluator.best_score = checkpoint.load(self.folder / "ckpt" / runs.BEST).state.get("score")
+            scores = {name: checkpoint.load(self.folder / "ckpt" / name).state.get("score") for name in names}
         except UserError as error:
-            if self.evaluator.last_iter is not None:
+            if self.members[-1].evaluator.last_iter is not None:
                 self.logger.say(f"{error} The best from here on takes its place.")
-            self.evaluator.last_iter = None
-
-    def _new_buffer(self, cfg: Any, data: dict[str, Episodes]) -> Any:
-        cfg.capacity = max(rows_needed(data), 2) if data else cfg.capacity
-        policy = self.policy
-        cfg.sampler = policy.regime.algorithm.sampler_for(self.config.policy)
-        buffer = create_buffer(cfg, seed=self.config.seed)
-        if data:
-            fill(buffer, data, policy.planner.model, policy.regime, policy.tasks)
-        return buffer
+            self.members[-1].evaluator.last_iter = None
+        else:
+            for member in self.members:
+                member.evaluator.best_score = scores[self._own_best(member)]
 
     def _start_remote_workers(self, stack: ExitStack) -> None:
-        run = self.config.run
+        run, member = self.config.run, self.members[0]
         collecting = run.collectors and not self.config.from_data
-        reanalysing = run.reanalysers and self.policy.regime.plans
+        reanalysing = run.reanalysers and member.policy.regime.plans
         if collecting or reanalysing:
             ray = stack.enter_context(cluster.connected(run.address))
         if collecting:
-            self.collector = stack.enter_context(closing(Collectors(ray, self.policy, self.logger.say)))
+            member.collector = stack.enter_context(closing(Collectors(ray, member.policy, self.logger.say)))
         if reanalysing:
-            self.helper = stack.enter_context(closing(Reanalysers(ray, self.policy, self.logger.say)))
+            self.helper = stack.enter_context(closing(Reanalysers(ray, member.policy, self.logger.say)))
 
-    def _start_workers(self, cfg: Any, collect_env: Any) -> None:
-        policy = self.policy
-        shared = {"tb_logger": self.logger.writer, "exp_name": os.path.relpath(self.folder.resolve())}
-        del cfg.learn.learner.hook["log_show_after_iter"]  # the logger logs, in a line and not a table
-        with quiet():
-            self.learner = BaseLearner(cfg.learn.learner, policy.learn_mode, **shared)
-        self.evaluator: Any = None
-        if collect_env is not None:
-            self.collector = create_serial_collector(
-                cfg.collect.collector, env=collect_env, policy=policy.collect_mode, **shared
-            )
-        if self.eval_env is not None:
-            self.evaluator = create_serial_evaluator(
-                cfg.eval.evaluator, env=self.eval_env, policy=policy.eval_mode, **shared
-            )
-        self.commander = BaseSerialCommander(
-            cfg.other.commander, self.learner, self.collector, self.evaluator, self.buffer, policy.command_mode
-        )
-
-    def _restore(self, state: dict[str, Any], training: dict[str, Any]) -> None:
-        self.learner.policy.load_state_dict(state)
-        self.learner.last_iter.update(state["last_iter"])
-        lost = self.collector and self.collector.load_state_dict(training["collector"])
-        if self.evaluator:
-            vars(self.evaluator).update(training["evaluator"])
-        self.pending = [Batch(self.buffer, np.asarray(rows), np.asarray(w)) for rows, w in training["pending"]]
+    def _restore(self, states: list[dict[str, Any]]) -> None:
+        lost = sum(member.load_state_dict(own, self.buffer) for member, own in zip(self.members, states, strict=True))
         self._saved_at = time.monotonic()
-        self.logger.say(f"Resuming at {self.envstep:,} steps and {self.learner.train_iter:,} updates.")
+        self.logger.say(f"Resuming at {self.envstep:,} steps and {self.train_iter:,} updates.")
         if lost:
             self.logger.say(f"{lost} unfinished episodes did not replay the same, so new ones start in their place.")
 
     def _updates_left(self) -> int:
-        return max((self.config.max_train_iter or 2**62) - self.learner.train_iter, 0)
+        return max((self.config.max_train_iter or 2**62) - self.train_iter, 0)
 
     def _out_of_budget(self) -> bool:
         config = self.config
         spent = self.envstep >= config.max_env_step or self.logger.seconds >= (config.max_seconds or float("inf"))
-        return self.callbacks.stopped or not self._updates_left() or (spent and not self.pending)
+        return self.callbacks.stopped or not self._updates_left() or (spent and not self.members[-1].pending)
 
     def _evaluate(self) -> None:
-        self.learner.collector_envstep = self.envstep
-        step = self.learner.train_iter if self.config.from_data else self.envstep
-        to_save: list[str] = []
-        with self._saved_if_it_fails():
-            _, info = self.evaluator.eval(to_save.append, self.learner.train_iter, step)
-        for name in to_save:
-            scores = {"score": self.evaluator.score, "skill": self.evaluator.skill}
-            checkpoint.save(self.folder / "ckpt" / name, learner_state(self.learner) | scores)
-        self.logger.evaluation(info["tasks"], self.envstep, self.learner.train_iter)
-        self._notify("evaluation", info["tasks"])
-        self.logger.flush_notes(self.envstep, self.learner.train_iter)
+        results, improved, when = {}, [], (self.envstep, self.train_iter)
+        for member in self.members:
+            with self._saved_if_it_fails():
+                _, info = member.evaluator.eval(lambda _, member=member: improved.append(member), self.train_iter)
+            results[member] = info["tasks"]
+        leader, record = self.leader, max(member.evaluator.best_score for member in self.members)
+        for member in improved:
+            self._save_best(member, of_all=member is leader and member.evaluator.score >= record)
+        if len(self.members) > 1:
+            for member, scores in results.items():
+                self.logger.evaluation(scores, *when, member=member.number)
+        self.logger.evaluation(results[leader], *when)
+        self._notify("evaluation", results[leader], leader)
+        self.logger.flush_notes(*when)
 
     def _collect(self) -> None:
         """Collects, then draws all of the round's batches, so that their targets can be computed ahead."""
-        learn, train_iter = self.config.policy.learn, self.learner.train_iter
-        if self.collector:
+        policy = self.config.policy
+        for member in (member for member in self.members if member.collector):
             with self._saved_if_it_fails():
-                segments = self.collector.collect(train_iter=train_iter, policy_kwargs=self.commander.step())
+                segments = member.collector.collect(train_iter=self.train_iter, policy_kwargs=member.commander.step())
             self.buffer.push(segments, cur_collector_envstep=self.envstep)
-            for episode in self.collector.finished:
-                self._notify("episode", episode)
-        draw = self.buffer.sample if self.collector else self.buffer.draw  # a dataset will not grow, however small
-        batches = (draw(self.config.policy.batch_count) for _ in range(learn.update_per_collect))
-        self.pending = [batch for batch in batches if batch is not None]
+            for episode in member.collector.finished:
+                self._notify("episode", episode, member)
+        draw = self.buffer.draw if self.config.from_data else self.buffer.sample  # a dataset will not grow
+        for member in self.members:
+            batches = (draw(policy.batch_count) for _ in range(policy.learn.update_per_collect))
+            member.pending = [batch for batch in batches if batch is not None]
 
     def _learn(self) -> None:
-        batches, self.pending = self.pending[: self._updates_left()], self.pending[self._updates_left() :]
-        if batches and self.helper:
-            self.policy.learner.prefetch(batches, self.helper)
-        for batch in batches:
-            (logs,) = self.learner.train(batch, self.envstep)
-            self.buffer.update(self.learner.priority_info)
-            if isinstance(self.collector, Collectors):
-                logs = logs | {"staleness": self.collector.staleness}
-            self._notify("update", dict(logs))
-            self.logger.update(logs, self.envstep, self.learner.train_iter)
+        # A population finishes its round, since members that took turns within one would see other peers.
+        left, leader = self._updates_left() if len(self.members) == 1 else 2**62, self.leader
+        for member in self.members:
+            batches, member.pending, member.policy.leads = (
+                member.pending[:left],
+                member.pending[left:],
+                member is leader,
+            )
+            if batches and self.helper:
+                member.policy.learner.prefetch(batches, self.helper)
+            for batch in batches:
+                (logs,) = member.learner.train(batch, self.envstep)
+                self.buffer.update(member.learner.priority_info)
+                if isinstance(member.collector, Collectors):
+                    logs = logs | {"staleness": member.collector.staleness}
+                self._notify("update", dict(logs), member)
+                self.logger.update(logs)
+                if member is self.members[-1] and self.train_iter % self.config.run.log_iters == 0:
+                    self.logger.flush(self.envstep, self.train_iter)
 
-    def _notify(self, kind: str, values: Mapping[str, Any]) -> None:
+    def _notify(self, kind: str, values: Mapping[str, Any], member: Member) -> None:
         if self.callbacks.wants(kind):
-            model = self.policy.planner.model  # in eval mode
-            event = Event(kind, values, self.envstep, self.learner.train_iter, model, self.config, self.folder)
+            model, when = member.policy.planner.model, (self.envstep, member.learner.train_iter)  # in eval mode
+            event = Event(kind, values, *when, model, self.config, self.folder, member=member.number)
             self.callbacks.notify(event)
             for name, value in event.logged:
                 self.logger.note(name, value)
 
-    def _close_learner(self) -> None:
-        """DI-engine's logger is global, and would keep this run's empty log file open."""
-        self.learner.close()
-        for handler in self.learner.logger.handlers[:]:
-            self.learner.logger.removeHandler(handler)
-            handler.close()
+
+def _new_buffer(cfg: Any, policy: TeamPolicy, data: dict[str, Episodes]) -> Any:
+    cfg.capacity = max(rows_needed(data), 2) if data else cfg.capacity
+    cfg.sampler = policy.regime.algorithm.sampler_for(policy.settings.policy)
+    buffer = create_buffer(cfg, seed=policy.settings.seed)
+    if data:
+        fill(buffer, data, policy.planner.model, policy.regime, policy.tasks)
+    return buffer

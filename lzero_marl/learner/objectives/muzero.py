@@ -12,7 +12,8 @@ from torch.nn import functional
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
 from lzero_marl.learner.objectives.reanalyse import Targets, make_targets
-from lzero_marl.model.team import TeamModel, unrolled
+from lzero_marl.learner.objectives.remembering import remembered
+from lzero_marl.model.team import TeamModel, unrolled_from_root
 
 
 class MuZeroPass:
@@ -20,19 +21,26 @@ class MuZeroPass:
 
     def __init__(self, model: TeamModel, targets: Targets, config: PolicyConfig) -> None:
         self.model, self.targets, self.config = model, targets, config
-        latent, table = model.root(targets.entities, targets.present, targets.z, targets.policy.shape[2])
-        self.latents, self.logits, self.psi, self.legality, self.phi = unrolled(
-            model, latent, targets.actions @ table, table
-        )
-        if targets.team is not None:  # only the team's mean has a target, so each agent learns its own share
-            mates = (targets.team[:, None] == targets.team).float()
-            mean = mates / mates.sum(1, keepdim=True)
-            self.psi, self.phi = (torch.tensordot(mean, own, 1) for own in (self.psi, self.phi))
+        entities = remembered(model, targets.entities, targets.past)
+        ahead = unrolled_from_root(model, entities, targets.present, targets.z, targets.actions)
+        self.latents, self.logits, self.legality = ahead.latents, ahead.logits, ahead.legality
+        self.psi, self.phi = self.team_mean(ahead.psi), self.team_mean(ahead.phi)
         self.weights = targets.weights[:, None, None] / targets.known.numel()  # [B, 1, 1], of each step in a mean
         self.known = targets.known[..., None] * self.weights  # [B, K + 1, 1] the same, and zero with no target
         self.parts = model.parts(targets.entities.shape)
         # Masked: otherwise an action that is seldom legal loses its prior everywhere, and is never tried.
         self.log_prior = self.log_softmax(self.logits + targets.illegal)
+
+    def team_mean(self, own: Tensor) -> Tensor:
+        """With team targets only the team's mean has a target, so each agent learns its own share."""
+        return own if self.targets.team is None else torch.tensordot(self._shares, own, 1)
+
+    @cached_property
+    def _shares(self) -> Tensor:
+        team = self.targets.team
+        assert team is not None
+        mates = (team[:, None] == team).float()
+        return mates / mates.sum(1, keepdim=True)
 
     def log_softmax(self, logits: Tensor) -> Tensor:
         """Within each part of an action, and divided by their number."""
@@ -97,6 +105,14 @@ def entropy(step: MuZeroPass) -> Tensor:
     return -step.entropy
 
 
+def critic(step: MuZeroPass) -> Tensor:
+    """Squared error of psi with the global state's correction (Lowe et al. 2017). It moves no agent's network."""
+    correction = step.model.critic(step.latents[:, 0].detach(), step.model.state_encoder(step.targets.state))
+    corrected = step.psi[:, 0].detach() + step.team_mean(correction)
+    return ((corrected - step.targets.psi[:, 0]).square() * step.known[:, 0]).sum()
+
+
+CRITIC = Loss(critic, lambda step: step.config.learn.value_weight)
 MUZERO = Objective(
     make_targets,
     MuZeroPass,

@@ -12,6 +12,8 @@ from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
+from lzero_marl.learner.objectives.novelty import rewards_with_novelty
+from lzero_marl.learner.objectives.remembering import remembered
 from lzero_marl.learner.objectives.teams import Teams, team_steps, tensor
 from lzero_marl.model import ValueModel
 
@@ -27,17 +29,22 @@ def greedy(psi: Tensor, w: Tensor, legal: Tensor) -> Tensor:
     return (psi * w[:, None]).sum(2).masked_fill(~legal, -torch.inf).argmax(1)
 
 
+def _state(teams: Teams, step: int) -> list[Tensor]:
+    """As further arguments of `mix`, which a user's model may not take."""
+    return [] if teams.state is None else [teams.state[:, step]]
+
+
 @torch.no_grad()
 def n_step_targets(batch: Batch, target: GreedyPolicy, rng: np.random.Generator, train_iter: int) -> QTargets:
     model, config, n = target.model, target.config, target.config.q.steps
-    teams, window = team_steps(batch, n, model.device)
+    teams, window = team_steps(batch, n, model.device, target)
     sizes = teams.agents.sum(1)
     z, w = (tensor(v, model.device).repeat_interleave(sizes, 0) for v in (window.z, model.reward_weights(window.z)))
     values = target.action_values(teams.entities[:, 1], teams.present[:, 1], z, teams.legal.shape[2])
     best = greedy(values.psi, w, teams.legal[:, 1])
-    later = model.mix(values, best, best, teams.agents)
+    later = model.mix(values, best, best, teams.agents, *_state(teams, 1))
     acted, ended = np.arange(n) < window.steps[:, None], window.terminated & (window.steps <= n)
-    rewards = model.rewards(window.phi[:, :n], acted, config.discount) * acted[..., None]
+    rewards = rewards_with_novelty(window, target)[:, :n] * acted[..., None]
     discount = config.discount ** np.minimum(window.steps, n)
     absorbed = np.outer(discount * ended, model.value_centre())
     gathered = (np.einsum("btd,t->bd", rewards, config.discount ** np.arange(n)) - absorbed) / model.scales()[1]
@@ -53,9 +60,12 @@ class QPass:
         self.model, self.targets, self.config = model, targets, config
         teams, sizes = targets.teams, targets.teams.agents.sum(1)
         legal, z = teams.legal[:, 0], teams.z.repeat_interleave(sizes, 0)
-        own = model.action_values(teams.entities[:, 0], teams.present[:, 0], z, legal.shape[1])
+        own = model.action_values(
+            remembered(model, teams.entities[:, 0], teams.past), teams.present[:, 0], z, legal.shape[1]
+        )
         self.psi, self.latents = own.psi, own.latent  # [M, A, D] and [M, latent]
-        self.team_psi = model.mix(own, teams.actions, greedy(own.psi.detach(), targets.w, legal), teams.agents)
+        best = greedy(own.psi.detach(), targets.w, legal)
+        self.team_psi = model.mix(own, teams.actions, best, teams.agents, *_state(teams, 0))
         self.weights = teams.agents / sizes[:, None] * teams.weights[:, None] / len(sizes)  # [B, N], in a mean
         logits = ((own.psi * targets.w[:, None]).sum(2) * model.logit_scale).masked_fill(~legal, -1e9)
         # The log-sum-exp of Q / temperature, less that of the action taken.

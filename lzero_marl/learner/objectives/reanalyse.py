@@ -1,14 +1,19 @@
 """From drawn rows to training targets, with the target network. Axes: B windows, K unrolled steps, T window steps."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from lzero_marl.agent.planner import Planner
-from lzero_marl.buffer import Batch
+from lzero_marl.agent.export import array
+from lzero_marl.agent.planner import Estimate, Planner
+from lzero_marl.buffer import Batch, Window
+from lzero_marl.learner.objectives.novelty import rewards_with_novelty
+from lzero_marl.learner.objectives.remembering import in_context
 from lzero_marl.learner.objectives.teams import Members, tensor
+from lzero_marl.model.memory import Past
 from lzero_marl.targets import advantage_weights, successor_targets, value_prefix, with_regrets
 from lzero_marl.utils.actions import choice_marks, root_marks
 from lzero_marl.utils.contracts import check_outputs
@@ -30,14 +35,25 @@ class Targets(NamedTuple):
     known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
     team: Tensor | None = None  # [B] with team targets, the team of each window, counting from 0
+    past: Past | None = None  # with a recurrent memory, what it reads up to the first observation
+    state: Tensor | None = None  # [B, S] the global state there, if training uses it
+    peers: Tensor | None = None  # [members, B, A] in a population, the priors that this member is compared with
 
 
-def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int) -> Targets:
+Bonus = Callable[[Window, Estimate], np.ndarray]  # phi [B, T + 1, D] to add, from a window in its context
+
+
+def make_targets(
+    batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int, bonus: Bonus | None = None
+) -> Targets:
     """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
     config, learn, model = planner.config, planner.config.learn, planner.model
     K, T = learn.unroll_steps, learn.td_steps
     members = Members.of(batch, learn)
     window = batch.buffer.window(members.rows, T)
+    rewards = rewards_with_novelty(window, planner)
+    in_full, past = in_context(batch.buffer, window, planner)
+    window, put = window._replace(entities=in_full), partial(tensor, device=model.device)
     (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
     entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
     estimate = planner.estimate(entities, present, z, A)
@@ -61,7 +77,10 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
 
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
-    rewards = team_mean(model.rewards(window.phi, step < window.steps[:, None], config.discount))[:, :T]
+    rewards = team_mean(rewards if bonus is None else rewards + bonus(window, estimate))[:, :T]
+    if window.state is not None:
+        own, state = put(estimate.latent.reshape(B, T + 1, -1)), model.state_encoder(put(window.state))
+        psi = psi + array(model.critic(own, state)) * np.float32(model.scales()[1])
     psi, absorbing = team_mean(psi), 0.0 - model.value_centre()
 
     def returns_of(phi: np.ndarray) -> np.ndarray:
@@ -79,7 +98,6 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
     # Past a termination any action leads to the absorbing state; out of play, no action changes anything.
     any_action = choice_marks(rng.integers(A // parts, size=(B, K, parts)), A)
-    put = partial(tensor, device=model.device)
     return Targets(
         entities=put(window.entities[:, 0]),
         present=put(window.present[:, 0]),
@@ -96,4 +114,6 @@ def make_targets(batch: Batch, planner: Planner, rng: np.random.Generator, train
         known=put((seen | window.terminated[:, None])[:, : K + 1].astype(np.float32)),
         weights=put(members.weights),
         team=None if members.team is None else put(members.team),
+        past=past,
+        state=None if window.state is None else put(window.state[:, 0]),
     )

@@ -6,8 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lzero_marl.agent.acting import Actor
 from lzero_marl.buffer import Batch, Window
 from lzero_marl.config import LearnConfig
+from lzero_marl.learner.objectives.remembering import in_context
+from lzero_marl.model.memory import Past
 
 
 class Teams(NamedTuple):
@@ -18,6 +21,8 @@ class Teams(NamedTuple):
     actions: Tensor  # [M]
     z: Tensor  # [B, D]
     weights: Tensor  # [B]
+    past: Past | None = None  # of the M agents, with a recurrent memory
+    state: Tensor | None = None  # [M, 2, S], if training uses the global state
 
 
 class Members(NamedTuple):
@@ -48,17 +53,23 @@ def tensor(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.as_tensor(np.ascontiguousarray(values), device=device)
 
 
-def team_steps(batch: Batch, steps: int, device: torch.device) -> tuple[Teams, Window]:
-    """The team of each drawn row, before and after `steps` steps, and the rows' own windows."""
+def team_steps(batch: Batch, steps: int, device: torch.device, target: Actor | None = None) -> tuple[Teams, Window]:
+    """The team of each drawn row, before and after `steps` steps, and the rows' own windows.
+
+    With a `target`, the entities have their context.
+    """
     rows, agents, whole = batch.buffer.teammates(batch.rows)
     ends, window = batch.buffer.window(rows[agents], steps, stride=steps), batch.buffer.window(batch.rows, steps)
+    entities, past = (ends.entities, None) if target is None else in_context(batch.buffer, ends, target, steps)
     teams = Teams(
         agents=tensor(agents, device),
-        entities=tensor(ends.entities, device),
+        entities=tensor(entities, device),
         present=tensor(ends.present, device),
         legal=tensor(ends.legal, device),
         actions=tensor(ends.actions[:, 0], device),
         z=tensor(window.z, device),
         weights=tensor(batch.weights * whole, device),
+        past=past,
+        state=None if ends.state is None else tensor(ends.state, device),
     )
     return teams, window

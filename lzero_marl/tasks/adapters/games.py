@@ -70,6 +70,13 @@ class Game:
             endings = [{agent: done and not cut[agent] for agent, done in endings[0].items()}, cut]
         return Outcome(observations, rewards, endings[0], endings[1], infos)
 
+    def global_state(self) -> Any:
+        """PettingZoo's `state()`, if it has one."""
+        try:
+            return self.env.state() if callable(getattr(self.env, "state", None)) else None
+        except NotImplementedError:
+            return None
+
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
@@ -174,6 +181,13 @@ class Ding(Gym):
 
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         return self._by_agent(seeded_reset(self.env, seed), None)
+
+    def global_state(self) -> Any:
+        return self._state
+
+    def _by_agent(self, observation: Any, info: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+        self._state = observation.get("global_state") if isinstance(observation, Mapping) else None
+        return super()._by_agent(observation, info)
 
 
 def seeded_reset(env: Any, seed: int) -> Any:

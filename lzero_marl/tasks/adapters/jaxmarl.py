@@ -73,7 +73,11 @@ class JaxGame(Game):
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         self.clock, self.result, self._playing = np.array([seed, 0], np.uint32), None, self.possible_agents
         observations, self.state, masks = jax.tree.map(np.asarray, self.engine.start(self.clock[0]))
+        self._world_state = observations.get("world_state")
         return observations, self._by_agent(masks)
+
+    def global_state(self) -> Any:
+        return self._world_state
 
     def announce(self, actions: dict[Any, Any]) -> None:
         self.engine.waiting[self] = {
@@ -86,6 +90,7 @@ class JaxGame(Game):
             self.engine.flush()
         (observations, self.state, rewards, dones, info, masks), self.result = self.result, None
         self.clock[1] += 1
+        self._world_state = observations.get("world_state")
         # It has one flag for both endings, so one that comes at its limit is taken for a time-out.
         timed_out = bool(dones[EVERYONE]) and self.clock[1] >= getattr(self.env, "max_steps", math.inf)
         ended = {agent: bool(dones[agent] or dones[EVERYONE]) and not timed_out for agent in self._playing}

@@ -66,6 +66,10 @@ class OwnSimulator(Simulator):
         rows = self._rows(outcome.observations, outcome.infos, shown)
         return Transition(rows, by_team.sum(0), terminated, truncated, info)
 
+    def training_state(self) -> np.ndarray | None:
+        state = self.game.global_state()
+        return None if state is None else np.asarray(state, np.float32).ravel()
+
     def render(self) -> np.ndarray | None:
         return frame_of(self.game)
 

@@ -83,6 +83,14 @@ class OwnTask(Task):
         return list(self.agents)
 
     @property
+    def kinds(self) -> list[str]:
+        """Names less their numbers, as in `speaker_0`. If that tells none apart, or joins unlike spaces, the names."""
+        stems = [re.sub(r"[_-]?\d+$", "", name) for name in self.agents]
+        forms = [json.dumps([agent["observation"], agent["action"]]) for agent in self.agents.values()]
+        are_kinds = 1 < len(set(stems)) == len(set(zip(stems, forms, strict=True)))
+        return stems if are_kinds else self.agent_names
+
+    @property
     def teams(self) -> dict[str, list[int]]:
         return self.rewards.teams
 

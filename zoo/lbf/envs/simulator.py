@@ -75,6 +75,15 @@ class ForagingSimulator(Simulator):
         info["available"] = self._spawned / max(self._spawned.sum(), 1)
         return Transition(observations, phi, cleared, not cleared, info)
 
+    def training_state(self) -> np.ndarray:
+        """(row, column, level) of each food and then of each player, on the whole map."""
+        field = self.env.field
+        foods = [(row, column, field[row, column]) for row, column in np.argwhere(field)]
+        foods += [(-1, -1, 0)] * (self.env.max_num_food - len(foods))
+        return np.array(
+            [*foods, *((*player.position, player.level) for player in self.env.players)], np.float32
+        ).ravel()
+
     def render(self) -> np.ndarray:
         """Pieces show their levels, and the east half is tinted."""
         field = self.env.field

@@ -79,6 +79,9 @@ class SpreadSimulator(Simulator):
     def _observations(self) -> np.ndarray:
         return np.array([self.raw.observe(agent) for agent in self.raw.agents])
 
+    def training_state(self) -> np.ndarray:
+        return self.raw.state()
+
     def render(self) -> np.ndarray:
         world = self.raw.world
         discs = [

@@ -59,6 +59,9 @@ class Engine:
         self.env, self.waiting = make_smax(battle), dict[SmaxSimulator, np.ndarray]()
         shapes = jax.eval_shape(self.env.reset, jax.random.PRNGKey(0))[1]
         _, self.unravel = ravel_pytree(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+        leaves, tree = jax.tree.flatten(shapes)
+        spans = zip(leaves, np.cumsum([leaf.size for leaf in leaves]), strict=True)
+        self.places = tree.unflatten([np.arange(end - leaf.size, end).reshape(leaf.shape) for leaf, end in spans])
         self.start, self._advance = jax.jit(self._start), jax.jit(jax.vmap(self._step))
 
     def flush(self) -> None:
@@ -118,6 +121,13 @@ class SmaxSimulator(Simulator):
         won, fighting = bool(allies and not enemies), bool(allies and enemies)
         info = {"won": won} if done else {}
         return Transition(observations, np.array([reward - won, won]), not fighting, bool(done) and fighting, info)
+
+    def training_state(self) -> np.ndarray:
+        """Each living unit's health, place, cooldown and type."""
+        state = jax.tree.map(lambda places: self.state[places], self.engine.places.state)
+        types = np.eye(len(SMAX_UNITS))[state.unit_types.astype(int)]
+        units = np.column_stack([state.unit_health, state.unit_positions, state.unit_weapon_cooldowns, types])
+        return (units * state.unit_alive[:, None]).astype(np.float32).ravel()
 
     def render(self) -> np.ndarray:
         """A unit's disc shows its health, its type's letter and its number, and a line its target."""

@@ -63,6 +63,12 @@ class SmaxTask(BattleTask):
             raise UserError(f"SMAX has no {lacking[0]}, so {battle.map} needs StarCraft II: sc2:{battle.map}.")
         self.observation_size = 13 * (self.num_entities - 1) + 10
 
+    @property
+    def kinds(self) -> list[str]:
+        """Their types, where those are fixed and differ."""
+        units = list(self.battle.units[: self.num_agents])
+        return units if len(set(units)) > 1 else self.agent_names
+
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
         if isinstance(observations, Mapping):
             observations = {agent: seen for agent, seen in observations.items() if agent != "world_state"}

@@ -1,0 +1,51 @@
+"""The options that cannot be used together."""
+
+from lzero_marl.config.sections import Config
+from lzero_marl.errors import UserError
+
+EXCLUDED = {  # what each rules out
+    "policy.model.recurrent": ["policy.search.coordinated"],
+    "policy.model.shared=false": ["policy.search.coordinated"],
+    "policy.learn.novelty_weight": ["policy.search.coordinated", "stages"],
+    "env.global_state": ["stages", "policy.type=ma_bc", "policy.q.mixer=none", "policy.q.mixer=vdn"],
+    "population.size above 1": [
+        "a model-free policy.type",
+        "policy.model.recurrent",
+        "policy.search.coordinated",
+        "stages",
+        "run.collectors",
+        "run.reanalysers",
+        "run.keep_episodes",
+    ],
+    "population.bisector": ["population.mode=sharing", "population.mode=curiosity"],
+}
+
+
+def check_combinations(config: Config) -> None:
+    chosen = _chosen(config)
+    for option, others in EXCLUDED.items():
+        for other in others:
+            if option in chosen and other in chosen:
+                raise UserError(f"{option} cannot be combined with {other}.")
+
+
+def _chosen(config: Config) -> set[str]:
+    policy, run, population = config.policy, config.run, config.population
+    options = {
+        "a model-free policy.type": not policy.plans,
+        f"policy.type={policy.type}": True,
+        f"policy.q.mixer={policy.q.mixer}": not policy.plans,
+        "policy.model.recurrent": policy.model.recurrent,
+        "policy.model.shared=false": not policy.model.shared,
+        "policy.search.coordinated": policy.search.coordinated,
+        "policy.learn.novelty_weight": policy.learn.novelty_weight > 0,
+        "env.global_state": config.env.global_state,
+        "population.size above 1": population.size > 1,
+        "population.bisector": population.size > 1 and population.bisector,
+        f"population.mode={population.mode}": True,
+        "stages": bool(set(config.stages) - {"adapt", "zero_shot"}),  # which train nothing
+        "run.collectors": run.collectors > 0,
+        "run.reanalysers": run.reanalysers > 0,
+        "run.keep_episodes": run.keep_episodes,
+    }
+    return {name for name, is_chosen in options.items() if is_chosen}

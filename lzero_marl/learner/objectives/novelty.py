@@ -1,0 +1,64 @@
+"""A bonus for novel observations. It is added to a batch's rewards, so no stored or reported return holds it.
+
+Axes: B windows, T steps, D features.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.export import array
+from lzero_marl.buffer import Batch, Window
+from lzero_marl.config import PolicyConfig
+from lzero_marl.learner.objectives.base import Loss, Objective
+from lzero_marl.learner.objectives.teams import tensor
+from lzero_marl.model import Backbone
+
+ERROR_RATE = 0.05  # of the running mean of the predictor's error
+PAID_SHARE = 0.5  # of the budget, over which the bonus falls to nothing
+
+
+def as_features(bonus: np.ndarray, window: Window, model: Backbone) -> np.ndarray:
+    """A bonus [B, T + 1] for each observation, in units of the reward scale, as phi [B, T + 1, D] of the step that
+    leads there. It lies along z, so that phi . z gains just that."""
+    earned = np.zeros_like(bonus)
+    earned[:, :-1] = bonus[:, 1:] * (np.arange(bonus.shape[1] - 1) < window.steps[:, None])
+    along = window.z / np.maximum(np.square(window.z).sum(1, keepdims=True), 1e-12)
+    return (model.scales()[0] * earned[..., None] * along[:, None]).astype(np.float32)
+
+
+def rewards_with_novelty(window: Window, target: Actor) -> np.ndarray:
+    """phi [B, T + 1, D] as the model predicts it."""
+    model, config = target.model, target.config
+    rewards = model.rewards(window.phi, np.arange(window.phi.shape[1]) < window.steps[:, None], config.discount)
+    if not config.learn.novelty_weight:
+        return rewards
+    entities, present = (tensor(column, model.device) for column in (window.entities, window.present))
+    bonus = config.learn.novelty_weight * array(model.novelty.bonus(model.inputs(entities), present))
+    return rewards + as_features(bonus, window, model)
+
+
+class Seen(NamedTuple):
+    entities: Tensor  # [B, 2, E, F] before and after a step
+    present: Tensor
+
+
+def seen_steps(batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Seen:
+    window = batch.buffer.window(batch.rows, 1)
+    return Seen(*(tensor(column, target.model.device) for column in (window.entities, window.present)))
+
+
+def predictor_error(model: Backbone, seen: Seen, config: PolicyConfig) -> Tensor:
+    error = model.novelty(model.inputs(seen.entities), seen.present).mean()
+    model.novelty.mean_error.lerp_(error.detach(), ERROR_RATE)
+    return error
+
+
+def distillation(error: Tensor) -> Tensor:
+    """The predictor's squared error on the random network's outputs (Burda et al. 2019)."""
+    return error
+
+
+NOVELTY = Objective(seen_steps, predictor_error, {"novelty": Loss(distillation)})

@@ -1,0 +1,10 @@
+"""QMIX in RWARE's tiny warehouse, with two robots."""
+
+from lzero_marl import make_configs, train_script
+from zoo.baselines import QMIX
+from zoo.rware.config.shared import SHARED
+
+main_config, create_config = make_configs(SHARED | QMIX | {"exp_name": "runs/rware_qmix"})
+
+if __name__ == "__main__":
+    train_script(__file__)

@@ -1,0 +1,10 @@
+"""What the warehouse configs have in common."""
+
+from typing import Any
+
+SHARED: dict[str, Any] = {
+    "max_env_step": 200_000,
+    "env": {"tasks": ["rware-tiny-2ag-v2"], "frames": 1, "n_evaluator_episode": 16},
+    "policy.collect": {"n_sample": 512, "segment_steps": 50},
+    "policy.eval.final_episodes": 32,
+}
