@@ -36,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--tag", dest="tags", metavar="NAME", nargs="+", action="extend", help="kept with the run")
 
     evaluate = commands.add_parser("eval", help="score a checkpoint, and record a replay")
-    evaluate.add_argument("run", metavar="RUN", help="a run folder, FOLDER@latest, FOLDER@ITERATION or a checkpoint")
+    evaluate.add_argument(
+        "run", metavar="RUN", help="a run folder, FOLDER@latest, @ITERATION, @memberN or a checkpoint"
+    )
     evaluate.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=settings)
     evaluate.add_argument("--task", dest="tasks", metavar="ID", nargs="+", action="extend", help="default: the run's")
     evaluate.add_argument("--episodes", type=int, metavar="N", help="per task (default: 100)")
@@ -87,10 +89,13 @@ def _parser() -> argparse.ArgumentParser:
     where.add_argument("--local", action="store_true", help="one trial at a time in this process, without Ray")
 
     report = commands.add_parser("report", help="curves and statistics of runs, as one page")
-    report.add_argument("folders", metavar="DIR", nargs="+", help="a run, or a folder with runs anywhere inside")
-    report.add_argument("--out", required=True, metavar="FILE.html", help="figures and a CSV go beside it")
+    report.add_argument("folders", metavar="DIR", nargs="*", help="a run, or a folder with runs anywhere inside")
+    report.add_argument("--out", required=True, metavar="FILE.html", help="figures and exports go beside it")
     report.add_argument("--tag", dest="tags", metavar="NAME", nargs="+", action="extend", help="only runs with one")
-    report.add_argument("--figures", choices=("png", "pdf"), help="default: png")
+    report.add_argument("--figures", choices=("png", "pdf", "svg"), help="beside the SVG; default: png")
+    named = "NAME and then DIR ...: those runs are one method"
+    report.add_argument("--method", dest="methods", metavar="WORD", nargs="+", action="append", help=named)
+    report.add_argument("--best", metavar="TASK=SCORE", nargs="+", action="extend", type=_best, help="1 on its scale")
 
     info = commands.add_parser("data", help="look at a dataset").add_subparsers(required=True).add_parser("info")
     info.add_argument("path", metavar="PATH", help="an .h5 file, a Minari dataset, a Vault, or a task's folder")
@@ -106,6 +111,23 @@ def _reward(text: str) -> dict[str, float]:
     if len(dict(pairs)) < len(pairs):
         raise argparse.ArgumentTypeError(f"'{text}' names a feature twice")
     return dict(pairs)
+
+
+def _best(text: str) -> tuple[str, float]:
+    task, _, score = text.rpartition("=")
+    try:
+        return task, float(score)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form spread-3=-25.5") from None
+
+
+def _methods(given: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+    methods: dict[str, list[str]] = {}
+    for name, *folders in given:
+        if not folders:
+            raise UserError(f"--method takes a name and then its folders, and '{name}' has none.")
+        methods.setdefault(name, []).extend(folders)
+    return methods
 
 
 def _list() -> None:
@@ -126,6 +148,9 @@ def _list() -> None:
 
 
 def _sweep_ended(errors: Mapping[Any, str]) -> None:
+    from lzero_marl.entry.reporting import scores_text
+
+    print(scores_text(errors))
     failed = {folder: error for folder, error in errors.items() if error}
     print(f"{len(errors) - len(failed)} of {len(errors)} trials are finished.")
     if failed:
@@ -152,6 +177,7 @@ def _run(argv: Sequence[str] | None) -> None:
         return print(json.dumps(info) if arguments["json"] else "\n".join(f"{k}: {v:.10g}" for k, v in info.items()))
 
     if command == "report":
+        arguments |= {"methods": _methods(arguments.get("methods", ())), "best": dict(arguments.get("best", ()))}
         return print(f"The report is in {report(**arguments)}")
     if command == "sweep":
         return _sweep_ended(sweep(**arguments))

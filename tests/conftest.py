@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling takes longer than what is run
@@ -51,3 +53,32 @@ def lbf_run(tmp_path_factory):
 
     settings = {"env.n_evaluator_episode": 2, "policy.eval.final_episodes": 2, "run.checkpoint_iters": 10}
     return train("lbf_sf_mz", out=tmp_path_factory.mktemp("lbf") / "run", max_train_iter=24, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if path is None:
+        pytest.skip("needs Chromium on PATH, or named by CHROMIUM")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, which must run without an error and ask for nothing but itself."""
+    page, trouble = browser.new_page(), []
+    page.on(
+        "request",
+        lambda request: (
+            request.url.startswith("data:") or request.is_navigation_request() or trouble.append(request.url)
+        ),
+    )
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: trouble.append(message.text))
+    yield lambda path: page.goto(Path(path).resolve().as_uri()) and page
+    assert not trouble and page.evaluate("window.hacked") is None
+    page.close()

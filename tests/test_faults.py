@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import json
 import os
 import shutil
 import time
@@ -21,6 +20,7 @@ from lzero_marl.entry import collect, eval_policy
 from lzero_marl.model import checkpoint
 from lzero_marl.runs import saved_config
 from lzero_marl.runs.metrics import MetricsFile, read_metrics
+from lzero_marl.runs.scores import read_scores
 
 PLAIN = tiny.config(["tiny:delay"], updates=24, run__log_iters=4)
 STAGED = tiny.config(
@@ -199,7 +199,7 @@ def test_a_copied_staged_run_resumes_and_records_only_settings_that_it_used(caps
     saved = saved_config(Path("copy"))
     assert (saved.offline.learning_rate, saved.stages) == (1e-3, STAGED["stages"])
     table = capsys.readouterr().out.partition("Mean return after each stage:")[2].split()
-    online = json.loads(Path("copy/online/scores.json").read_text())
+    online = {task: own.means for task, own in read_scores(Path("copy")).tasks.items()}
     assert table[:3] == ["task", "adapt", "online"] and table[-1] == f"{online['tiny:fruit:3']['return_mean']:.3f}"
 
 

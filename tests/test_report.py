@@ -2,23 +2,24 @@
 
 import csv
 import json
-import os
+import re
 import shutil
-from itertools import pairwise
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from numpy.testing import assert_allclose
-from playwright.sync_api import sync_playwright
 
 import tiny
-from lzero_marl import Agent, UserError, train
+from lzero_marl import UserError, train
 from lzero_marl.cli import main
 from lzero_marl.entry import eval_policy, report
 from lzero_marl.report import statistics
 from lzero_marl.report.gathering import gather
+from lzero_marl.runs import locked
+from lzero_marl.runs.scores import Scores, TaskScore, write_scores
 
 # By method and task, a score for each seed. "far" is unseen.
 TABLE = {
@@ -28,7 +29,8 @@ TABLE = {
 NASTY = ["=1+1", "<script>window.hacked=1<\\script>", "a\"b'c $x^$", "<img src=x onerror=window.hacked=1>"]
 
 
-def fake_run(folder, seed, scores, steps=3, rate=0.1, tags=(), note=""):
+def fake_run(folder, seed, scores, steps=3, rate=0.1, tags=(), note="", random=None):
+    """With a `random` score it has a closing table, and curves that end elsewhere."""
     config = {"seed": seed, "env": {"eval_tasks": ["far"]}, "policy.learn.learning_rate": rate}
     Path(folder).mkdir(parents=True)
     Path(folder, "config.yaml").write_text(yaml.safe_dump(config | {"run": {"tags": list(tags), "note": note}}))
@@ -39,12 +41,18 @@ def fake_run(folder, seed, scores, steps=3, rate=0.1, tags=(), note=""):
             "env_step": 100 * t,
             "train_iter": t,
             "seconds": t / 2,
-            "return_mean": x * (t / steps),
+            "return_mean": x * (t / steps) + (random is not None),
         }
         for t in range(steps + 1)
         for task, x in scores.items()
     ]
     Path(folder, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if random is not None:
+        tasks = {
+            task: TaskScore([x - 1, x + 1], {"return_mean": x}, {"return_mean": random[task]})
+            for task, x in scores.items()
+        }
+        write_scores(Path(folder), Scores(seed, 100 * seed, seed == 0, tasks))
 
 
 def rows_of(path):
@@ -65,33 +73,6 @@ def table_report(tmp_path_factory):
     return root / "page.html"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if path is None:
-        pytest.skip("needs Chromium on PATH, or named by CHROMIUM")
-    quiet = ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, which must run without an error and ask for nothing but itself."""
-    page, trouble = browser.new_page(), []
-    page.on(
-        "request",
-        lambda request: (
-            request.url.startswith("data:") or request.is_navigation_request() or trouble.append(request.url)
-        ),
-    )
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
-    yield lambda path: page.goto(Path(path).resolve().as_uri()) and page
-    assert not trouble and page.evaluate("window.hacked") is None
-    page.close()
-
-
 def test_the_statistics_of_a_fixed_table(table_report):
     found = {(r["statistic"], r["method"], r["task"]): r for r in rows_of(table_report.with_suffix(".csv"))}
     expected = {
@@ -105,7 +86,7 @@ def test_the_statistics_of_a_fixed_table(table_report):
         assert (float(found[key]["value"]), found[key]["seeds"]) == (pytest.approx(value), seeds)
     far = found["mean", "theirs", "far"]  # a resample has three 0.3s with chance 1/27, which is above 2.5%
     assert (far["role"], float(far["low"]), float(far["high"])) == ("unseen", 0, pytest.approx(0.3))
-    assert len(list(table_report.parent.glob("page-*.png"))) == 6
+    assert [len(list(table_report.parent.glob(f"page-*.{kind}"))) for kind in ("png", "svg")] == [6, 6]
 
 
 def test_the_statistics_match_rliable():
@@ -134,14 +115,14 @@ def test_which_runs_are_one_method():
         ("x", 0, 0.1),
         ("y", 1, 0.1),
         ("z_seed0", 0, 0.2),
-        ("w/seed0", 0, 0.2),
+        ("w/seed_0", 0, 0.2),
         ("z_seed1", 1, 0.3),
     ]:
-        fake_run(f"runs/{folder}", seed, {"a": 1}, rate=rate, tags=[str(rate)])
+        fake_run(f"runs/{folder}", seed, {"a": len(folder)}, rate=rate, tags=[str(rate)])
     Path("runs/loop").symlink_to(".")
-    names = [(method.name, len(method.runs)) for method in gather([Path("runs"), Path("runs/x")])]
+    names = [(method.name, len(method.runs)) for method in gather([Path("runs"), Path("runs/x")]).methods]
     assert sorted(names) == [("w", 1), ("x, y", 2), ("z (runs/z_seed0)", 1), ("z (runs/z_seed1)", 1)]
-    assert [method.name for method in gather([Path("runs")], ["0.1"])] == ["x, y"]
+    assert [method.name for method in gather([Path("runs")], ["0.1"]).methods] == ["x, y"]
     for folder, options, words in [
         ("runs", {"tags": ["no"]}, "Their tags are: 0.1, 0.2, 0.3"),
         ("nowhere", {}, "no folder nowhere"),
@@ -154,9 +135,13 @@ def test_which_runs_are_one_method():
 def test_the_report_page_says_what_is_missing_and_works_from_the_keyboard(table_report, visit):
     page = visit(table_report)
     assert page.locator("#caveats li").all_inner_texts() == [
-        "ours has runs of unequal length, from 300 to 500 steps, each scored at its own end (a, b, far).",
+        "ours has runs with no held-out score, whose last evaluation takes its place (a, b, far).",
+        "ours has runs of unequal length, from 300 to 500 steps (a, b, far).",
         "theirs, seed 0: The last line of metrics.jsonl, 13, is half-written or damaged, and was skipped.",
         "theirs is missing seed 3, which other runs have (a, b, far).",
+        "theirs has runs with no held-out score, whose last evaluation takes its place (a, b, far).",
+        *(f"The methods' budgets on {task} are unequal, in steps: ours 500, theirs 300." for task in ("a", "b", "far")),
+        "No task has a scale from a random team to a better score, so returns are pooled as they are.",
     ]
     assert page.locator("#curves-env_step").is_visible() and page.locator("#tasks tbody tr:visible").count() == 6
     for key in ("Tab", "ArrowDown", "Tab", "ArrowRight"):
@@ -176,45 +161,78 @@ def test_names_stay_text(visit):
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
     assert {row["method"] for row in rows_of("page.csv")} == {"'=1+1", *NASTY[1:]}
     assert rows_of("page.csv")[0]["value"] == "-1" and Path("page-iqm.pdf").read_bytes().startswith(b"%PDF")
+    assert not any(b"/Type3" in pdf.read_bytes() for pdf in Path().glob("*.pdf"))
+    assert set(json.loads(Path("page.json").read_text())["trained"].popitem()[1]) == set(NASTY)
 
 
-def test_the_inspector_steps_through_the_episode_that_was_scored(lbf_run, visit):
-    Path(NASTY[1]).symlink_to(lbf_run)
-    tasks = ["Foraging-5x5-3p-2f-v3", "Foraging-6x6-2p-3f-coop-v3"]
-    scores = eval_policy(NASTY[1], tasks=tasks, episodes=3, replay="why.html")
-    assert scores == eval_policy(lbf_run, tasks=tasks, episodes=3)
-    page = visit("why.html")
-    assert page.locator("#agents section").count() == 3 and NASTY[1] in page.inner_text("#scene")
-    first = page.locator("#agents section").first
-    assert first.locator("th").all_inner_texts() == ["action", "prior", "visits", "policy", "value", "west", "east"]
-    assert sum(map(int, first.locator("td:nth-child(3)").all_inner_texts())) == 8
-    frame = page.get_attribute("#frame", "src")
-    for key, words in [("ArrowRight", "step 1 of"), ("End", f"so far {scores['tasks'][tasks[0]]['returns'][0]:.3f}")]:
-        page.keyboard.press(key)
-        assert words in page.inner_text("#where") and page.get_attribute("#frame", "src") != frame
-    page.keyboard.press("Space")
-    page.wait_for_selector("#where:has-text(' of ')")
-    for key in ("Tab", "ArrowDown"):
-        page.keyboard.press(key)
-    assert f"{tasks[1]}: step 0 of" in page.inner_text("#where") and page.inner_text("#play") == "Play"
-    assert page.evaluate("document.getElementById('frame').naturalWidth") == 360
-    for width in (900, 1200, 1400):
-        page.set_viewport_size({"width": width, "height": 700})
-        tables = [table.bounding_box() for table in page.locator("#agents table").all()]
-        assert all(box["x"] + box["width"] <= width for box in tables)
-        assert all(a["x"] + a["width"] <= b["x"] or a["y"] + a["height"] <= b["y"] for a, b in pairwise(tables))
+def test_names_stay_text_in_latex():
+    fake_run("runs/a", 0, {"[x]_1--2": 1.5e-7}, random={"[x]_1--2": 0})
+    report(out="page.html", figures="svg", methods={"=a_b & 5% <c>, \\bye": "runs/a"})
+    lines = Path("page.tex").read_text().splitlines()
+    assert lines[3] == r"task & =a\_b \& 5\% \textless{}c\textgreater{}, \textbackslash{}bye & random \\"
+    assert lines[5] == r"{[}x]\_1-{}-2 & $1.5 \times 10^{-7}$ {\scriptsize (1)} & $0$ \\"
+    assert list(json.loads(Path("page.json").read_text())["trained"]["[x]_1--2"]) == ["=a_b & 5% <c>; \\bye"]
+    if shutil.which("pdflatex"):
+        Path("paper.tex").write_text(r"\documentclass{article}\begin{document}\input{page}\end{document}")
+        subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("settings", [{}, {"policy.search.coordinated": True}])
-def test_an_agent_explains_itself_in_the_rewards_own_units(settings):
-    train(tiny.config(["tiny:fruit:1"], "sf_muzero", 400), out="run", settings=settings)
-    agent = Agent.load("run@latest", reward={"apples": 30, "pears": -10}, settings={"policy.eval.temperature": 0})
-    with pytest.raises(UserError, match="Call act first"):
-        agent.explain()
-    (action,) = agent.act({"ann": [1, 0, 0, 0]}).values()
-    why = agent.explain()["ann"]
-    assert why["action"] == why["plan"][0] == "abc"[action] and why["plan"][1:] == ["a"]  # apples, on the second step
-    assert why["actions"][why["action"]]["features"] == pytest.approx({"apples": 0.95 * 30, "pears": 0}, abs=3)
-    assert sum(why["features"].values()) == pytest.approx(why["value"], rel=1e-4)
-    for name, total in [("visits", 8), ("prior", 1), ("policy", 1)]:
-        assert sum(about[name] for about in why["actions"].values()) == pytest.approx(total, rel=1e-4)
+def test_scores_are_scaled_by_task_and_a_method_spans_configs_and_bad_folders_are_skipped(capsys):
+    random = {"small": 0.2, "large": -100}
+    for seed, (small, large) in enumerate([(0.6, -80), (1.0, -25)]):
+        fake_run(f"runs/small{seed}", seed, {"small": small}, random=random)
+        fake_run(f"runs/large{seed}", seed, {"large": large}, rate=0.5, random=random)
+    for name in ("copy", "running", "cut", "garbled"):
+        shutil.copytree("runs/small1", f"runs/z_{name}")
+    Path("runs/z_cut/scores.json").write_text('{"train_iter": 1, "ta')
+    Path("runs/z_garbled/config.yaml").write_text("env: 3\nseed: 7")
+    Path("runs/z_empty").mkdir()
+    with locked(Path("runs/z_running")):
+        main(["report", "--method", "ours", "runs", "--out", "page.html", "--best", "large=0", "--figures", "svg"])
+    rows = rows_of("page.csv")
+    values = {(row["statistic"], row["task"]): float(row["value"]) for row in rows if row["value"]}
+    assert values["iqm", "large small"] == pytest.approx((0.5 + 0.75) / 2)  # of 0.2, 0.5, 0.75 and 1
+    assert [values[name, "small"] for name in ("mean", "random", "best")] == [0.8, 0.2, 1.0]
+    skipped = {Path(row["run"]).name: row["status"] for row in rows if row["statistic"] == "skipped"}
+    reasons = {
+        "copy": "duplicate of",
+        "running": "still running",
+        "cut": "scores.json",
+        "garbled": "damaged",
+        "empty": "empty",
+    }
+    assert len(skipped) == 5 and all(words in skipped[f"z_{name}"] for name, words in reasons.items())
+    assert capsys.readouterr().err.count(" is skipped. ") == 5
+    assert "ours, seed 0: its best checkpoint is the first" in Path("page.html").read_text()
+    for best, words in [({"smal": 1}, "Did you mean 'small'"), ({"small": 0.1}, "above the random")]:
+        with pytest.raises(UserError, match=words):
+            report("runs", out="page.html", best=best)
+
+
+def test_a_score_is_the_same_everywhere_and_is_the_mean_of_held_out_episodes(capsys):
+    experiments = yaml.safe_load((Path(__file__).parents[1] / "examples/planner_vs_qmix.yaml").read_text())
+    for experiment in experiments.values():
+        experiment |= {"seeds": [1], "stop": {"env_step": 1}}
+        experiment["config"] |= {"policy.eval.final_episodes": 14, "env.n_evaluator_episode": 2}
+    Path("small.yaml").write_text(yaml.safe_dump(experiments))
+    main(["sweep", "small.yaml", "--out", "runs", "--local"])
+    summary = capsys.readouterr().out
+    page = report("runs", out="page.html", figures="svg").read_text()
+    rows = [row for row in rows_of("page.csv") if row["statistic"] == "score"]
+    assert len(rows) == 4 and {row["method"] for row in rows} == {"MuZero", "QMIX"}
+    (row,) = [row for row in rows if (row["method"], row["task"]) == ("MuZero", "cn-3")]
+    returns = eval_policy(row["run"], episodes=14, seed=1)["tasks"]["cn-3"]["returns"]
+    shown = f"{np.mean(returns):.4g}"
+    assert 0 < np.mean(returns) < 1 and float(row["value"]) == pytest.approx(np.mean(returns))
+    assert re.search(rf"MuZero +cn-3 +1 +{shown} +the best checkpoint \(update 0, untrained\)", summary)
+    assert f"<td>MuZero</td><td>cn-3</td><td>trained</td><td>{shown}</td>" in page
+    assert f"cn-3 & ${shown}$" in Path("page.tex").read_text()
+    exported = json.loads(Path("page.json").read_text())["trained"]["cn-3"]["MuZero"]["seed_1"]
+    assert exported["absolute_metrics"] == {"return": returns} and len(exported) == 22
+
+
+def test_a_run_warns_if_its_best_checkpoint_is_the_first(capsys, monkeypatch):
+    falling = iter([1.0, 0.0])
+    monkeypatch.setattr("lzero_marl.worker.evaluator.scores", lambda *_: {"returns": [next(falling)], "return_mean": 0})
+    train(tiny.config(["tiny:delay"], updates=8), out="run")
+    assert "the best checkpoint is the first" in capsys.readouterr().err

@@ -34,6 +34,7 @@ OPTIONAL = (
     "policy.features.task_encoder",
     "data.paths",
     "adapt.fit",
+    "run.method",
     "env.global_state",
     "policy.model.recurrent",
     "policy.model.recurrent_size",
@@ -89,7 +90,11 @@ def is_format_1(config: Config) -> bool:
 def format_version(config: Config) -> int:
     """Of a run folder or a checkpoint."""
     values, default = _values(config), _values(Config())
-    return 1 if is_format_1(config) and all(values[name] == default[name] for name in OPTIONAL) else 2
+    return (
+        1
+        if is_format_1(config) and all(values[name] == default[name] for name in OPTIONAL if name != "run.method")
+        else 2
+    )
 
 
 def kept_settings(config: Config, saved: Config) -> dict[str, Any]:

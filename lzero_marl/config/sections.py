@@ -412,6 +412,7 @@ class RunConfig:
     keep_episodes: bool = key(False, "Keep the judged task's training episodes in the checkpoint, for replay sets.")
     init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
     note: str = key("", "Free text kept with the run (`--note`).")
+    method: str = key("", "Its method's name in reports. Runs of one name may differ in config and tasks.")
     tags: list[str] = key(list, "Labels kept with the run (`--tag`).")
     wandb: Literal["offline", "online"] | None = key(None, "Also log to W&B: in the run folder, or to your account.")
     wandb_project: str = key("lzero-marl", "The W&B project.")

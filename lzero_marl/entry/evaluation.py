@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
@@ -23,6 +23,7 @@ from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
 
 if TYPE_CHECKING:
+    from lzero_marl.agent.acting import Actor
     from lzero_marl.worker.play import TeamActions
 
 REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
@@ -43,7 +44,7 @@ def eval_policy(
     """`{"tasks": {ID: {"returns": [...], "return_mean": ...}}}`, with `win_rate` where a task has one.
 
     `tasks` defaults to the run's `env.tasks` and `env.eval_tasks`. With `reward`, returns are phi . w.
-    `replay` names a GIF or MP4 for each task's first episodes, or an HTML page that explains its first one.
+    `replay` names a GIF or MP4 of each task's first episodes, or an HTML page that also has its worst and best.
     With rival teams, the run plays each side in turn against `opponent`, which is "random" or another run.
     The same seed gives the same starting states.
     """
@@ -82,35 +83,63 @@ def eval_policy(
         raise UserError("A .SC2Replay records one StarCraft II task. Name it with --task sc2:MAP.")
 
     from lzero_marl.envs.managers import environments
-    from lzero_marl.report.inspector import save_inspector
-    from lzero_marl.worker.play import inspected, planning_team, play, replay_of, scores
-    from lzero_marl.worker.rivals import match_scores, matches
 
     rivals = {task: _opponent(opponent, task, planner.model.spec.frames, config) for task in shown if opponent}
-    drawn = 0 if target is None or native else 1 if page or opponent else REPLAY_EPISODES
+    request = Request(planner, shown, reward, episodes, config.seed)
     with environments(config, opened, "eval") as env:
-        frames = planner.model.spec.frames
-        played, results, reasons = {}, {}, {task: list[dict[str, Any]]() for task in shown}
-        for task in shown:
-            team = planning_team(planner, task, reward, reasons[task] if page else None)
-            if rivals:
-                sides = matches(env, task, team, rivals[task], frames, episodes, "test", config.seed, drawn)
-                played[task] = [episode for side in sides.values() for episode in side]
-                results[task.name] = match_scores(task, sides, reward)
-            else:
-                played[task] = play(env, team, task, frames, episodes, "test", config.seed, drawn=drawn)
-                results[task.name] = scores(task, played[task], reward)
+        if target is not None and page:
+            return {"tasks": _inspect(env, request, target, os.fspath(run))}
+        results = _score(env, request, rivals, None if native else target)
         if native:
             env._envs[0].simulator.save_replay(target)
-    if target is not None and page:
-        episodes_shown = [inspected(task, played[task][0], reasons[task], reward) for task in shown]
-        save_inspector(target, os.fspath(run), episodes_shown)
-    elif target is not None and not native:
-        images = [frame for task in shown for frame in replay_of(played[task])]
-        if not images:
-            raise UserError(f"{', '.join(task.name for task in shown)} cannot be drawn, so there is no replay.")
-        save_replay(target, images, shown[0].frames_per_second)
     return {"tasks": results}
+
+
+class Request(NamedTuple):
+    actor: "Actor"
+    tasks: list[Task]
+    reward: Mapping[str, float] | None
+    episodes: int
+    seed: int
+
+
+def _score(env: Any, request: Request, rivals: Mapping[Task, "TeamActions"], replay: Path | None) -> dict[str, Any]:
+    from lzero_marl.worker.play import planning_team, play, replay_of, scores
+    from lzero_marl.worker.rivals import match_scores, matches
+
+    actor, tasks, reward, episodes, seed = request
+    drawn, frames = 0 if replay is None else 1 if rivals else REPLAY_EPISODES, actor.model.spec.frames
+    results, played = {}, []
+    for task in tasks:
+        team = planning_team(actor, task, reward)
+        if rivals:
+            sides = matches(env, task, team, rivals[task], frames, episodes, "test", seed, drawn)
+            played += [episode for side in sides.values() for episode in side]
+            results[task.name] = match_scores(task, sides, reward)
+        else:
+            played += (own := play(env, team, task, frames, episodes, "test", seed, drawn=drawn))
+            results[task.name] = scores(task, own, reward)
+    if replay is not None:
+        if not (images := replay_of(played)):
+            raise UserError(f"{', '.join(task.name for task in tasks)} cannot be drawn, so there is no replay.")
+        save_replay(replay, images, tasks[0].frames_per_second)
+    return results
+
+
+def _inspect(env: Any, request: Request, page: Path, run: str) -> dict[str, Any]:
+    """The same scores, from the episodes that the page shows."""
+    from lzero_marl.report.inspector import save_inspector
+    from lzero_marl.worker.inspection import Inspection
+    from lzero_marl.worker.play import scores
+
+    results, shown = {}, []
+    for task in request.tasks:
+        inspection = Inspection(request.actor, task, request.reward)
+        played = inspection.play(env, request.episodes, request.seed)
+        results[task.name] = scores(task, played, request.reward)
+        shown += inspection.shown(played)
+    save_inspector(page, run, shown)
+    return results
 
 
 def _opponent(opponent: Any, task: Task, frames: int, config: Config) -> "TeamActions":

@@ -1,29 +1,68 @@
 """`report`: one page on many runs."""
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+from tabulate import tabulate
 
 from lzero_marl.errors import UserError
 from lzero_marl.report.gathering import gather
+from lzero_marl.report.scaling import Scales
 
 Place = str | os.PathLike[str]
 
 
-def report(folders: Place | Sequence[Place], *, out: Place, tags: Sequence[str] = (), figures: str = "png") -> Path:
-    """Writes a page on the runs in these folders, with its figures and a CSV beside it, and returns the page's path.
+def report(
+    folders: Place | Sequence[Place] = (),
+    *,
+    out: Place,
+    tags: Sequence[str] = (),
+    figures: str = "png",
+    methods: Mapping[str, Place | Sequence[Place]] | None = None,
+    best: Mapping[str, float] | None = None,
+) -> Path:
+    """Writes a page on the runs in these folders, with its figures and exports beside it, and returns the page's path.
 
-    With `tags`, only runs that have one of them count.
+    With `tags`, only runs that have one of them count. `methods` names further folders' runs, and `best` gives the
+    score that is 1 on a task's scale.
     """
     page = Path(out).expanduser()
     if page.suffix.lower() != ".html" or page.is_dir():
         raise UserError(f"A report must be an .html file, not {out}.")
-    if figures not in ("png", "pdf"):
-        raise UserError(f"figures must be png or pdf, not {figures!r}.")
-    places = [folders] if isinstance(folders, str | os.PathLike) else folders
-    methods = gather([Path(place).expanduser() for place in places], [tags] if isinstance(tags, str) else tags)
+    if figures not in ("png", "pdf", "svg"):
+        raise UserError(f"figures must be png, pdf or svg, not {figures!r}.")
+    names = {path: str(name) for name, places in (methods or {}).items() for path in _paths(places)}
+    if not (places := [*_paths(folders), *names]):
+        raise UserError("Name a folder of runs to report.")
+    gathered = gather(places, [tags] if isinstance(tags, str) else tags, names)
+    scales = Scales.of(gathered.methods, best or {})
+    for folder, reason in gathered.skipped.items():
+        print(f"{folder} is skipped. {reason}", file=sys.stderr)
 
     from lzero_marl.report.comparison import write_report
 
-    write_report(page, methods, figures)
+    write_report(page, gathered, scales, figures)
     return page
+
+
+def scores_text(folders: Iterable[Path]) -> str:
+    """The scores that a report of these runs would have, as a table."""
+    from lzero_marl.report.exports import number
+
+    try:
+        methods = gather(folders).methods
+    except UserError:  # none has an evaluation
+        return ""
+    rows = [
+        [method.name, task, run.seed, number(run.score(task)), run.checkpoint]
+        for method in methods
+        for (_, task), runs in method.cells().items()
+        for run in runs
+    ]
+    return tabulate(rows, ["method", "task", "seed", "mean return", "of"], disable_numparse=True)
+
+
+def _paths(places: Place | Sequence[Place]) -> list[Path]:
+    return [Path(place).expanduser() for place in ([places] if isinstance(places, str | os.PathLike) else places)]

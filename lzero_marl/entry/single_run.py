@@ -31,7 +31,8 @@ def continued(config: Config, folder: Path) -> Config:
         print(f"{folder} keeps the settings that it was started with: {listed}.", file=sys.stderr)
     tags = list(dict.fromkeys(saved.run.tags + config.run.tags))
     start = config.run.init if config.stages else saved.run.init
-    return replace(config, run=replace(config.run, init=start, note=config.run.note or saved.run.note, tags=tags))
+    note, method = config.run.note or saved.run.note, config.run.method or saved.run.method
+    return replace(config, run=replace(config.run, init=start, note=note, method=method, tags=tags))
 
 
 def started(config: Config) -> Config:

@@ -19,7 +19,8 @@ from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.single_run import train_one
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.callbacks import Callbacks
-from lzero_marl.runs.metrics import read_metrics, read_scores, write_metrics
+from lzero_marl.runs.metrics import read_metrics, write_metrics
+from lzero_marl.runs.scores import read_scores
 from lzero_marl.tasks import Task, TaskSet
 
 
@@ -158,10 +159,13 @@ def _score(config: Config, checkpoint: Path, folder: Path) -> list[dict[str, obj
 
 
 def _show_every_stage(folder: Path) -> None:
-    by_stage = {stage: scores for stage in STAGES if (scores := read_scores(folder / stage))}
+    by_stage = {stage: scores.tasks for stage in STAGES if (scores := read_scores(folder / stage))}
     if len(by_stage) > 1:
         tasks = dict.fromkeys(task for scores in by_stage.values() for task in scores)
-        rows = [[task, *(scores.get(task, {}).get("return_mean") for scores in by_stage.values())] for task in tasks]
+        rows = [
+            [task, *(scores[task].means["return_mean"] if task in scores else None for scores in by_stage.values())]
+            for task in tasks
+        ]
         print(f"\nMean return after each stage:\n\n{tabulate(rows, ['task', *by_stage], floatfmt='.3f')}")
 
 

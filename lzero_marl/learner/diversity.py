@@ -71,7 +71,7 @@ class Diversity:
 
     def end_round(self) -> None:
         options, reached, self._measured = self.options, fmean(self._measured), []
-        if options.constraint == "none":
+        if options.constraint == "none" or options.mode == "sharing":
             return
         if options.constraint == "hard" or options.bisector:
             self.weight = options.weight if reached < options.target else 0.0

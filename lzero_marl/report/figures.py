@@ -12,17 +12,20 @@ from matplotlib.ticker import EngFormatter
 
 from lzero_marl.report import statistics
 from lzero_marl.report.findings import Finding, seeds
-from lzero_marl.report.gathering import AXES, ROLES, Method
+from lzero_marl.report.gathering import Method
+from lzero_marl.report.reading import AXES, ROLES
+from lzero_marl.report.scaling import Scales
 
 STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9, "axes.grid": True, "grid.alpha": 0.3}
+STYLE |= {"pdf.fonttype": 42}  # TrueType, since publishers refuse Type 3
 COLUMNS, POINTS = 3, 200
 
 
 class Painter:
     """Gives each method one colour in every figure."""
 
-    def __init__(self, methods: Sequence[Method]) -> None:
-        self.methods, self._ids = methods, count()
+    def __init__(self, methods: Sequence[Method], scales: Scales) -> None:
+        self.methods, self.scales, self._ids = methods, scales, count()
 
     def curves(self, axis: str) -> Figure:
         """Means over seeds, as far as the shortest goes. Longer runs go on as thin lines."""
@@ -43,6 +46,8 @@ class Painter:
                     for x, y in curves:
                         beyond = np.concatenate([[end], x[x > end]])
                         axes.plot(beyond, np.interp(beyond, x, y), linewidth=0.5, **self._look(i))
+            if (random := self.scales[task].random) is not None:
+                axes.axhline(random, color="grey", linestyle=":", label=" random", gid=f"random-{next(self._ids)}")
             self._finish(axes, task, AXES[axis], "mean return")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         return figure
@@ -52,7 +57,7 @@ class Painter:
         groups: dict[tuple[str, tuple[str, ...]], dict[int, list[np.ndarray]]] = {}
         for role in ROLES:
             for i, method in enumerate(self.methods):
-                if scores := method.scores(role):
+                if scores := self.scales.scaled(method.scores(role)):
                     groups.setdefault((role, tuple(scores)), {})[i] = list(scores.values())
         figure, panels = _panels(len(groups))
         for ((role, tasks), tables), axes in zip(groups.items(), panels, strict=False):
@@ -62,7 +67,7 @@ class Painter:
             for i, table in tables.items():
                 shares = statistics.estimate(partial(statistics.profile, thresholds=levels), table)
                 self._band(axes, i, levels, shares, f"{self.methods[i].name} ({_seeds(seeds(table))})")
-            self._finish(axes, f"{role}: {', '.join(tasks)}", "return", "share of runs above it")
+            self._finish(axes, f"{role}: {', '.join(tasks)}", self.scales.unit, "share of runs above it")
         return figure
 
     def intervals(self, found: Sequence[Finding], label: str) -> Figure:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
-
 from lzero_marl.report import statistics
-from lzero_marl.report.gathering import ROLES, Method
+from lzero_marl.report.gathering import Method, grouped, identity
+from lzero_marl.report.reading import ROLES, Run
+from lzero_marl.report.scaling import Scales
 from lzero_marl.report.statistics import Estimate, Table, estimate
 
 MAX_PAIRS, UNEQUAL = 200, 0.05  # runs whose lengths differ by that share of the longest are said to be unequal
@@ -23,7 +23,7 @@ class Finding(NamedTuple):
     against: Method | None = None
 
 
-def findings(methods: Sequence[Method]) -> list[Finding]:
+def findings(methods: Sequence[Method], scales: Scales) -> list[Finding]:
     found = []
     for role in ROLES:
         tables = [(method, scores) for method in methods if (scores := method.scores(role))]
@@ -32,9 +32,10 @@ def findings(methods: Sequence[Method]) -> list[Finding]:
                 found.append(
                     Finding("mean", method, role, (task,), seeds([values]), estimate(statistics.mean, [values]))
                 )
-            table = list(scores.values())
-            iqm = estimate(statistics.interquartile_mean, table)
-            found.append(Finding("iqm", method, role, tuple(scores), seeds(table), iqm))
+            if scaled := scales.scaled(scores):
+                table = list(scaled.values())
+                iqm = estimate(statistics.interquartile_mean, table)
+                found.append(Finding("iqm", method, role, tuple(scaled), seeds(table), iqm))
         for (method, ours), (other, theirs) in _pairs(methods, role)[:MAX_PAIRS]:
             shared = tuple(task for task in ours if task in theirs)
             x, y = ([side[task] for task in shared] for side in (ours, theirs))
@@ -48,35 +49,63 @@ def seeds(table: Table) -> str:
     return str(most) if fewest == most else f"{fewest} to {most}"
 
 
-def caveats(methods: Sequence[Method]) -> Iterator[str]:
-    every = {run.seed for method in methods for run in method.runs}
+def caveats(methods: Sequence[Method], scales: Scales) -> Iterator[str]:
+    every = [run for method in methods for run in method.runs]
     for method in methods:
-        for run in method.runs:
-            place = f"{method.name}, seed {run.seed}"
-            if not run.counts:
-                yield f"{place} is in no statistic. It {run.status if 'failed' in run.status else 'has no evaluation.'}"
-            elif run.status:
-                yield f"{place} is unfinished, and counts as far as it has got."
-            yield from (f"{place}: {note}" for note in run.notes)
-        said: dict[str, list[str]] = {}
-        for (_, task), runs in method.cells().items():
-            if missing := sorted(every - {run.seed for run in runs}, key=lambda seed: (len(seed), seed)):
-                said.setdefault(f"is missing seed {', '.join(missing)}, which other runs have", []).append(task)
-            if len(runs) == 1:
-                said.setdefault("has one seed, so it has no interval", []).append(task)
-            for axis, unit in (("env_step", "steps"), ("train_iter", "updates")):
-                ends = [run.curve(task, axis)[0, -1] for run in runs]
-                if np.ptp(ends) > UNEQUAL * max(ends):
-                    span = f"has runs of unequal length, from {min(ends):,.0f} to {max(ends):,.0f} {unit}"
-                    said.setdefault(f"{span}, each scored at its own end", []).append(task)
-                    break
-        yield from (f"{method.name} {fact} ({', '.join(tasks)})." for fact, tasks in said.items())
-        for role in ROLES:
-            sizes = [np.abs(scores).max() for scores in method.scores(role).values()]
-            if sizes and max(sizes) > 10 * max(min(sizes), 1):
-                yield f"The {role} tasks of {method.name} differ in scale, and its IQM pools their returns as they are."
+        yield from _of_method(method, {run.seed for run in every})
+    for task, scale in scales.items():
+        longest = {method.name: _lengths(method.runs, task, "env_step") for method in methods}
+        steps = {name: max(ends) for name, ends in longest.items() if ends}
+        if _are_unequal(list(steps.values())):
+            listed = ", ".join(f"{name} {count:,.0f}" for name, count in steps.items())
+            yield f"The methods' budgets on {task} are unequal, in steps: {listed}."
+        if scales.are_usable and not scale.is_usable:
+            lack = "No run has measured a random team" if scale.random is None else "No run is above the random team"
+            yield f"{lack} on {task}, so it has no scale, and is in no interquartile mean or profile."
+    if not scales.are_usable and len(scales) > 1:
+        yield "No task has a scale from a random team to a better score, so returns are pooled as they are."
+    for twins in grouped(every, lambda run: (identity(run), run.seed, *run.tasks, run.config["run.init"])):
+        if len(twins) > 1:
+            listed = ", ".join(str(run.folder) for run in twins)
+            yield f"These have the same config and seed, in different methods: {listed}."
+    for role in ROLES:
+        if len({tuple(tasks) for method in methods if (tasks := method.scores(role))}) > 1:
+            yield f"The methods' {role} tasks differ, so their interquartile means do not all compare."
     if any(len(_pairs(methods, role)) > MAX_PAIRS for role in ROLES):
         yield f"Only the first {MAX_PAIRS} pairs of methods are compared. Choose fewer with --tag."
+
+
+def _of_method(method: Method, all_seeds: set[str]) -> Iterator[str]:
+    for run in method.runs:
+        yield from (f"{method.name}, seed {run.seed}: {note}" for note in run.notes)
+        if run.held_out and run.held_out.untrained:
+            yield f"{method.name}, seed {run.seed}: its best checkpoint is the first, from before any update."
+    said: dict[str, list[str]] = {}
+    for (_, task), runs in method.cells().items():
+        facts = []
+        if missing := sorted(all_seeds - {run.seed for run in runs}, key=lambda seed: (len(seed), seed)):
+            facts.append(f"is missing seed {', '.join(missing)}, which other runs have")
+        if len(runs) == 1:
+            facts.append("has one seed, so it has no interval")
+        if len(set(map(identity, runs))) > 1:
+            facts.append("pools runs of different configs")
+        if not all(run.held_out for run in runs):
+            facts.append("has runs with no held-out score, whose last evaluation takes its place")
+        for axis, unit in (("env_step", "steps"), ("train_iter", "updates")):
+            if _are_unequal(ends := _lengths(runs, task, axis)):
+                facts.append(f"has runs of unequal length, from {min(ends):,.0f} to {max(ends):,.0f} {unit}")
+                break
+        for fact in facts:
+            said.setdefault(fact, []).append(task)
+    yield from (f"{method.name} {fact} ({', '.join(tasks)})." for fact, tasks in said.items())
+
+
+def _lengths(runs: Sequence[Run], task: str, axis: str) -> list[float]:
+    return [run.curve(task, axis)[0, -1] for run in runs if task in run.tasks]
+
+
+def _are_unequal(lengths: list[float]) -> bool:
+    return max(lengths) - min(lengths) > UNEQUAL * max(lengths)
 
 
 def _pairs(methods: Sequence[Method], role: str) -> list[tuple[tuple[Method, dict], tuple[Method, dict]]]:

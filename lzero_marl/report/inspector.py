@@ -15,23 +15,24 @@ from lzero_marl.tasks import Task
 
 class Inspected(NamedTuple):
     task: Task
+    number: int  # among the task's episodes, from 0
+    marks: list[str]  # "worst", "best", both or none
     rewards: list[float]  # of every step
     decisions: list[dict[str, Any]]  # of the steps shown, by agent
-    frames: list[np.ndarray]  # before each of those steps, and after the last; none if the task cannot be drawn
+    frames: list[str]  # before each of those steps, and after the last; none if the task cannot be drawn
+    predicted: list[float]  # the team's value at each of those steps
+    realised: list[float]
+    surprises: list[float]
+    is_noisy: bool  # whether actions are drawn from the search's policy
 
 
 def save_inspector(path: Path, run: str, episodes: Sequence[Inspected]) -> None:
     data = [
-        {
-            "task": task.name,
-            "pace": min(task.frames_per_second, 10),
-            "length": len(rewards),
-            "steps": [
-                {"reward": r, "agents": _rounded(list(step.items()))} for r, step in zip(rewards, steps, strict=False)
-            ],
-            "frames": [_picture(frame) for frame in frames],
-        }
-        for task, rewards, steps, frames in episodes
+        episode._asdict()
+        | {"task": episode.task.name, "pace": min(episode.task.frames_per_second, 10)}
+        | {"has_parts": episode.task.action_parts > 1}
+        | {"decisions": _rounded([list(step.items()) for step in episode.decisions])}
+        for episode in episodes
     ]
     write_page(path, "inspector.html", run=run, episodes=data)
 
@@ -45,7 +46,7 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.5g}") if isinstance(value, float) else value
 
 
-def _picture(frame: np.ndarray) -> str:
+def picture_address(frame: np.ndarray) -> str:
     file = io.BytesIO()
     Image.fromarray(frame).quantize(64, Image.Quantize.FASTOCTREE).save(file, "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

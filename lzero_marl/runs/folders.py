@@ -1,5 +1,6 @@
 """Run folders: their files, who may write to one, and what `RUN` names."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,7 @@ FREE_KEYS = (
     "run.save_seconds",
     "run.checkpoint_iters",
     "run.note",
+    "run.method",
     "run.tags",
     "run.wandb",
     "run.wandb_project",
@@ -133,6 +135,18 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_held(folder: Path) -> bool:
+    """Whether a process is training there. It writes nothing."""
+    try:
+        with (folder / ".lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
 
 
 def write_config(folder: Path, config: Config) -> None:

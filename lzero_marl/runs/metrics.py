@@ -1,4 +1,4 @@
-"""`metrics.jsonl`, with one JSON object a line, and `scores.json`, with the closing table."""
+"""`metrics.jsonl`, with one JSON object a line."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,6 @@ from typing import Any
 
 from lzero_marl.errors import UserError
 from lzero_marl.utils.files import replacing, writing
-
-SCORES = "scores.json"
 
 
 class MetricsFile:
@@ -34,17 +32,6 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
     """The rows, less a last line that is half written."""
     lines = enumerate(path.read_bytes().split(b"\n")[:-1], 1)
     return [_parsed(line, f"{path}, line {number},") for number, line in lines if line.strip()]
-
-
-def write_scores(folder: Path, scores: dict[str, dict[str, float]]) -> None:
-    with replacing(folder / SCORES) as partial:
-        partial.write_text(json.dumps(scores, indent=1) + "\n")
-
-
-def read_scores(folder: Path) -> dict[str, dict[str, float]]:
-    """By task; none if the run has no closing table."""
-    path = folder / SCORES
-    return _parsed(path.read_bytes(), str(path)) if path.exists() else {}
 
 
 def _parsed(text: bytes, where: str) -> Any:

@@ -8,14 +8,12 @@ import numpy as np
 
 from lzero_marl.agent.acting import Actor, act
 from lzero_marl.agent.context import Perception
-from lzero_marl.agent.explaining import explain
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.envs.managers import reset_one, step_all
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.errors import UserError
 from lzero_marl.learner.experience import played_episode
-from lzero_marl.report.inspector import Inspected
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.base import feature_weights
 from lzero_marl.tasks.batching import observe
@@ -43,16 +41,9 @@ class Played(NamedTuple):
 
 
 def planning_team(
-    actor: Actor, task: Task, reward: Mapping[str, float] | None = None, reasons: list[dict[str, Any]] | None = None
+    actor: Actor, task: Task, reward: Mapping[str, float] | None = None, watch: Watch | None = None
 ) -> TeamActions:
-    """`reasons` gets, for each step, the decisions of the first team in the batch: at first, those of episode 0."""
     w = reward_weights(actor.model.spec, task, reward)
-
-    def watch(legal: np.ndarray, observations: Mapping[int, Any], result: Any) -> None:
-        if reasons is not None and len(reasons) < MAX_FRAMES:
-            playing = np.flatnonzero(task.alive(next(iter(observations.values()))["agent_state"][:, 0])).tolist()
-            reasons.append({task.agent_names[i]: explain(actor, task, result, legal, w, i) for i in playing})
-
     return following_team(actor, vectors_to_follow(actor, task, w), w, watch)
 
 
@@ -95,10 +86,12 @@ def play(
     first: int = 0,
     keep: bool = False,
     drawn: int = 0,
+    after_step: Callable[[int, Played], None] | None = None,
 ) -> list[Played]:
     """Episode i has seed number `first` + i. Every one that starts is finished, so short ones are not favoured.
 
     With `keep`, transitions hold their observations. The first `drawn` episodes are drawn as they are played.
+    `after_step` is shown an environment's place and its episode, whose `info` is empty until it ends.
     """
     rng, failures = stream(use, seed, first), 0
     played: list[Played] = []
@@ -127,8 +120,11 @@ def play(
             kept = {"obs": ready[i], "next_obs": timestep.obs} if keep else {}
             live[i].transitions.append({"action": actions[i], **kept, **timestep.info})
             live[i].phi[:] += timestep.info["phi"]
+            episode = live[i]
             if timestep.done:
                 live.pop(i).info.update(timestep.info)
+            if after_step:
+                after_step(i, episode)
     return played
 
 
@@ -157,13 +153,6 @@ def numbers_of(scored: Mapping[str, Any]) -> dict[str, float]:
     """Scores as a row of metrics has them."""
     by_team = {f"return_{team}": value for team, value in scored.get("team_returns", {}).items()}
     return by_team | {name: value for name, value in scored.items() if name not in ("returns", "team_returns")}
-
-
-def inspected(
-    task: Task, episode: Played, reasons: list[dict[str, Any]], reward: Mapping[str, float] | None
-) -> Inspected:
-    rewards = [float(step["phi"] @ reward_of(task, reward)) for step in episode.transitions]
-    return Inspected(task, rewards, reasons[: len(rewards)], episode.pictures)
 
 
 def reward_of(task: Task, reward: Mapping[str, float] | None) -> np.ndarray:

@@ -10,8 +10,9 @@ from lzero_marl.agent.loading import load_actor
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import own_code
 from lzero_marl.envs.runtime import BaseEnvManager
+from lzero_marl.model import checkpoint as checkpoints
 from lzero_marl.report.replay import save_replay
-from lzero_marl.runs.metrics import write_scores
+from lzero_marl.runs.scores import Scores, TaskScore, write_scores
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import new_rewards
 from lzero_marl.worker.play import (
@@ -68,7 +69,13 @@ def score_and_show(
     ]
     header = ["task", "", "team", "random"] + ["team's wins", "random's wins"] * any(row[4] is not None for row in rows)
     opponents = " against random rivals" if len(config.env.teams) > 1 else ""
-    print(f"\nMean return of the best checkpoint{opponents}, over {episodes} episodes that training never saw:\n")
+    by_task = {
+        task.name: TaskScore(scored(task)["returns"], numbers_of(scored(task)), numbers_of(scored(task, True)))
+        for task in shown
+    }
+    state = checkpoints.load(checkpoint).state
+    kept = Scores(state["last_iter"], state["last_step"], not state["last_iter"], by_task, state.get("member"))
+    print(f"\nMean return of {kept.checkpoint}{opponents}, over {episodes} episodes that training never saw:\n")
     print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
     rows = []
     for new in new_rewards(tasks, spec):
@@ -81,6 +88,6 @@ def score_and_show(
     if rows:
         print("\nThe same checkpoint under a new reward, with no further training:\n")
         print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
-    write_scores(folder, {task.name: numbers_of(scored(task)) for task in shown})
+    write_scores(folder, kept)
     when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
     return [when | {"task": task.name} | numbers_of(scored(task)) for task in shown]

@@ -26,6 +26,7 @@ from lzero_marl.policy import TeamPolicy
 from lzero_marl.report.curves import save_curves
 from lzero_marl.runs import cluster
 from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.runs.scores import forget_scores
 from lzero_marl.tasks import TaskSet
 from lzero_marl.utils.signals import deferred_stop
 from lzero_marl.worker.hooks import learner_state
@@ -55,6 +56,11 @@ def run_training(config: Config, tasks: TaskSet, folder: Path, start: Start, cal
         rows, trained = read_metrics(folder / "metrics.jsonl"), [task.name for task in tasks.evaluated(tasks.trained)]
         save_curves(folder / "curves.png", rows, trained, config.from_data)
         if trainer.eval_env is not None:
+            if trainer.train_iter and not checkpoint.load(folder / "ckpt" / runs.BEST).state["last_iter"]:
+                trainer.logger.say(
+                    "Warning: the best checkpoint is the first, from before any update. No later evaluation matched "
+                    f"it. {folder}@latest is the trained one."
+                )
             score_and_show(config, tasks, folder / "ckpt" / runs.BEST, folder, trainer.eval_env)
 
 
@@ -130,6 +136,7 @@ class Trainer:
             if finished or self.callbacks.stopped or (evaluator and evaluator.reached_goal()):
                 self.logger.flush(self.envstep, done)
                 break
+            forget_scores(self.folder)
             if time.monotonic() - self._saved_at >= self.config.run.save_seconds:
                 self.save()
             if not self.members[-1].pending:

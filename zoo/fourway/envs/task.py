@@ -16,12 +16,13 @@ class FourWayTask(Task):
     name = family = "fourway"
     action_names = ("north", "south", "west", "east")
     num_agents = num_entities = 1
-    observation_size = entity_size = 2
+    observation_size, entity_size = 2, 2 + 2 * SIDE  # each coordinate is also one-hot
     time_limit = 40
 
     def observe(self, observations: np.ndarray) -> Observation:
         after = observations[:, None] + MOVES
-        rows = (2 * observations[:, None] / (SIDE - 1) - 1).astype(np.float32)
+        one_hot = (observations[..., None] == np.arange(SIDE)).reshape(len(observations), -1)
+        rows = np.hstack([2 * observations / (SIDE - 1) - 1, one_hot], dtype=np.float32)[:, None]
         return Observation(rows, np.ones((len(rows), 1), bool), ((after >= 0) & (after < SIDE)).all(2))
 
     def simulator(self) -> "FourWay":

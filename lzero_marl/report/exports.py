@@ -1,0 +1,136 @@
+"""A report's scores as CSV, LaTeX and marl-eval's JSON. A name stays text in each."""
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.report.findings import Finding
+from lzero_marl.report.gathering import Method
+from lzero_marl.report.reading import ROLES, Run
+from lzero_marl.report.scaling import Scales
+from lzero_marl.utils.files import replacing
+
+COLUMNS = (
+    *("statistic", "method", "against", "role", "task", "value", "low", "high", "seeds", "seed", "run", "status"),
+    "checkpoint",
+)
+LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row, these two would belong to the line break before it
+    "*": "{*}",
+    "\n": " ",
+}
+CURVE_POINTS = 21  # marl-eval needs as many for every run
+
+
+def number(value: float) -> str:
+    """As every table prints a score."""
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}"
+
+
+def write_csv(
+    path: Path, methods: Sequence[Method], found: Sequence[Finding], scales: Scales, skipped: dict[Path, str]
+) -> None:
+    rows: list[dict[str, Any]] = [
+        {"statistic": f.statistic, "method": f.method.name, "against": f.against and f.against.name, "role": f.role}
+        | {"task": " ".join(f.tasks), "seeds": f.seeds, **f.estimate._asdict()}
+        for f in found
+    ]
+    for method in methods:
+        for run in method.runs:
+            about = {"statistic": "score", "method": method.name, "seed": run.seed, "run": str(run.folder)}
+            scores = [{"role": run.role(task), "task": task, "value": run.score(task)} for task in run.tasks]
+            rows += [about | score | {"checkpoint": run.checkpoint} for score in scores]
+    for task, scale in scales.items():
+        if scale.random is not None:
+            rows += [{"statistic": end, "task": task, "value": getattr(scale, end)} for end in ("random", "best")]
+    rows += [{"statistic": "skipped", "run": str(folder), "status": reason} for folder, reason in skipped.items()]
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str):
+        return "'" + value if value.lstrip().startswith(tuple("=+-@")) or value.startswith(tuple("\t\r")) else value
+    return None if value is None else f"{value:.10g}"
+
+
+def write_latex(path: Path, methods: Sequence[Method], found: Sequence[Finding], scales: Scales) -> None:
+    """A `tabular` with a column for each method, which needs no package."""
+    cells: dict[Any, Finding] = {
+        (f.statistic, f.role, f.statistic == "mean" and f.tasks[0], f.method): f for f in found
+    }
+
+    def row(label: str, key: tuple[Any, ...], random: float | None) -> str:
+        own = [_interval(cells[*key, method]) if (*key, method) in cells else "--" for method in methods]
+        return " & ".join([_latex(label), *own, "--" if random is None else f"${_in_maths(random)}$"]) + r" \\"
+
+    lines = [
+        "% Mean return [95% interval over seeds] (seeds).",
+        rf"\begin{{tabular}}{{l{'r' * (len(methods) + 1)}}}",
+        r"\hline",
+        " & ".join(["task", *(_latex(method.name) for method in methods), "random"]) + r" \\",
+    ]
+    for role in ROLES:
+        if tasks := sorted({task for method in methods for task in method.scores(role)}):
+            mark = " (unseen)" if role == "unseen" else ""
+            lines += [r"\hline", *(row(task + mark, ("mean", role, task), scales[task].random) for task in tasks)]
+            lines.append(row(f"IQM of the {scales.unit}{mark}", ("iqm", role, False), 0 if scales.are_usable else None))
+    with replacing(path) as partial:
+        partial.write_text("\n".join([*lines, r"\hline", r"\end{tabular}", ""]), "utf-8", "replace")
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(LATEX)))
+
+
+def _in_maths(value: float) -> str:
+    return re.sub(r"e(-\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", number(value))
+
+
+def _interval(finding: Finding) -> str:
+    value, low, high = finding.estimate
+    bounds = "" if low is None else rf" {{\scriptsize $[{_in_maths(low)}, {_in_maths(high)}]$}}"
+    return rf"${_in_maths(value)}${bounds} {{\scriptsize ({finding.seeds})}}"
+
+
+def write_marl_eval(path: Path, methods: Sequence[Method]) -> None:
+    """{role: {task: {method: {seed: ...}}}}. marl-eval takes no comma in a method's name, and ignores its case."""
+    tree: dict[str, Any] = {}
+    taken: set[str] = set()
+    for method in methods:
+        name = method.name.replace(",", ";")
+        while name.lower() in taken:
+            name += "'"
+        taken.add(name.lower())
+        for (role, task), runs in method.cells().items():
+            by_seed = {f"seed_{run.seed}": _steps(run, task) for run in runs}
+            tree.setdefault(role, {}).setdefault(task, {})[name] = by_seed
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(tree) + "\n")
+
+
+def _steps(run: Run, task: str) -> dict[str, Any]:
+    """The curve at evenly spaced points, which are updates for a run that took no step, and then the score."""
+    curve = run.curve(task, "env_step")
+    counts, returns = curve if curve[0, -1] else run.curve(task, "train_iter")
+    points = np.linspace(counts[0], counts[-1], CURVE_POINTS).round()
+    steps = {
+        f"step_{i}": {"step_count": int(count), "return": [float(np.interp(count, counts, returns))]}
+        for i, count in enumerate(points, 1)
+    }
+    final = run.held_out.tasks[task].returns if run.held_out else [run.score(task)]
+    return steps | {"absolute_metrics": {"return": final}}
