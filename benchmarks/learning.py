@@ -3,7 +3,8 @@
     lzero-marl sweep results/foraging.yaml --out runs/results
     python benchmarks/learning.py results/foraging.yaml
 
-Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside a random team.
+Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside a random team. A trial with a closing
+table has done that already, and its own scores are kept.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from lzero_marl.entry.single_run import continued
 from lzero_marl.entry.sweeps.experiments import Trial, read_trials
 from lzero_marl.envs.managers import environments
 from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.runs.scores import Scores, read_scores
 from lzero_marl.tasks import Task, TaskSet, find_task
 from lzero_marl.tasks.fitting import new_rewards, spec_for
 from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
@@ -91,9 +93,18 @@ def unadapted(trial: Trial, folder: Path) -> Path:
     return folder / "offline"
 
 
-def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
+def closing_table(scored: Scores) -> list[dict[str, Any]]:
+    def shown(means: dict[str, float]) -> dict[str, float]:
+        return {"mean": means["return_mean"]} | ({"wins": means["win_rate"]} if "win_rate" in means else {})
+
+    return [
+        {"task": task, "role": "trained", "reward": None, "team": shown(own.means), "random": shown(own.random)}
+        for task, own in scored.tasks.items()
+    ]
+
+
+def played_again(trial: Trial, folder: Path, one_seed: bool) -> list[dict[str, Any]]:
     config, seed, rows = trial.config, trial.config.seed, []
-    continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
     for task, role, reward in cases(config):
         count = episodes_for(task, one_seed)
         teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
@@ -108,11 +119,19 @@ def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
                 "mean": np.average([p["return_mean"] for p in parts], weights=[p["episodes"] for p in parts])
             }
         rows.append(row)
+    return rows
+
+
+def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
+    config, seed = trial.config, trial.config.seed
+    continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
+    scored = read_scores(folder)
+    rows = closing_table(scored) if scored else played_again(trial, folder, one_seed)
     logged, curve = read_metrics(folder / "metrics.jsonl"), {}
     for row in logged:
         if row["kind"] == "eval" and row["task"] in {each["task"] for each in rows if each["role"] == "trained"}:
             curve.setdefault(row["env_step"] or row["train_iter"], []).append(row["return_mean"])
-    about = {"experiment": trial.experiment, "grid": trial.grid, "seed": seed}
+    about = {"experiment": trial.experiment, "grid": trial.grid, "seed": seed, "seconds": logged[-1].get("seconds")}
     return about | {"scores": rows, "curve": [[step, np.mean(returns)] for step, returns in curve.items()]}
 
 

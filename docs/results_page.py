@@ -334,6 +334,13 @@ def draw_curves(name: str, panels: dict[str, Rows], across: str = "team steps") 
     save(figure, name)
 
 
+def draw_headline() -> None:
+    names = {"planner": "MuZero", "qmix": "QMIX"}
+    rows = [row for row in raw("suite").values() if row["task"] == "spread-3" and row["method"] in names]
+    trials = [row | {"experiment": names[row["method"]], "curve": row["curve"][1:]} for row in rows]
+    draw_curves("headline", {"simple_spread with three agents": trials})
+
+
 def draw_planning() -> None:
     found = searches()
     figure = Figure(figsize=(11, 2.5 * -(-len(found) // 3)), layout="constrained")
@@ -380,6 +387,7 @@ def main() -> None:
             title if len(title) < 45 else "the main job's three tasks": trials for title, trials in panels.items()
         }
         draw_curves(name, panels, "updates" if name == "navigation" else "team steps")
+    draw_headline()
     draw_planning()
     draw_pareto_front()
 

@@ -1,8 +1,13 @@
 import json
 import re
 import runpy
+import shlex
+import sys
 from pathlib import Path
 
+from lzero_marl.cli import main
+from lzero_marl.config import Config
+from lzero_marl.config.keys import key_names
 from lzero_marl.entry.sweeps.experiments import read_trials
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -53,3 +58,29 @@ def test_the_search_example_prints_what_it_says(capsys):
     ]
     exec(code, {})
     assert capsys.readouterr().out == code.rpartition("# ")[2]
+
+
+def test_the_tutorial_runs_on_small_budgets(monkeypatch):
+    Path("examples").symlink_to(DOCS.parent / "examples")
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    names, quick = {}, ["env.n_evaluator_episode=2", "policy.eval.final_episodes=2"]
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.S):
+        block = re.sub(r"\b(16|24)000\b", "200", block).replace("episodes 20", "episodes 2")
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.splitlines():
+            program, *words = shlex.split(line)
+            if program == "lzero-marl":
+                main(words + quick * (words[0] == "train"))
+            else:  # it needs a package index, so CI runs it
+                assert line in (DOCS.parent / ".ci/run").read_text()
+    assert all(Path(name).stat().st_size for name in ("why.html", "first.html", "first.tex", "cans.gif"))
+    assert set(names["agent"].explain()["robot_0"]["features"]) == {"cans", "shells", "rest"}
+
+
+def test_the_keys_that_the_manual_names_exist():
+    known = {name.rsplit(".", depth)[0] for name in key_names(Config) for depth in range(3)}
+    for page in ("tuning.md", "options.md", "tutorial.md", "method.md"):
+        named = re.findall(r"`((?:policy|env|run|population|offline|online)\.[\w.]*\w)[`=]", (DOCS / page).read_text())
+        assert named and set(named) <= known, page

@@ -90,8 +90,10 @@ class Diversity:
             rows = [column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present, window.legal)]
             peers = self._priors(rows[0], rows[1], estimate.z, rows[2])
             gaps = array(distance(prior(estimate, rows[2]), peers, self.options.distance)).reshape(window.rows.shape)
-            # An agent that disagreed wholly at every step would gain about `weight` of the largest rewards.
-            return as_features(self.weight * (1 - planner.config.discount) * gaps, window, planner.model)
+            # Less their mean, or the bonus would be a reason never to end an episode.
+            return as_features(
+                self.weight * (1 - planner.config.discount) * (gaps - gaps.mean()), window, planner.model
+            )
 
         targets = make_targets(batch, planner, rng, train_iter, curiosity if self.options.mode == "curiosity" else None)
         first = targets.entities, targets.present, targets.z, targets.illegal[:, 0] == 0

@@ -40,7 +40,9 @@ class Glance(nn.Module):
 class Memory(nn.Module):
     """A minimal GRU (Feng et al. 2024). Its gates depend on the input alone, so a long past costs one batched pass.
 
-    It never sees the task vector, which is unstable ahead of a recurrent layer.
+    Every other unit rises at once to a higher candidate, and so holds a peak. An average would dilute a brief cue
+    until the gates had learned to keep it. It never sees the task vector, which is unstable ahead of a
+    recurrent layer.
     """
 
     def __init__(self, spec: Spec, size: int) -> None:
@@ -55,7 +57,11 @@ class Memory(nn.Module):
         """Its state after each step [B, L, H]."""
         seen = torch.relu(self.glance(past.entities, past.present) + self.action(past.previous))
         gates, candidates = torch.sigmoid(self.gate(seen)) * past.counted[..., None], self.candidate(seen)
+        holds_peak = torch.arange(gates.shape[2], device=gates.device) % 2 == 1
+        floors = torch.where(holds_peak & past.counted[..., None], candidates, -torch.inf)
         states = [past.start]
-        for gate, candidate in zip(gates.unbind(1), candidates.unbind(1), strict=True):
-            states.append(torch.lerp(states[-1], candidate, gate))
+        for gate, goal, floor in zip(
+            gates.unbind(1), (candidates * ~holds_peak).unbind(1), floors.unbind(1), strict=True
+        ):
+            states.append(torch.maximum(torch.lerp(states[-1], goal, gate), floor))
         return torch.stack(states[1:], 1)
