@@ -22,7 +22,8 @@ def test_the_results_page_shows_the_raw_scores():
     assert runpy.run_path(DOCS / "results_page.py")["page"]() == (DOCS / "results.md").read_text()
 
 
-def test_the_raw_scores_are_those_of_the_sweep_files_trials():
+def test_the_raw_scores_are_those_of_the_sweep_files_trials(monkeypatch):
+    monkeypatch.chdir(DOCS.parent)
     for file in (DOCS.parent / "results").glob("*.yaml"):
         trials = {str(trial.path) for trial in read_trials(file) if trial.config.stages[-1:] != ["pretrain"]}
         assert set(json.loads(file.with_suffix(".json").read_text())) == trials

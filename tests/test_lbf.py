@@ -41,6 +41,16 @@ def test_episodes_masks_and_features_are_lbforagings(name):
     assert endings == {True, False} or "3f" in name or "4f" in name
 
 
+@pytest.mark.parametrize("name", ["Foraging-5x5-3p-3f-coop-v3", "Foraging-6x6-2p-4f-v3"])
+def test_a_crowded_map_starts_as_lbforagings_does(name):
+    simulator, env = find_task(name).simulator(), gymnasium.make(name, disable_env_checker=True).unwrapped
+    for seed in range(30):
+        for player in env.players:
+            player.position = None
+        assert_array_equal(simulator.reset(seed), env.reset(seed=seed)[0])
+        assert simulator.env._food_spawned == env._food_spawned
+
+
 def test_entities_of_one_observation():
     seen = find_task("Foraging-7x7-2p-2f-v3").observe(np.float32([[2, 4, 3, -1, -1, 0, 2, 3, 1, 5, 0, 2]]))
     assert seen.present.tolist() == [[True, True, True, False]]

@@ -48,7 +48,7 @@ def root_program(model: TeamModel, config: PolicyConfig) -> Native:
 
 
 def step_program(model: TeamModel, config: PolicyConfig) -> Native:
-    """One simulation, with the slots of `mcts.Fused`."""
+    """One simulation, with the slots of `mcts.Fused`. A model on the GPU searches in a copy of these few weights."""
 
     def trace() -> Program:
         state, memory, action = (
@@ -63,13 +63,20 @@ def step_program(model: TeamModel, config: PolicyConfig) -> Native:
             inputs, outputs | {"reward": _scalable(phi), "value": _scalable(psi), "logits": logits + legality}
         )
 
-    return _derived(model, config, ["dynamics", "prediction"], ["step", "predict", "unroll"], trace)
+    return _derived(
+        model, config, ["dynamics", "prediction"], ["step", "predict", "unroll"], trace, from_any_device=True
+    )
 
 
 def _derived(
-    model: Backbone, config: PolicyConfig, parts: list[str], methods: list[str], trace: Callable[[], Program]
+    model: Backbone,
+    config: PolicyConfig,
+    parts: list[str],
+    methods: list[str],
+    trace: Callable[[], Program],
+    from_any_device: bool = False,
 ) -> Native:
-    if not config.search.fused or model.device.type != "cpu":
+    if not config.search.fused or not (from_any_device or model.device.type == "cpu"):
         return Native(None)
     for part in parts:
         if reason := departure(model.get_submodule(part)):

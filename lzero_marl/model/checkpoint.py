@@ -103,7 +103,7 @@ def algorithm_name(policy: PolicyConfig) -> str:
 def new_model(make: Callable[[Spec, PolicyConfig], Backbone], spec: Spec, policy: PolicyConfig, seed: int) -> Backbone:
     """It leaves the caller's random stream alone."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would reseed every GPU too
         model = make(spec, policy)
     wanted = TeamModel if policy.plans else ValueModel
     if not isinstance(model, wanted):

@@ -1,5 +1,6 @@
 """The real lbforaging environment, with its rewards split by where the food lay."""
 
+from itertools import count, product
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,39 @@ from lzero_marl.tasks import Simulator, Transition
 from zoo.grid import draw_grid
 
 SIGHT = 2  # cells, on a partly observed map
+PATIENCE = 12  # looks at a cell for a food, between checks that there is one
 MOVES = (Action.NORTH, -1, 0), (Action.SOUTH, 1, 0), (Action.WEST, 0, -1), (Action.EAST, 0, 1)
+
+
+class NoRoom(Exception):
+    """No cell can take another food."""
 
 
 class QuickForagingEnv(ForagingEnv):
     """lbforaging's rules and observations. Its own ways to build a view and list the moves take most of a step."""
+
+    def spawn_food(self, *args: Any, **kwargs: Any) -> None:
+        """On a small map it would try 1,000 cells for a food that fits nowhere. No later draw depends on those."""
+        self._looks = count(1)
+        try:
+            super().spawn_food(*args, **kwargs)
+        except NoRoom:
+            self._food_spawned = self.field.sum()
+        finally:
+            del self._looks
+
+    def neighborhood(self, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(self, "_looks") and next(self._looks) % PATIENCE == 0 and not self._has_room():
+            raise NoRoom
+        return super().neighborhood(*args, **kwargs)
+
+    def _has_room(self) -> bool:
+        """A food lies off the edge, on no player, and more than two moves from any other."""
+        foods, players = np.argwhere(self.field).tolist(), [player.position for player in self.players]
+        return any(
+            (row, column) not in players and all(abs(row - r) + abs(column - c) > 2 for r, c in foods)
+            for row, column in product(range(1, self.rows - 1), range(1, self.cols - 1))
+        )
 
     def _gen_valid_moves(self) -> None:
         foods = {(row, column) for row, column in np.argwhere(self.field).tolist()}

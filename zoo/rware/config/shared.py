@@ -6,5 +6,5 @@ SHARED: dict[str, Any] = {
     "max_env_step": 200_000,
     "env": {"tasks": ["rware-tiny-2ag-v2"], "frames": 1, "n_evaluator_episode": 16},
     "policy.collect": {"n_sample": 512, "segment_steps": 50},
-    "policy.eval.final_episodes": 32,
+    "policy.eval": {"eval_freq": 500, "final_episodes": 32},
 }
