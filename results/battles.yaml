@@ -1,13 +1,27 @@
 # The first trial records its datasets under `data`.
 battle_features:
   run: smac_offline
-  seeds: [0]
+  seeds: [0, 1, 2]
   config: &shared
     stages: [collect, pretrain]
     policy.eval.final_episodes: 0
     run.checkpoint_iters: null
 battle_sf_mz:
   run: smac_offline
-  seeds: [0]
+  seeds: [0, 1, 2]
   init: battle_features
   config: {<<: *shared, stages: [offline]}
+battle_bc:
+  run: smac_offline
+  seeds: [0, 1, 2]
+  config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc}
+battle_cql:
+  run: smac_offline
+  seeds: [0, 1, 2]
+  init: battle_features
+  config: {<<: *shared, stages: [offline], policy.type: sf_q, policy.q.cql_weight: 0.1}
+battle_fine_tuned:
+  run: smac_offline
+  seeds: [0, 1, 2]
+  init: battle_sf_mz
+  config: {<<: *shared, stages: [adapt, online]}

@@ -12,5 +12,5 @@ navigation_bc:
   config: {<<: *offline, policy.type: ma_bc}
 navigation_cql:
   run: navigation_sf_offline
-  seeds: [0]
+  seeds: [0, 1, 2]
   config: {<<: *offline, policy.type: sf_q, policy.q.cql_weight: 0.1}

@@ -72,8 +72,17 @@ RETUNED = (
     "policy.learn.lr_final_ratio",
     "policy.collect.n_sample",
     "offline.policy_weight",
+    "policy.learn.entropy_weight",
+    "policy.learn.behaviour_temperature",
 )
-ZOO_VALUES = {"policy.collect.n_sample": 384}  # what a config of the zoo has now, where that is not the default
+# What a config of the zoo has now, where that is not the default.
+ZOO_VALUES = {
+    "policy.collect.n_sample": 384,
+    "policy.discount": 0.97,
+    "policy.learn.value_weight": 10.0,
+    "policy.learn.entropy_weight": 0.01,
+    "policy.learn.behaviour_temperature": 1.0,
+}
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,7 +111,7 @@ def kept_settings(config: Config, saved: Config) -> dict[str, Any]:
     if not is_format_1(saved):
         return {}
     asked, default, old = _values(config), _values(Config()), _values(saved)
-    is_usual = {name: asked[name] == ZOO_VALUES.get(name, default[name]) for name in RETUNED}
+    is_usual = {name: asked[name] in (default[name], ZOO_VALUES.get(name, default[name])) for name in RETUNED}
     return {name: old[name] for name in RETUNED if is_usual[name] and asked[name] != old[name]}
 
 
