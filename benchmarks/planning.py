@@ -18,7 +18,6 @@ from lzero_marl.worker.play import scores
 CASES = {
     "lbf_sf_mz": ["Foraging-6x6-2p-3f-coop-v3", "Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],
     "navigation_sf_mz": ["cn-4", "cn-5"],
-    "gobigger_ez": ["gobigger:t2p2"],
 }
 SIMULATIONS, TEMPERATURE = "policy.search.num_simulations", "policy.eval.temperature"
 NO_SEARCH = {"greedy": {SIMULATIONS: 0, TEMPERATURE: 0}, "sampled": {SIMULATIONS: 0, TEMPERATURE: 1}}

@@ -73,14 +73,52 @@ def plain(files: list[str], keep: Callable[[dict[str, Any]], bool], measure: str
     return table(["experiment", "task", "team", "random"] + [before] * bool(before), rows)
 
 
-def compared(file: str, prefix: str) -> str:
-    chosen = [row for row in scores(file) if row["experiment"].startswith(prefix)]
-    lines = []
+def compared(file: str, prefix: str, measure: str = "mean") -> str:
+    chosen = [row for row in scores(file) if row["experiment"].removeprefix(prefix) in METHODS]
+    lines, others = [], {"the data": "data", "random": "random"} if measure == "mean" else {"random": "random"}
     for task, rows in grouped(chosen, label).items():
         methods = grouped(rows, lambda row: row["experiment"].removeprefix(prefix))
-        teams = [cell(methods[name], "team", each=name == "sf_mz" or len(methods[name]) == 1) for name in METHODS]
-        lines.append([task, *teams, cell(methods["sf_mz"], "data"), cell(methods["sf_mz"], "random")])
-    return table(["task", *METHODS.values(), "the data", "random"], lines)
+        teams = [cell(methods[name], "team", measure, name == "sf_mz" or len(methods[name]) == 1) for name in METHODS]
+        lines.append([task, *teams, *(cell(methods["sf_mz"], column, measure) for column in others.values())])
+    return table(["task", *METHODS.values(), *others], lines)
+
+
+def battles_tuned() -> str:
+    rows = grouped(scores("battles"), lambda row: (row["experiment"], row["task"]))
+    lines = [
+        [label(after[0]), cell(after, "team", "wins", each=True)]
+        for (experiment, _), after in rows.items()
+        if experiment == "battle_fine_tuned"
+    ]
+    return table(["task", "after fine-tuning"], lines)
+
+
+def hard() -> str:
+    lines = [
+        [f"`{name}`", f"{rows[0]['curve'][-1][0]:,}", cell(rows, "team", each=True), cell(rows, "random")]
+        for name, rows in grouped(scores("hard"), lambda row: row["experiment"]).items()
+    ]
+    return table(["experiment", "steps", "team", "random"], lines)
+
+
+def populations() -> str:
+    lines = []
+    for name, rows in grouped(scores("populations"), lambda row: row["experiment"]).items():
+        found = f"{sum(row['team']['wins'] > 0.5 for row in rows)} of {len(rows)}" if "wins" in rows[0]["team"] else ""
+        lines.append([f"`{name}`", cell(rows, "team", each=True), found, cell(rows, "random")])
+    return table(["experiment", "return", "seeds that go to the best goal", "random"], lines)
+
+
+def option_costs() -> str:
+    return table(
+        ["option", "time a step"], [[name, f"{row['ratio']:.2f}"] for name, row in raw("option_costs").items()]
+    )
+
+
+def report_size() -> str:
+    return table(
+        ["runs", "seconds"], [[str(row["runs"]), f"{row['seconds']:.1f}"] for row in raw("report_size").values()]
+    )
 
 
 def gobigger() -> str:
@@ -122,7 +160,7 @@ def searches() -> dict[str, tuple[dict[str, float], Callable[[str, str], tuple[f
 
 
 def planning() -> str:
-    every = scores("foraging", "navigation", "gobigger")
+    every = scores("foraging", "navigation")
     random, lines = (
         {
             task: np.mean([r["random"]["mean"] for r in rows])
@@ -280,12 +318,17 @@ TABLES: dict[str, Callable[[], str]] = {
     "foraging": lambda: plain(["foraging"], lambda row: row["experiment"] != "lbf_sf_mz" and not row["reward"]),
     "navigation": lambda: compared("navigation", "navigation_"),
     "medium": lambda: compared("transfer", "offline_"),
-    "battles": lambda: plain(["battles"], bool, "wins"),
+    "battles": lambda: compared("battles", "battle_", "wins"),
     "features": lambda: plain(["features"], bool, before="before adapting"),
 } | {
     f.__name__: f
     for f in (
         fine_tuning,
+        battles_tuned,
+        hard,
+        populations,
+        option_costs,
+        report_size,
         larger_map,
         single_agent_data,
         data_size,

@@ -13,8 +13,9 @@ import yaml
 import lzero_marl
 import record
 from lzero_marl import Agent, cli, entry, extend, mcts
-from lzero_marl.config import Config
+from lzero_marl.config import Config, released
 from lzero_marl.config.keys import key_names
+from lzero_marl.entry.catalog import load_config
 from lzero_marl.report.gathering import gather
 
 ROOT = Path(__file__).parents[1]
@@ -80,7 +81,7 @@ def test_a_finished_sweep_stays_finished_and_old_and_new_runs_are_one_method(exp
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
     lzero_marl.train("ma_muzero/config.yaml", out="again", seed=1, max_train_iter=8)
     lzero_marl.train(record.SMALL, out="new", seed=2, max_train_iter=8)
-    assert [len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"]))] == [2, 1]
+    assert [len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"])).methods] == [2, 1]
 
 
 @pytest.mark.parametrize("budget", [48_000, 16_000])  # its own, and a smaller one, as some of the zoo's now are
@@ -91,6 +92,12 @@ def test_a_sweep_of_the_old_defaults_stays_finished(budget, expected, capsys):
     Path("sweep.yaml").write_text(yaml.safe_dump({"swept": experiment}))
     entry.sweep("sweep.yaml", out="sweep", local=True)
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
+
+
+def test_an_old_gobigger_run_keeps_its_settings_under_todays_config():
+    learn = {"entropy_weight": 0.02, "behaviour_temperature": 0.05, "value_weight": 40, "reward_weight": 40}
+    old = load_config("gobigger_ez", {"policy.discount": 0.9, "policy.learn": learn | {"optimiser": "adamw"}})
+    assert released.is_format_1(old) and released.as_started(load_config("gobigger_ez"), old) == old
 
 
 def test_an_old_run_says_what_it_keeps_and_refuses_other_settings(expected, capsys):
@@ -139,7 +146,7 @@ COMMANDS = [
     "diagnose R k=1 --task a --episodes 1 --positions 1 --rollouts 1 --seed 1 --simulations 1 --json",
     "sweep F --out D --address A",
     "sweep F --out D --local",
-    "report D E --out F --tag a b --figures pdf",
+    "report D E --out F --tag a b --figures pdf --method N D --best a=1",
 ]
 
 

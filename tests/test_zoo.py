@@ -30,7 +30,8 @@ def episode(simulator, task, seed, steps=12):
 
 
 @pytest.mark.parametrize(
-    "name", ["Foraging-8x8-3p-2f-v3", "cn-4", "spread-4", "gobigger:t2p3", "gobigger:t2p2:self", SMAX]
+    "name",
+    ["Foraging-8x8-3p-2f-v3", "cn-4", "spread-4", "gobigger:t2p3", "gobigger:t2p2:self", "rware-small-3ag-v2", SMAX],
 )
 def test_a_seed_reproduces_an_episode_whatever_came_before(name):
     task = find_task(name)
@@ -58,9 +59,11 @@ FIRST_TASKS = {
     "smac": "smax:3m",
     "spread": "spread-3",
     "gobigger": "gobigger:t2p2",
+    "rware": "rware-tiny-2ag-v2",
+    "fourway": "fourway",
 }
 TYPES = {"mz": "ma_muzero", "ez": "ma_efficientzero", "sampled_ez": "ma_sampled_efficientzero"}
-TYPES |= {"qmix": "ma_q", "iql": "ma_q"}
+TYPES |= {"qmix": "ma_q", "iql": "ma_q", "population": "ma_muzero"}
 TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer"], "sf_muzero")
 
 
@@ -144,3 +147,38 @@ def test_a_gobigger_team_trains_by_self_play_and_acts_in_the_real_game():
     world, players = env.reset()
     actions = agent.act([world, {2: players[2], 3: players[3]}])
     assert list(actions) == [2, 3] and env.step(actions)[0][0]["last_frame_count"] > world["last_frame_count"]
+
+
+def test_a_warehouse_masks_only_what_the_game_ignores_and_sees_in_its_own_frame():
+    task, rng, masked = find_task("rware-tiny-1ag-v2"), np.random.default_rng(0), set()
+    simulator = task.simulator()
+    after = task.flatten(simulator.reset(0))
+    for _ in range(499):
+        before, action = after, rng.choice([1, 1, 2, 3, 4], 1)
+        after = task.flatten(simulator.step(action).observations)
+        is_legal = task.observe(before).legal[0, action[0]]
+        assert is_legal == (not np.array_equal(before[0, :7], after[0, :7]))
+        masked |= set() if is_legal else {action[0]}
+    assert masked == {1, 4} and simulator.step(np.array([0]))[2:4] == (False, True)
+    view = np.zeros((1, 71), np.float32)
+    view[0, [0, 1, 6]] = 1, 2, 1  # at x = 1 and y = 2, facing right
+    view[0, 8 + 7 * 7 + 5 :][:2] = 1  # a requested shelf just below, which is on its right
+    seen = task.observe(view)
+    assert seen.entities[0, 0, 8:10].tolist() == [3 / 4, 8 / 4]  # the way to the delivery point at x = 4 and y = 10
+    assert seen.entities[seen.present][1:, 18:].tolist() == [[0, 1, 0, 0, 0, 1, 1, 0, 1]]
+
+
+@pytest.mark.parametrize(("name", "size"), [("Foraging-2s-8x8-2p-2f-v3", 12), ("spread-3", 54)])
+def test_the_size_of_the_global_state(name, size):
+    assert find_task(name).state_size == size
+
+
+@pytest.mark.xdist_group("smax")
+def test_a_battles_global_state_has_each_units_health_place_and_type():
+    simulator = find_task("smax:2s3z").simulator()
+    simulator.reset(0)
+    units, state = simulator.training_state().reshape(10, 10), simulator.engine.unravel(simulator.state).state
+    assert (
+        units[:, 0].tolist() == state.unit_health.tolist() and units[:, 1:3].tolist() == state.unit_positions.tolist()
+    )
+    assert units[:, 4:].argmax(1).tolist() == [2, 2, 3, 3, 3] * 2
