@@ -219,24 +219,6 @@ def speed() -> str:
     )
 
 
-def collectors() -> str:
-    lines = []
-    for name, row in raw("collectors").items():
-        enough = np.ceil(row["learner"] / row["steps_per_s"][0] - 1)  # the time of collecting over that of learning
-        lines.append([f"`{name}`", *(f"{x:,.0f}" for x in [*row["steps_per_s"], row["learner"], enough])])
-    return table(
-        [
-            "config",
-            "no actors",
-            "1 collector",
-            "2 collectors",
-            "learner's limit (estimate)",
-            "collectors that reach it (estimate)",
-        ],
-        lines,
-    )
-
-
 def fine_tuning() -> str:
     rows = grouped(scores("transfer"), lambda row: (row["experiment"], row["task"]))
     stages = ("offline_sf_mz", "fine_tuned", "expert", "expert_fine_tuned")
@@ -335,7 +317,6 @@ TABLES: dict[str, Callable[[], str]] = {
         gobigger,
         planning,
         speed,
-        collectors,
         libraries,
         new_weights,
         suite,

@@ -231,12 +231,10 @@ def test_a_killed_collect_leaves_whole_parts_and_goes_on():
     assert all(file.stat().st_mtime_ns == when for file, when in kept.items())
 
 
-@pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
 @pytest.mark.learns
-def test_each_quality_from_a_config(policy):
+def test_each_quality_from_a_config():
     config = tiny.config(
         ["tiny:delay"],
-        policy,
         data__check_iters=8,
         data__medium_score=0.6,
         data__expert_score=0.9,

@@ -22,7 +22,9 @@ def test_realised_values_and_surprises():
 def test_it_finds_the_worst_and_the_best_episodes_the_largest_surprise_and_why_an_action_was_played(visit):
     train(tiny.config(["tiny:delay:8"], updates=8, teams=True), out="run")
     noisy = {"policy.eval.temperature": 1}
-    returns = eval_policy("run", episodes=40, replay="why.html", settings=noisy)["tasks"]["tiny:delay:8"]["returns"]
+    returns = eval_policy("run@latest", episodes=40, replay="why.html", settings=noisy)["tasks"]["tiny:delay:8"][
+        "returns"
+    ]
     page = visit("why.html")
     assert max(returns[:3]) < max(returns) and page.locator("#episode option").count() <= 5
     for key, wanted in (("w", min(returns)), ("B", max(returns))):

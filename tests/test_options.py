@@ -142,12 +142,12 @@ def test_a_history_stays_inside_its_episode_and_what_is_not_overwritten():
 
 @pytest.mark.learns
 def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
-    config = tiny.config(["tiny:wait:1"], updates=300, teams=True)
+    config = tiny.config(["tiny:recall:1"], updates=200, teams=True)
     settings = MEMORY | {"stages": ["collect", "offline"], "data": {"quality": "random", "episodes": 300}}
-    settings |= {"offline.learning_rate": 4e-3}
-    train(config, out="run", settings=settings, max_train_iter=20)
+    settings |= {"offline": {"learning_rate": 4e-3}, "policy.learn.burn_in": 2}
+    train(config, out="run", settings=settings, max_train_iter=24)
     train(config, out="run", settings=settings)
-    assert score("tiny:wait:1") > 0.95
+    assert Agent.load("run")._planner.model.spec.frames == 1 and score("tiny:recall:1") > 0.95
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def on_two_nodes():
     assert mean_return(agent, Cues()) > 3.8  # random: 4/3
     assert max(row.get("staleness", 0) for row in read_metrics(Path("out/pool/seed0/metrics.jsonl"))) == 16
 
-    assert "broken, seed 0 is in no statistic" in text(report("out", out="report.html"))
+    assert "out/broken/seed0: It failed" in text(report("out", out="report.html"))
     assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
 
 
@@ -108,7 +108,7 @@ def on_this_machine():
         addresses |= listening()
         time.sleep(0.3)
     output = process.stdout.read()
-    assert process.returncode == 0 and len(output.splitlines()) == 4, output
+    assert process.returncode == 0 and len(output.splitlines()) == 7, output
     assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}, addresses
     assert attempts_to_leave() == 0
     with socket.socket(type=socket.SOCK_DGRAM) as probe:  # the count can rise: a documentation address, and no packet

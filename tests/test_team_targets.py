@@ -114,9 +114,9 @@ def test_a_reanalyser_is_lent_all_that_team_targets_need():
     buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
     buffer.add(episode(True))
     batch = buffer.draw(5)
-    lent = Batch(pickle.loads(pickle.dumps(WindowBuffer(batch, config.learn))), batch.rows, batch.weights)
+    lent = Batch(pickle.loads(pickle.dumps(WindowBuffer(batch, config))), batch.rows, batch.weights)
     there, here = (MUZERO.targets(each, Planner(target, config), np.random.default_rng(0), 0) for each in (lent, batch))
-    assert len(here.team) == 5 * AGENTS and all(map(torch.equal, there, here))
+    assert len(here.team) == 5 * AGENTS and all(a is b or torch.equal(a, b) for a, b in zip(there, here, strict=True))
 
 
 def test_the_batch_that_is_set_last_counts():

@@ -158,10 +158,15 @@ def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
     assert sorted(after) == sorted(before)
 
 
-@pytest.mark.learns
 def test_the_adapt_stage_keeps_w_if_the_reward_differs_only_in_size(learned):
     config, run = learned
-    train(config, out="stage", stages="adapt", init=run, settings={"adapt.tasks": [APPLES, MIX]})
+    train(
+        config,
+        out="stage",
+        stages="adapt",
+        init=run,
+        settings={"adapt.tasks": [APPLES, MIX], "online.rehearsal_weight": 1},
+    )
     adapt(run, APPLES, episodes=20, out="command")
     trained, stage, command = (checkpoint.load(find_checkpoint(x)).spec.task_weights for x in (run, "stage", "command"))
     assert stage[APPLES] == trained[APPLES] != command[APPLES] and min(stage[MIX]) < 0

@@ -64,7 +64,7 @@ FIRST_TASKS = {
 }
 TYPES = {"mz": "ma_muzero", "ez": "ma_efficientzero", "sampled_ez": "ma_sampled_efficientzero"}
 TYPES |= {"qmix": "ma_q", "iql": "ma_q", "population": "ma_muzero"}
-TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer"], "sf_muzero")
+TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer", "offline"], "sf_muzero")
 
 
 @pytest.mark.parametrize("name", sorted(zoo_configs()))

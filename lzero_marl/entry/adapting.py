@@ -59,8 +59,14 @@ def adapt(
     return folder
 
 
-def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path, settings: Mapping[str, Any]) -> None:
-    """Fits each task's w, to its episodes or to new ones."""
+def adapt_tasks(
+    source: Path,
+    tasks: Mapping[str, Episodes | None],
+    folder: Path,
+    settings: Mapping[str, Any],
+    may_keep_w: bool = False,
+) -> None:
+    """Fits each task's w, to its episodes or to new ones. If `may_keep_w`, one that would hardly differ stays."""
     from lzero_marl.agent.loading import load_actor
     from lzero_marl.learner.experience import encoded_task, model_features, seen_in
     from lzero_marl.model import checkpoint
@@ -89,7 +95,7 @@ def adapt_tasks(source: Path, tasks: Mapping[str, Episodes | None], folder: Path
                 w = encoded_task(actor.model, seen, episodes, phi)
             else:
                 w = fit_weights(phi, reward, trained, config.adapt.ridge)
-            if is_stage and spec.learned and _differs_only_in_size(phi @ w, phi @ trained, reward):
+            if may_keep_w and spec.learned and _differs_only_in_size(phi @ w, phi @ trained, reward):
                 print(f"{name}: the reward is the trained one but for its size, so its w stays as it was.")
                 w = trained
             fitted[name], explained = w.tolist(), _explained(phi @ w, reward)

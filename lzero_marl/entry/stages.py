@@ -8,7 +8,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from lzero_marl import runs
-from lzero_marl.config import STAGES, Config, DataConfig, Stage
+from lzero_marl.config import STAGES, Config, DataConfig, Stage, released
 from lzero_marl.config.parsing import own_code
 from lzero_marl.config.stages import WITH_WEIGHTS, ordered, stage_config, stage_init
 from lzero_marl.data.folders import find_parts, quality_of, require_parts
@@ -139,7 +139,7 @@ def _adapt(config: Config, source: Path, folder: Path) -> None:
     saved = runs.saved_config(folder) if (folder / "ckpt" / runs.BEST).exists() else None
     if saved is None or (saved.adapt, saved.env.tasks) != (config.adapt, tasks) or stage_init(config, "adapt"):
         settings = {"seed": config.seed, "stages": ["adapt"], "adapt": asdict(config.adapt)} | own_code(config)
-        adapt_tasks(source, dict.fromkeys(tasks), folder, settings)
+        adapt_tasks(source, dict.fromkeys(tasks), folder, settings, may_keep_w=not released.is_format_1(config))
     if config.policy.eval.final_episodes:
         _score(config, folder / "ckpt" / runs.BEST, folder)
 
