@@ -66,6 +66,11 @@ cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t f
             if not grow(f, first + r, m, row_of(block, job.logits, r), row_of(block, job.reward, r),
                         row_of(block, job.value, r), job.discount, False):
                 return False
+        for r in range(block.rows):  # apart from the backups, so that none waits for the one before
+            descend(f, first + r)
+            state = states + (f.leaves[first + r].parent * block.rows + r) * size
+            for b in range(0, size, 16):
+                prefetch_to_l2(state + b, 0, 2)
     for r in range(block.rows):
         summarise(f, first + r, job.summary)
     return True

@@ -100,6 +100,8 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
                     fetch_node(f, b + 2, 0)
                 fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
                                      discounts[b] if discounts else discount, b + 2 < B)
+                if fine:
+                    descend(f, b)
     if fine:
         with nogil:
             for b in range(B):

@@ -76,16 +76,23 @@ cdef inline float improve(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept 
                            f.value_scale, f.visit_offset, f.min_range, f.scratch + b * f.P)
 
 
-cdef inline int choose(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node) noexcept nogil:
+cdef inline int choose_among(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node, int P,
+                             float* improved) noexcept nogil:
     if not f.is_gumbel:
-        if f.P == 8:  # a constant lets the compiler unroll the commonest size
-            return select_puct(edges_of(node), 8, node.value, f.explore[<int>node.count], f.min_range)
-        return select_puct(edges_of(node), f.P, node.value, f.explore[<int>node.count], f.min_range)
-    improve(f, b, m)
+        return select_puct(edges_of(node), P, node.value, f.explore[<int>node.count], f.min_range)
+    improved_logits(edges_of(node), logits_at(f, b, m), P, node.raw_value, node.count - 1,
+                    f.value_scale, f.visit_offset, f.min_range, improved)
     if m > 0:
-        return select_lagging(edges_of(node), f.P, f.scratch + b * f.P, node.count - 1)
-    return select_considered(edges_of(node), f.P, f.scratch + b * f.P, f.gumbel + b * f.P,
+        return select_lagging(edges_of(node), P, improved, node.count - 1)
+    return select_considered(edges_of(node), P, improved, f.gumbel + b * f.P,
                              f.halving[f.plan[b] * f.M + <int>node.count - 1])
+
+
+cdef inline int choose(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node) noexcept nogil:
+    cdef float improved[8]
+    if f.P == 8:  # a constant lets the compiler unroll the commonest size, and keep its row in registers
+        return choose_among(f, b, m, node, 8, improved)
+    return choose_among(f, b, m, node, f.P, f.scratch + b * f.P)
 
 
 cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
@@ -139,7 +146,7 @@ cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float*
 
 cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
                       const float* psi, float discount, bint fetch_later) noexcept nogil:
-    """Adds node m at root b's leaf, backs its value up and finds the next leaf. False if a number is not finite."""
+    """Adds node m at root b's leaf, and backs its value up. False if a number is not finite."""
     cdef const Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
     cdef Node* node = node_at(f, b, m)
@@ -184,7 +191,6 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         node = parent
     for d in range(ahead):
         fetch_node(f, b + 2, leaf[2].path[d])
-    descend(f, b)
     return True
 
 

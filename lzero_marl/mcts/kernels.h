@@ -4,14 +4,20 @@
 typedef float NAME(vec) __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t NAME(mask) __attribute__((vector_size(4 * LANES)));
 #define VEC(p) (*(NAME(vec) *)(p))
-#define UNROLL _Pragma("GCC unroll 8")
+#define UNROLL _Pragma("GCC unroll 12")
 
-/* `rows` and `panels` are constants wherever this is inlined, so the sums stay in registers. */
-TARGET INLINE void NAME(tile)(const int rows, const int panels, const Product *p, ptrdiff_t row, ptrdiff_t column) {
-    const int columns = panels * PANEL / LANES, per_panel = PANEL / LANES, relu = p->relu;
-    const ptrdiff_t depth = p->depth, xs = p->x_row, xk = p->x_step, ws = p->w_panel, wk = p->w_step, ys = p->y_row;
+TARGET INLINE void NAME(finish)(const Product *p, ptrdiff_t at, NAME(vec) v) {
+    if (p->add) v += VEC(p->add + at);
+    if (p->relu) v = (NAME(vec))((NAME(mask))v & ~(v < 0.0f)); /* keeps a NaN */
+    VEC(p->y + at) = v;
+}
+
+/* `rows` and `columns`, in vectors, are constants wherever this is inlined, so the sums stay in registers. */
+TARGET INLINE void NAME(tile)(const int rows, const int columns, const Product *p, ptrdiff_t row, ptrdiff_t column) {
+    const int per_panel = PANEL / LANES;
+    const ptrdiff_t depth = p->depth, xs = p->x_row, xk = p->x_step, ws = p->w_panel, wk = p->w_step;
     const float *x = p->x + row * xs, *w = p->w + column / PANEL * ws;
-    NAME(vec) sum[6][4 * PANEL / LANES];
+    NAME(vec) sum[8][4 * PANEL / LANES];
     UNROLL for (int c = 0; c < columns; c++) {
         const NAME(vec) bias = p->bias ? VEC(p->bias + column + c * LANES) : (NAME(vec)){0};
         UNROLL for (int r = 0; r < rows; r++) sum[r][c] = bias;
@@ -23,36 +29,52 @@ TARGET INLINE void NAME(tile)(const int rows, const int panels, const Product *p
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int c = 0; c < columns; c++) sum[r][c] += weight[c] * x[r * xs + k * xk];
     }
-    const float *add = p->add ? p->add + row * ys + column : NULL;
-    float *y = p->y + row * ys + column;
+    const Product own = *p; /* which no store can change */
     UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int c = 0; c < columns; c++) {
-            NAME(vec) v = sum[r][c];
-            if (add) v += VEC(add + r * ys + c * LANES);
-            if (relu) v = (NAME(vec))((NAME(mask))v & ~(v < 0.0f)); /* keeps a NaN */
-            VEC(y + r * ys + c * LANES) = v;
-        }
+        UNROLL for (int c = 0; c < columns; c++) NAME(finish)(&own, (row + r) * own.y_row + column + c * LANES, sum[r][c]);
 }
 
-TARGET INLINE void NAME(strip)(const int panels, const Product *p, ptrdiff_t column) {
+TARGET INLINE void NAME(strip)(const int tallest, const int columns, const Product *p, ptrdiff_t column) {
     /* Tiles of even height: 8 rows are 4 + 4, since a tile of 2 would leave the multipliers waiting. */
-    const int tiles = (p->rows + TILE_ROWS - 1) / TILE_ROWS, least = p->rows / tiles, taller = p->rows % tiles;
+    const int tiles = (p->rows + tallest - 1) / tallest, least = p->rows / tiles, taller = p->rows % tiles;
     for (int i = 0, row = 0; i < tiles; row += least + (i < taller), i++) {
-#define HEIGHT(h) case h: if (h <= TILE_ROWS) NAME(tile)(h, panels, p, row, column); break
-        switch (least + (i < taller)) { HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6); }
+#define HEIGHT(h) case h: if (h <= tallest) NAME(tile)(h, columns, p, row, column); break
+        switch (least + (i < taller)) {
+            HEIGHT(1); HEIGHT(2); HEIGHT(3); HEIGHT(4); HEIGHT(5); HEIGHT(6); HEIGHT(7); HEIGHT(8);
+        }
 #undef HEIGHT
     }
 }
 
-TARGET static void NAME(multiply)(const Product *p) {
-    const int panels = p->y_row / PANEL, strips = (panels + TILE_PANELS - 1) / TILE_PANELS;
-    for (int i = 0, done = 0; i < strips; i++) {
+/* The panels from `done` on. */
+TARGET static void NAME(multiply_from)(const Product *p, int done) {
+    const int panels = p->y_row / PANEL - done, strips = (panels + TILE_PANELS - 1) / TILE_PANELS;
+    for (int i = 0; i < strips; i++) {
         const int width = panels / strips + (i < panels % strips);
-#define PANELS(n) case n: if (n <= TILE_PANELS) NAME(strip)(n, p, done * PANEL); break
+#define PANELS(n) case n: if (n <= TILE_PANELS) NAME(strip)(TILE_ROWS, n * PANEL / LANES, p, done * PANEL); break
         switch (width) { PANELS(1); PANELS(2); PANELS(3); PANELS(4); }
 #undef PANELS
         done += width;
     }
+}
+
+TARGET static void NAME(multiply)(const Product *p) { NAME(multiply_from)(p, 0); }
+
+#if LANES == 8
+#include "sparse.h"
+#endif
+
+/* A layer's product, of which only the first `outputs` columns are read. */
+TARGET static void NAME(forward)(const Product *p, int outputs) {
+    int done = 0;
+    if (outputs <= LANES && LANES < PANEL) { /* a head */
+        NAME(strip)(8, 1, p, 0);
+        return;
+    }
+#if LANES == 8
+    if (is_sparse(p)) done = multiply_sparse(*p);
+#endif
+    NAME(multiply_from)(p, done);
 }
 
 TARGET INLINE float NAME(total)(NAME(vec) v) {
@@ -146,10 +168,11 @@ TARGET static void NAME(run)(const Block *b) {
         float *y = b->work + l->target * b->capacity;
         switch (l->kind) {
         case LINEAR:
-            NAME(multiply)(&(Product){
+            NAME(forward)(&(Product){
                 .rows = rows, .depth = l->inputs, .x = x, .x_row = xs, .x_step = 1, .w = b->weights + l->weight,
                 .w_panel = (ptrdiff_t)l->inputs * PANEL, .w_step = PANEL, .bias = b->weights + l->bias, .y = y,
-                .y_row = ys, .add = l->add < 0 ? NULL : b->work + l->add * b->capacity, .relu = l->option});
+                .y_row = ys, .add = l->add < 0 ? NULL : b->work + l->add * b->capacity, .relu = l->option},
+                l->outputs);
             break;
         case NORM:
             NAME(norm)(l, rows, x, b->weights, y);

@@ -53,7 +53,7 @@ typedef struct {
 
 #if defined(__x86_64__)
 #define NAME(x) x##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET __attribute__((target("avx2,fma,bmi")))
 #define LANES 8
 #define TILE_PANELS 1
 #define TILE_ROWS 6
@@ -68,7 +68,7 @@ typedef struct {
 
 /* 0, 1 or 2: the widest kernels that this CPU and its operating system can run. */
 static int widest_level(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi")) return 0;
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") ? 2 : 1;
 }
 static void run_layers(const Block *block, int level) {

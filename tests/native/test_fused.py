@@ -61,6 +61,22 @@ def slow_sets(layers, x, present):
 
 
 @every_cpu
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(64, 64), (128, 128), (77, 100), (200, 70), (512, 65), (600, 64), (96, 5)]
+)
+def test_skipping_zeros_changes_no_bit(instructions, inputs, outputs):
+    """A block's first row decides whether its zeros are skipped."""
+    rng = np.random.default_rng(inputs)
+    layers = [dense(rng, "x", "y", inputs, outputs), dense(rng, "x", "y", inputs, outputs, add="y", relu=True)]
+    network, x = Network({"x": inputs}, layers, instructions=instructions), rng.normal(size=(30, inputs)).clip(0)
+    x[-1], x[-2, -1] = 0, np.nan
+    skipping, adding = (network.run(np.vstack([np.full(inputs, first), x]), ["y"])[0][1:] for first in (0, 1))
+    assert_array_equal(skipping, adding)
+    assert_allclose(skipping, slow(layers, {"x": x})["y"], atol=1e-5)
+    assert np.isnan(skipping[-2]).all()
+
+
+@every_cpu
 @pytest.mark.parametrize("seed", range(12))
 def test_linear_layers_of_any_shape(instructions, seed):
     rng = np.random.default_rng(seed)
