@@ -34,8 +34,8 @@ from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_
 SEED = 2024  # of the starting states
 
 
-def episodes_for(task: str, one_seed: bool = False) -> int:
-    return {"gobigger": 4 if one_seed else 20, "navigation": 500}.get(find_task(task).family, 200)
+def episodes_for(task: str) -> int:
+    return {"gobigger": 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
 def played(task: str, team: TeamActions, frames: int, seed: int, count: int) -> list[Played]:
@@ -103,10 +103,10 @@ def closing_table(scored: Scores) -> list[dict[str, Any]]:
     ]
 
 
-def played_again(trial: Trial, folder: Path, one_seed: bool) -> list[dict[str, Any]]:
+def played_again(trial: Trial, folder: Path) -> list[dict[str, Any]]:
     config, seed, rows = trial.config, trial.config.seed, []
     for task, role, reward in cases(config):
-        count = episodes_for(task, one_seed)
+        count = episodes_for(task)
         teams = {"team": team_plays(folder, task, seed, count, reward if role == "new reward" else None)}
         teams["random"] = random_plays(task, seed, count)
         if reward:  # without the new reward: the old one, or the mean of the trained w
@@ -122,11 +122,11 @@ def played_again(trial: Trial, folder: Path, one_seed: bool) -> list[dict[str, A
     return rows
 
 
-def score(trial: Trial, folder: Path, one_seed: bool) -> dict[str, Any]:
+def score(trial: Trial, folder: Path) -> dict[str, Any]:
     config, seed = trial.config, trial.config.seed
     continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
     scored = read_scores(folder)
-    rows = closing_table(scored) if scored else played_again(trial, folder, one_seed)
+    rows = closing_table(scored) if scored else played_again(trial, folder)
     logged, curve = read_metrics(folder / "metrics.jsonl"), {}
     for row in logged:
         if row["kind"] == "eval" and row["task"] in {each["task"] for each in rows if each["role"] == "trained"}:
@@ -142,11 +142,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="score these, and keep the others' scores")
     args = parser.parse_args()
     for file in args.files:
-        trials = read_trials(file)
-        for trial in trials:
-            one_seed = sum(other.experiment == trial.experiment for other in trials) == 1
+        for trial in read_trials(file):
             if trial.experiment in (args.only or [trial.experiment]) and trial.config.stages[-1:] != ["pretrain"]:
-                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path, one_seed))
+                keep(file.resolve(), str(trial.path), score(trial, args.runs / trial.path))
 
 
 if __name__ == "__main__":

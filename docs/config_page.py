@@ -12,7 +12,7 @@ from lzero_marl.config.lightzero import COUNTERPARTS
 INTRODUCTION = """# Config keys
 
 A config states only what differs from these defaults, as nested or dotted keys. A misspelt key, a wrong type or an
-impossible value is an error. `python docs/config_page.py` writes this page from `lzero_marl/config/sections.py`.
+impossible value is an error. `python docs/config_page.py` writes this page from `lzero_marl/config/`.
 
 ```yaml
 env.tasks: [Foraging-8x8-2p-2f-coop-v3]

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.name != "test_ray.py")  # the longest go first, or one worker would end alone
     if config.getoption("--optimiser-off"):
         items[:] = [item for item in items if item.get_closest_marker("learns")]
         for item in items:

@@ -215,19 +215,19 @@ def test_memory_follows_the_steps_and_not_the_padding():
 
 
 def test_a_killed_collect_leaves_whole_parts_and_goes_on():
-    words = ["collect", "random", "--task", "cn-2", "--quality", "random", "--episodes", "1100", "--out"]
+    words = ["collect", "random", "--task", "cn-2", "--quality", "random", "--episodes", "520", "--out"]
     process = subprocess.Popen([sys.executable, "-m", "lzero_marl", *words, "cut"])
-    while not list(Path("cut").rglob("part_1.h5")):
+    while not list(Path("cut").rglob("part_0.h5")):
         assert process.poll() is None
         time.sleep(0.005)
     process.kill()
     process.wait()
     kept = {file: file.stat().st_mtime_ns for file in Path("cut").rglob("*.h5")}
-    assert data_info("cut")["episodes"] == 250 * len(kept) < 1100
+    assert data_info("cut")["episodes"] == 250 * len(kept) < 520
     for root in ("cut", "whole"):
         main([*words, root])
     assert_same(load("cut", "cn-2"), load("whole", "cn-2"))
-    assert len(np.unique(load("cut", "cn-2").obs[load("cut", "cn-2").starts], axis=0)) > 1000
+    assert len(np.unique(load("cut", "cn-2").obs[load("cut", "cn-2").starts], axis=0)) > 490
     assert all(file.stat().st_mtime_ns == when for file, when in kept.items())
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from lzero_marl.config.checking import build
 from lzero_marl.config.combinations import check_combinations
 from lzero_marl.config.files import merged
-from lzero_marl.config.sections import Config, PolicyConfig
+from lzero_marl.config.policy import PolicyConfig
+from lzero_marl.config.sections import Config
 from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code

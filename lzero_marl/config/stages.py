@@ -2,7 +2,9 @@
 
 from dataclasses import asdict, fields, replace
 
-from lzero_marl.config.sections import STAGES, Config, LearnConfig, PolicyConfig, Stage
+from lzero_marl.config.policy import LearnConfig, PolicyConfig
+from lzero_marl.config.sections import Config
+from lzero_marl.config.transfer import STAGES, Stage
 
 WITH_WEIGHTS: tuple[Stage, ...] = ("pretrain", "offline", "adapt", "online")  # those that leave checkpoints, in order
 

@@ -30,12 +30,11 @@ def write_metrics(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
     """The rows, less a last line that is half written."""
-    lines = enumerate(path.read_bytes().split(b"\n")[:-1], 1)
-    return [_parsed(line, f"{path}, line {number},") for number, line in lines if line.strip()]
-
-
-def _parsed(text: bytes, where: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        raise UserError(f"{where} is damaged: it is not JSON.") from None
+    rows = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+        try:
+            if line.strip():
+                rows.append(json.loads(line))
+        except ValueError:
+            raise UserError(f"{path}, line {number}, is damaged: it is not JSON.") from None
+    return rows

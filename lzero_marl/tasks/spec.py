@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lzero_marl.config.checking import build
-from lzero_marl.config.sections import FeatureKind
+from lzero_marl.config.policy import FeatureKind
 
 STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
 # What format 1 lacks, with the values that it implies.

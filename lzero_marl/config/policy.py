@@ -1,0 +1,321 @@
+"""The keys under `policy`: the model, the search and the learner."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from lzero_marl.config.keys import key
+
+PolicyType = Literal[
+    "ma_muzero",
+    "ma_efficientzero",
+    "ma_sampled_efficientzero",
+    "sf_muzero",
+    "sf_efficientzero",
+    "sf_sampled_efficientzero",
+    "ma_q",
+    "sf_q",
+    "ma_bc",
+]
+FeatureKind = Literal["transition", "difference", "hilbert"]
+Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
+TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
+# Weights of Q. A strong one makes a team's policy drift, since all its agents best-respond at once.
+TEAM_SCALE, LONE_SCALE = 0.01, 0.05
+PLAY_SHARE, NEW_REWARD_SCALE = 0.25, 0.02  # the prior knows a trained reward, and only the search knows a new one
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How a search selects. The defaults are mctx's."""
+
+    algorithm: Literal["gumbel", "puct"] = key("gumbel", "Gumbel MuZero's selection, or MuZero's PUCT.")
+    temperature: float = key(
+        1.0, "Scale of the Gumbel noise; for PUCT, the temperature on the visit counts. 0 is greedy.", low=0
+    )
+    max_depth: int | None = key(None, "Deepest node of a tree; null is no limit.", low=1)
+    min_q_range: float = key(
+        1e-8, "Q is rescaled to [0, 1] as if its range were at least this, so that smaller gaps count less.", above=0
+    )
+    max_considered: int = key(16, "Gumbel: most root actions drawn, without replacement.", low=1)
+    rescale: bool = key(True, "Gumbel: whether Q is rescaled to [0, 1]. PUCT always does it.")
+    value_scale: float = key(0.1, "Gumbel: weight of Q against the logits.", low=0)
+    visit_offset: float = key(50.0, "Gumbel: Q is weighted by this plus the largest visit count.", low=0)
+    pb_c_init: float = key(1.25, "PUCT: weight of the prior.", low=0)
+    pb_c_base: float = key(19652.0, "PUCT: visits over which the prior's weight grows.", above=0)
+    dirichlet_fraction: float = key(0.25, "PUCT: share of noise in the root's prior.", low=0, high=1)
+    dirichlet_alpha: float = key(0.3, "PUCT: concentration of the root's noise.", above=0)
+
+
+@dataclass(frozen=True)
+class SearchConfig(SearchOptions):
+    """The search of a learned model, which gets Q in units of its mean error on recent batches."""
+
+    max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
+    min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
+    rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
+    value_scale: float | None = key(  # type: ignore[assignment]  # `PolicyConfig.search_for` fills it in
+        None,
+        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth. null is "
+        f"{TEAM_SCALE}, or {LONE_SCALE} for agents that have no teammates.",
+        low=0,
+    )
+    num_simulations: int | None = key(
+        None,
+        f"Simulations per decision; 0 plays the prior, with no search. null is {TRAINING_SIMULATIONS} in training and "
+        f"its evaluations, and {PLAY_SIMULATIONS} when a checkpoint plays.",
+        low=0,
+    )
+    sampled_actions: int | None = key(
+        None,
+        "Sampled and coordinated search: actions drawn from the prior. null is one a simulation, up to "
+        "`max_considered`.",
+        low=1,
+        high=4096,
+    )
+    coordinated: bool = key(
+        False, "For teams that can communicate: one tree searches joint actions, from all the agents' observations."
+    )
+    fused: bool = key(True, "Run the network in native code where it can be; false always calls torch.")
+
+    @property
+    def simulations(self) -> int:
+        return TRAINING_SIMULATIONS if self.num_simulations is None else self.num_simulations
+
+    @property
+    def drawn_actions(self) -> int:
+        return (self.sampled_actions or min(self.simulations, self.max_considered)) if self.simulations else 1
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    encoder: str | None = key(None, "Your own encoder: a function, `module:function` or `file.py:function`.")
+    width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
+    layers: int = key(1, "Attention layers in the encoder.", low=0, high=64)
+    heads: int = key(3, "Attention heads; must divide `width`.", low=1)
+    latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
+    hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
+    action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
+    memory_size: int = key(32, "Size of the value prefix's recurrent memory (EfficientZero).", low=1, high=4096)
+    recurrent: bool = key(False, "Each agent has a [recurrent memory](options.md#memory) of its episode.")
+    recurrent_size: int = key(32, "Size of that memory.", low=1, high=4096)
+    shared: bool = key(True, "false gives [each kind of agent](options.md#unshared-weights) networks of its own.")
+
+
+@dataclass(frozen=True)
+class LearnConfig:
+    update_per_collect: int = key(16, "Updates after each collection.", low=1)
+    batch_teams: int = key(
+        32,
+        "Whole teams in a batch, with [targets for their means](method.md#team-targets).",
+        low=1,
+        high=65536,
+    )
+    batch_size: int | None = key(
+        None,
+        "If set, it takes the place of `batch_teams`, and a planner learns from this many single agents' windows.",
+        low=1,
+        high=65536,
+    )
+    unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
+    td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
+    td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
+    bootstrap: Literal["network", "search"] = key(
+        "search", "Bootstrap from the target network, or from a reanalysing search of it."
+    )
+    correct_returns: bool = key(
+        True, "With `bootstrap: search`, returns get back what exploring later in the window cost, by the search."
+    )
+    reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
+    reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
+    burn_in: int = key(
+        24, "With a recurrent memory: steps before a window that it reads again, and learns from.", low=0, high=1000
+    )
+    novelty_weight: float = key(
+        0.0, "The largest [bonus for a novel observation](options.md#novelty), over the largest reward.", low=0
+    )
+    stale_iters: int = key(
+        1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
+    )
+    optimiser: Literal["adamw", "soap"] = key(
+        "soap", "[SOAP](method.md#the-defaults) learns more from each update, and takes longer over it."
+    )
+    learning_rate: float = key(1.5e-3, "The learning rate at the start.", above=0, high=1)
+    lr_schedule: Schedule = key("cosine", "How the rate falls; `inverse` is 1/T.")
+    lr_decay_iters: int | None = key(
+        None, "Updates over which the rate falls; it then stays. null is the whole budget.", low=1
+    )
+    lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
+    weight_decay: float = key(1e-4, "Decoupled weight decay.", low=0)
+    max_grad_norm: float = key(5.0, "The gradient is scaled down to this norm.", above=0)
+    target_rate: float = key(
+        0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
+    )
+    policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
+    entropy_weight: float = key(0.1, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
+    behaviour_weight: float = key(2.0, "Weight of advantage-weighted regression on the played actions.", low=0)
+    behaviour_temperature: float = key(
+        0.05, "An action counts e times more for each such share of the largest return that it gained.", above=0
+    )
+    value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
+    reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
+    consistency_weight: float | None = key(
+        2.0, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
+    )
+    loss_weights: dict[str, float] = key(
+        dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
+    )
+    reward_scale: float | None = key(
+        None, "The unit in which rewards and values are learned; null follows the largest seen.", above=0
+    )
+
+
+@dataclass(frozen=True)
+class CollectConfig:
+    n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
+    warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
+    epsilon_start: float = key(1.0, "Chance that an agent acts at random, at the start.", low=0, high=1)
+    epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
+    epsilon_decay_steps: int | None = key(
+        None, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
+    )
+    rare_actions_first: bool = key(
+        True, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
+    )
+    scarce_factor: int = key(
+        8,
+        "While [rewards are scarce](method.md#scarce-rewards), a collection is this many times longer. 1 is off.",
+        low=1,
+    )
+    segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    eval_freq: int = key(1000, "Updates between evaluations.", low=1)
+    temperature: float | None = key(
+        None,
+        "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
+        "but 0 for agents with no teammates, and where `env.standardise` has found the observations continuous.",
+        low=0,
+    )
+    value_scale: float | None = key(
+        None,
+        "The search's `value_scale` in evaluation, where no later update corrects a mistake. null is "
+        f"{PLAY_SHARE} of its default in training, and rises to {NEW_REWARD_SCALE} the more a new reward differs.",
+        low=0,
+    )
+    final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
+
+
+@dataclass(frozen=True)
+class BufferConfig:
+    capacity: int = key(60_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
+    priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
+    importance_exponent: float = key(0.0, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
+    reward_fraction: float = key(0.5, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
+    reward_window: int = key(8, "How many steps count as before a reward.", low=1)
+
+
+@dataclass(frozen=True)
+class FeatureConfig:
+    kind: FeatureKind = key(
+        "transition", "[What the pretrain stage learns](transfer.md#learned-features). `hilbert` needs no reward."
+    )
+    count: int = key(4, "How many features the pretrain stage learns.", low=1, high=256)
+    mixer: Literal["attention", "sum"] = key("attention", "How the agents' phi become the team's.")
+    w_low: float = key(0.1, "Least weight in a learned w. Left free, w shrinks to zero or cancels in signs.")
+    w_high: float = key(1.0, "Greatest weight in a learned w.")
+    inverse_weight: float = key(0.1, "Weight of the inverse dynamics loss.", low=0)
+    weigh_rare_actions: bool = key(False, "In that loss every action counts the same, however seldom it is played.")
+    reward_weight: float = key(10.0, "Weight of the loss on phi . w against the reward.", low=0)
+    sparsity_weight: float = key(0.02, "Weight of phi's size, which silences what no reward needs.", low=0)
+    task_encoder: bool = key(False, "Also learn a network that reads episodes and gives w, for `adapt.fit`.")
+
+
+@dataclass(frozen=True)
+class QConfig:
+    mixer: Literal["none", "vdn", "qmix", "qplex"] = key(
+        "qmix", "Independent Q, a sum, monotonic attention (QMIX for any team size), or QPLEX."
+    )
+    steps: int = key(3, "Steps that a target sums before it bootstraps.", low=1, high=100)
+    temperature: float = key(
+        0.02, "Q over this, in units of the largest return, gives the logits for CQL, cloning and acting.", above=0
+    )
+    cql_weight: float = key(0.0, "Weight of the CQL term; with `cql_target`, where it starts.", low=0)
+    cql_target: float | None = key(None, "Lagrangian CQL: the weight moves so as to hold the term at this.", low=0)
+    cloning_iters: int = key(0, "Updates at the start that only clone the data's actions.", low=0)
+
+
+@dataclass(frozen=True)
+class OtherConfig:
+    replay_buffer: BufferConfig = field(default_factory=BufferConfig)
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    type: PolicyType = key("ma_muzero", "The algorithm. In a Python config it is `create_config.policy.type`.")
+    algorithm: str | None = key(
+        None, "[Your own algorithm](extending.md): an `Algorithm`, `module:NAME` or `file.py:NAME`. It sets `type`."
+    )
+    options: dict[str, Any] = key(dict, "The keys that your own algorithm declares.")
+    cuda: bool = key(False, "Run the networks on the GPU.")
+    discount: float = key(0.95, "Discount per step.", low=0, high=1)
+    task_vectors: list[dict[str, float]] | None = key(
+        None,
+        "Successor features: the rewards trained on, as non-negative weights by feature name. Each gets an equal "
+        "share of the steps. null is the environment's own reward for half the steps, and each feature alone for "
+        "the rest.",
+    )
+    model: ModelConfig = field(default_factory=ModelConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    learn: LearnConfig = field(default_factory=LearnConfig)
+    collect: CollectConfig = field(default_factory=CollectConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    features: FeatureConfig = field(default_factory=FeatureConfig)
+    q: QConfig = field(default_factory=QConfig)
+    other: OtherConfig = field(default_factory=OtherConfig)
+
+    @property
+    def plans(self) -> bool:
+        return self.type.endswith("zero")
+
+    @property
+    def successor_features(self) -> bool:
+        return self.type.startswith("sf_")
+
+    @property
+    def sampled(self) -> bool:
+        return "sampled" in self.type or self.search.coordinated
+
+    @property
+    def efficient(self) -> bool:
+        return self.type.endswith("efficientzero")
+
+    @property
+    def batch_count(self) -> int:
+        """The rows that are drawn for a batch."""
+        return self.learn.batch_size or self.learn.batch_teams
+
+    def search_for(
+        self, evaluating: bool, continuous: bool = False, alone: bool = False, novelty: float = 0.0
+    ) -> SearchConfig:
+        """For `continuous` observations or not, and agents `alone` in their teams or not. `novelty` is 0 for a trained
+        reward, and at most 1."""
+        usual = LONE_SCALE if alone else TEAM_SCALE
+        if not evaluating:
+            return replace(self.search, value_scale=usual) if self.search.value_scale is None else self.search
+        usual = (1 - novelty) * PLAY_SHARE * usual + novelty * NEW_REWARD_SCALE
+        value_scale = usual if self.eval.value_scale is None else self.eval.value_scale
+        temperature = float(not (continuous or alone)) if self.eval.temperature is None else self.eval.temperature
+        return replace(self.search, temperature=temperature, value_scale=value_scale)
+
+    def for_play(self) -> "PolicyConfig":
+        """A checkpoint that only plays can afford more simulations than training can."""
+        if self.search.num_simulations is not None:
+            return self
+        return replace(self, search=replace(self.search, num_simulations=PLAY_SIMULATIONS))
+
+    @property
+    def consistency_weight(self) -> float:
+        chosen = self.learn.consistency_weight
+        return 2.0 * self.efficient if chosen is None else chosen
