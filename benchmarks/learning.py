@@ -3,8 +3,8 @@
     lzero-marl sweep results/foraging.yaml --out runs/results
     python benchmarks/learning.py results/foraging.yaml
 
-Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside a random team. A trial with a closing
-table has done that already, and its own scores are kept.
+Each trial's best checkpoint plays its trained, unseen and adapted tasks, beside a random team. A trial with trained
+tasks only has done that for its closing table, and its own scores are kept.
 """
 
 import argparse
@@ -125,7 +125,7 @@ def played_again(trial: Trial, folder: Path) -> list[dict[str, Any]]:
 def score(trial: Trial, folder: Path) -> dict[str, Any]:
     config, seed = trial.config, trial.config.seed
     continued(replace(config, run=replace(config.run, init=None)), folder)  # refuses a folder of another run
-    scored = read_scores(folder)
+    scored = None if config.env.eval_tasks or config.env.eval_rewards else read_scores(folder)
     rows = closing_table(scored) if scored else played_again(trial, folder)
     logged, curve = read_metrics(folder / "metrics.jsonl"), {}
     for row in logged:

@@ -34,7 +34,8 @@ def use_cores(count: int) -> None:
 
 use_cores(1)
 
-from search_cases import Problem, blas_limit, lightzero_cases, mctx_cases, our_cases  # noqa: E402
+from fma_peak import peak_loop  # noqa: E402
+from search_cases import Problem, lightzero_cases, mctx_cases, our_cases  # noqa: E402
 from tabulate import tabulate  # noqa: E402
 
 Timed = Callable[[], Any]
@@ -90,11 +91,14 @@ def measure(problem: Problem, cases: list[str], peers: dict[str, Any], budget: f
         calls = {name: library[case] for name, library in libraries.items() if case in library}
         if case == "model":
             problem.check_same_network({name: library["step"]() for name, library in libraries.items()})
-            calls["blas"] = blas_limit(problem)
-        rates = {name: problem.roots * problem.simulations / t for name, t in seconds(calls, budget).items()}
+        loop, peak_multiply_adds = peak_loop()
+        times = seconds(calls | {"peak": loop}, budget)
+        peak = peak_multiply_adds / times.pop("peak")
+        rates = {name: problem.roots * problem.simulations / t for name, t in times.items()}
         row = {"case": case, "batch": problem.roots, "actions": problem.actions, "simulations": problem.simulations}
+        if case in ("model", "gumbel"):
+            row["share_of_peak"] = round(problem.multiply_adds / times["lzero_marl"] / peak, 2)
         if case == "model":
-            row["share_of_blas"] = round(rates["lzero_marl"] / rates.pop("blas"), 2)
             row |= two_core_gains(problem, budget)
         rows.append(row | {"sims_per_s": {name: round(rate) for name, rate in rates.items()}})
     return rows
@@ -106,7 +110,7 @@ def table(rows: list[dict[str, Any]]) -> str:
         rates = row["sims_per_s"]
         ours = rates["lzero_marl"]
         peers = [f"{rates[n]:,} ({ours / rates[n]:.1f}x)" if n in rates else "" for n in ("lightzero", "mctx")]
-        extras = [row.get("share_of_blas"), row.get("two_thread_gain"), row.get("two_search_gain")]
+        extras = [row.get("share_of_peak"), row.get("two_thread_gain"), row.get("two_search_gain")]
         lines.append([row["case"], row["actions"], row["batch"], f"{ours:,}", *peers, *extras])
     headers = [
         "case",
@@ -115,7 +119,7 @@ def table(rows: list[dict[str, Any]]) -> str:
         "lzero-marl",
         "LightZero",
         "mctx",
-        "share of BLAS",
+        "share of peak",
         "2 threads",
         "2 searches",
     ]

@@ -33,6 +33,11 @@ class Problem:
         self.state, self.logits, self.value = normal(roots, LATENT), normal(roots, actions), normal(roots)
         self.outputs = normal(simulations, roots, actions), normal(simulations, roots), normal(simulations, roots)
 
+    @property
+    def multiply_adds(self) -> int:
+        """Of one whole call: one for each weight, root and simulation."""
+        return self.roots * self.simulations * sum(weight.size for weight, _ in self.layers.values())
+
     def check_same_network(self, steps: dict[str, Any]) -> None:
         """`steps` has each library's logits, value and reward after action 1."""
         for step in steps.values():
@@ -44,21 +49,6 @@ def mlp(dense: Callable[[str, Any], Any], relu: Callable[[Any], Any], inputs: An
     state = relu(dense("second", relu(dense("first", inputs))))
     hidden = relu(dense("hidden", state))
     return state, dense("logits", hidden), dense("value", hidden), dense("reward", state)
-
-
-def blas_limit(p: Problem) -> Callable[[], None]:
-    """Only the search's matrix products, by NumPy's BLAS, into arrays that already exist."""
-    work = [
-        (np.ones((p.roots, len(w)), np.float32), w, np.empty((p.roots, len(b)), np.float32))
-        for w, b in p.layers.values()
-    ]
-
-    def products() -> None:
-        for _ in range(p.simulations):
-            for x, weight, out in work:
-                np.dot(x, weight, out=out)
-
-    return products
 
 
 def our_cases(p: Problem) -> Cases:

@@ -14,6 +14,7 @@ import lzero_marl
 import record
 from lzero_marl import Agent, cli, entry, extend, mcts
 from lzero_marl.config import Config, released
+from lzero_marl.config.files import merged
 from lzero_marl.config.keys import key_names
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.report.gathering import gather
@@ -98,6 +99,14 @@ def test_an_old_gobigger_run_keeps_its_settings_under_todays_config():
     learn = {"entropy_weight": 0.02, "behaviour_temperature": 0.05, "value_weight": 40, "reward_weight": 40}
     old = load_config("gobigger_ez", {"policy.discount": 0.9, "policy.learn": learn | {"optimiser": "adamw"}})
     assert released.is_format_1(old) and released.as_started(load_config("gobigger_ez"), old) == old
+
+
+def test_an_old_main_job_keeps_its_settings_under_todays_config():
+    learn = {"entropy_weight": 0.1, "weight_decay": 1e-4, "lr_schedule": "cosine", "consistency_weight": 2.0}
+    first = {"env": {"collector_env_num": 16, "evaluator_env_num": 16}, "policy.learn": learn}
+    first |= {"policy.discount": 0.95, "policy.collect.n_sample": 128}
+    old = load_config("lbf_sf_mz", merged(merged({}, released.PER_AGENT), first))
+    assert released.is_format_1(old) and released.as_started(load_config("lbf_sf_mz"), old) == old
 
 
 def test_an_old_run_says_what_it_keeps_and_refuses_other_settings(expected, capsys):

@@ -74,14 +74,21 @@ RETUNED = (
     "offline.policy_weight",
     "policy.learn.entropy_weight",
     "policy.learn.behaviour_temperature",
+    "policy.learn.weight_decay",
+    "env.collector_env_num",
+    "env.evaluator_env_num",
 )
-# What a config of the zoo has now, where that is not the default.
+# What the configs of the zoo have now, where that is not the default.
 ZOO_VALUES = {
-    "policy.collect.n_sample": 384,
-    "policy.discount": 0.97,
-    "policy.learn.value_weight": 10.0,
-    "policy.learn.entropy_weight": 0.01,
-    "policy.learn.behaviour_temperature": 1.0,
+    "env.collector_env_num": [48],
+    "env.evaluator_env_num": [64],
+    "policy.collect.n_sample": [384],
+    "policy.discount": [0.9, 0.97],
+    "policy.learn.learning_rate": [2.5e-3],
+    "policy.learn.weight_decay": [0.05],
+    "policy.learn.value_weight": [10.0],
+    "policy.learn.entropy_weight": [0.01, 0.16],
+    "policy.learn.behaviour_temperature": [1.0],
 }
 
 
@@ -111,7 +118,7 @@ def kept_settings(config: Config, saved: Config) -> dict[str, Any]:
     if not is_format_1(saved):
         return {}
     asked, default, old = _values(config), _values(Config()), _values(saved)
-    is_usual = {name: asked[name] in (default[name], ZOO_VALUES.get(name, default[name])) for name in RETUNED}
+    is_usual = {name: asked[name] in (default[name], *ZOO_VALUES.get(name, [])) for name in RETUNED}
     return {name: old[name] for name in RETUNED if is_usual[name] and asked[name] != old[name]}
 
 
