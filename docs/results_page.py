@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from scipy import stats
 
 DOCS = Path(__file__).parent
 Rows = list[dict[str, Any]]
@@ -95,10 +96,58 @@ def battles_tuned() -> str:
 
 def hard() -> str:
     lines = [
-        [f"`{name}`", f"{rows[0]['curve'][-1][0]:,}", cell(rows, "team", each=True), cell(rows, "random")]
+        [
+            f"`{name}`",
+            f"{rows[0]['curve'][-1][0]:,}",
+            cell(rows, "team", each=True),
+            interval(rows),
+            cell(rows, "random"),
+            cell(rows, "team", "wins"),
+        ]
         for name, rows in grouped(scores("hard"), lambda row: row["experiment"]).items()
     ]
-    return table(["experiment", "steps", "team", "random"], lines)
+    return table(["experiment", "steps", "team", "95% interval", "random", "team's wins"], lines)
+
+
+def interval(rows: Rows) -> str:
+    """Student's, over seeds."""
+    means = [row["team"]["mean"] for row in rows]
+    if len(means) < 2:
+        return ""
+    return f"± {number(stats.t.ppf(0.975, len(means) - 1) * stats.sem(means))}"
+
+
+def main_job() -> str:
+    lines = [[name, f"{row['seconds']:.0f}", f"{row['megabytes']:,.0f}"] for name, row in raw("main_job").items()]
+    return table(["code", "seconds", "peak megabytes"], lines)
+
+
+def time_to_team() -> str:
+    runs = grouped(raw("time_to_team").items(), lambda item: tuple(item[0].split("/")[:2]))
+    curves = {name: [row["curve"] for _, row in items] for name, items in runs.items()}
+
+    def reaching(seeds: list[Any], goal: float) -> list[str]:
+        points = [next((point for point in curve if point[2] >= goal), None) for curve in seeds]
+        return ["; ".join("never" if point is None else f"{point[i]:,.0f}" for point in points) for i in (0, 1)]
+
+    lines = []
+    for (task, peer), seeds in curves.items():
+        if peer != "ours":
+            final = np.mean([score for curve in seeds for _, _, score in curve[-3:]])
+            name, budget = peer + " (one seed)" * (len(seeds) == 1), np.mean([curve[-1][1] for curve in seeds])
+            ours = reaching(curves[task, "ours"], final)
+            lines.append([task, name, f"{budget:.0f}", number(final), *reaching(seeds, final), *ours])
+    header = ["task", "peer", "its budget, seconds", "its final score", "its steps", "its seconds"]
+    return table([*header, "our steps", "our seconds"], lines)
+
+
+def long_run() -> str:
+    lines = [
+        [f"{row[name]:,.0f}" for name in ("steps", "megabytes", "steps_per_s")]
+        + [number(row[name]) for name in ("mean_return", "least_return")]
+        for row in raw("long_run").values()
+    ]
+    return table(["until step", "peak megabytes", "steps a second", "mean return", "least return"], lines)
 
 
 def populations() -> str:
@@ -200,7 +249,7 @@ def speed() -> str:
         peers = [f"{ours / rates[name]:.1f}" if name in rates else "" for name in ("lightzero", "mctx")]
         extras = [
             f"{row[name]:.2f}" if name in row else ""
-            for name in ("share_of_blas", "two_thread_gain", "two_search_gain")
+            for name in ("share_of_peak", "two_thread_gain", "two_search_gain")
         ]
         lines.append([row["case"], str(row["actions"]), f"{row['batch']:,}", f"{ours:,}", *peers, *extras])
     return table(
@@ -211,7 +260,7 @@ def speed() -> str:
             "simulations/s",
             "x LightZero",
             "x mctx",
-            "share of BLAS",
+            "share of peak",
             "2 threads",
             "2 searches",
         ],
@@ -308,6 +357,9 @@ TABLES: dict[str, Callable[[], str]] = {
         fine_tuning,
         battles_tuned,
         hard,
+        main_job,
+        time_to_team,
+        long_run,
         populations,
         option_costs,
         report_size,

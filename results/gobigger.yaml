@@ -1,5 +1,9 @@
 gobigger_ez:
   run: gobigger_ez
   seeds: [0, 1, 2]
-  config:
+  config: &shared
     policy.eval.final_episodes: 0
+gobigger_qmix:
+  run: gobigger_qmix
+  seeds: [0, 1, 2]
+  config: *shared

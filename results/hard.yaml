@@ -12,11 +12,52 @@ cue_no_memory:
   run: lbf_mz
   seeds: [0, 1, 2]
   config: {<<: *cue, policy.model.recurrent: false}
+cue_qmix_memory:
+  run: lbf_qmix
+  seeds: [0, 1, 2]
+  config: *cue
+
 foraging_memory:
   run: lbf_ez
   seeds: [0, 1, 2]
   config: &near
-    max_env_step: 60000
+    max_env_step: 100000
     env: {tasks: [Foraging-2s-8x8-2p-2f-coop-v3], n_evaluator_episode: 64}
     policy.model.recurrent: true
-    policy.eval.eval_freq: 1000
+    policy.eval.eval_freq: 1250
+foraging_qmix_memory:
+  run: lbf_qmix
+  seeds: [0, 1, 2]
+  config: *near
+
+speaker_shared:
+  run: lbf_mz
+  seeds: [0, 1, 2]
+  config: &speaker
+    max_env_step: 20000
+    env.tasks: [mpe2.simple_speaker_listener_v4:parallel_env]
+    policy.eval.eval_freq: 500
+speaker_unshared:
+  run: lbf_mz
+  seeds: [0, 1, 2]
+  config: {<<: *speaker, policy.model.shared: false}
+speaker_qmix_unshared:
+  run: lbf_qmix
+  seeds: [0, 1, 2]
+  config: {<<: *speaker, policy.model.shared: false}
+
+rware:
+  run: rware_mz
+  seeds: [0, 1, 2]
+rware_qmix:
+  run: rware_qmix
+  seeds: [0, 1, 2]
+
+spread_10:
+  run: spread_mz
+  seeds: [0]
+  config: {max_env_step: 16000, env: {tasks: [spread-10], n_evaluator_episode: 16}, policy.eval.final_episodes: 64}
+smax_10m_vs_11m:
+  run: smac_mz
+  seeds: [0]
+  config: {max_env_step: 32000, env.tasks: ["smax:10m_vs_11m"], policy.eval.final_episodes: 64}
