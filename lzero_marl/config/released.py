@@ -79,7 +79,7 @@ RETUNED = (
     "env.evaluator_env_num",
 )
 # What the configs of the zoo have now, where that is not the default.
-ZOO_VALUES = {
+ZOO_VALUES: dict[str, list[float]] = {
     "env.collector_env_num": [48],
     "env.evaluator_env_num": [64],
     "policy.collect.n_sample": [384],
