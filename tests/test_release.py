@@ -26,7 +26,8 @@ ROOT = Path(__file__).parents[1]
 def expected():
     """Unpacks what the first release wrote, and gives what it measured."""
     with tarfile.open(ROOT / "tests/release/format_1.tar.xz") as archive:
-        archive.extractall(filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # before Python 3.11.4 there is none
+        archive.extractall()
     return json.loads(Path("expected.json").read_text())
 
 
