@@ -70,18 +70,17 @@ cdef inline bint prefix_restarts(const Forest* f, Py_ssize_t b) noexcept nogil:
     return f.prefix_steps == 0 or f.leaves[b].depth % f.prefix_steps == 0
 
 
-cdef inline float improve(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+cdef inline float improve(const Forest* f, Py_ssize_t b, Py_ssize_t m, int P, float* out) noexcept nogil:
     cdef Node* node = node_at(f, b, m)
-    return improved_logits(edges_of(node), logits_at(f, b, m), f.P, node.raw_value, node.count - 1,
-                           f.value_scale, f.visit_offset, f.min_range, f.scratch + b * f.P)
+    return improved_logits(edges_of(node), logits_at(f, b, m), P, node.raw_value, node.count - 1,
+                           f.value_scale, f.visit_offset, f.min_range, out)
 
 
 cdef inline int choose_among(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node, int P,
                              float* improved) noexcept nogil:
     if not f.is_gumbel:
         return select_puct(edges_of(node), P, node.value, f.explore[<int>node.count], f.min_range)
-    improved_logits(edges_of(node), logits_at(f, b, m), P, node.raw_value, node.count - 1,
-                    f.value_scale, f.visit_offset, f.min_range, improved)
+    improve(f, b, m, P, improved)
     if m > 0:
         return select_lagging(edges_of(node), P, improved, node.count - 1)
     return select_considered(edges_of(node), P, improved, f.gumbel + b * f.P,
@@ -244,7 +243,7 @@ cdef void summarise(const Forest* f, Py_ssize_t b, const Summary* out) noexcept 
     cdef float most
 
     if f.is_gumbel:
-        most = improve(f, b, 0)
+        most = improve(f, b, 0, f.P, scores)
         out.action[b] = select_considered(prior, f.P, scores, f.gumbel + b * f.P, most)
     else:
         for a in range(f.P):

@@ -7,7 +7,7 @@ enum { CHUNK = 64 };         /* inputs at a time: their weights for one strip st
 enum { SPARSE_PANELS = 4 };  /* a strip's panels: eight sums keep both multipliers busy */
 enum { SPARSE_ROWS = 48, SPARSE_CHUNKS = 8 };
 
-/* A bit for each of the first CHUNK inputs that is not zero. A NaN is not. */
+/* A bit for each of the first CHUNK inputs that is not zero, a NaN included. */
 TARGET INLINE uint64_t nonzero(const float *x, ptrdiff_t count) {
     uint64_t bits = 0;
     UNROLL for (int k = 0; k < CHUNK; k += 8)
