@@ -14,6 +14,8 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_THREADS = 256
+    ACTION_LAYER = 0
+    STATE_LAYER = 1
 
 cdef struct Job:
     const Forest* forest
@@ -25,41 +27,131 @@ cdef struct Job:
     const float* root_psi
     const float* table
     Py_ssize_t row_size, blocks, next_block
+    Py_ssize_t size         # of a node's state and memory
+    Py_ssize_t term_size    # 0 unless the network opens with a sum of two terms
+    bint needs_state, needs_action  # in their slots, at every simulation
     float discount
     int level
 
 cdef struct Worker:
     Job* job
-    float* memory
+    Block block
+    float* states           # [M, rows, size]
+    float* action_terms     # [A, term_size], if the roots share their actions
+    float* state_terms      # in the order that nodes got their first child, which is when one is computed
+    int32_t* term_of        # [M, rows] a node's place among those, or -1
+    int32_t terms
     bint failed
 
 
-cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t first) noexcept nogil:
+cdef Py_ssize_t lay_out(Worker* worker, Job* job, float* memory) noexcept nogil:
+    """Gives a worker its arrays, and returns how many numbers they hold."""
+    cdef Py_ssize_t nodes = (job.forest.M * job.block.capacity + 15) // 16 * 16
+    cdef Py_ssize_t states = job.row_size * job.block.capacity, action_terms = states + nodes * job.size
+    cdef Py_ssize_t state_terms = action_terms + job.forest.A * job.term_size
+    cdef Py_ssize_t term_of = state_terms + nodes * job.term_size
+    if memory:
+        worker[0] = Worker(job, job.block, memory + states, memory + action_terms, memory + state_terms,
+                           <int32_t*>(memory + term_of), 0, False)
+        worker.block.work = memory
+    return term_of + nodes
+
+
+cdef inline Py_ssize_t parent_of(const Worker* worker, Py_ssize_t first, Py_ssize_t r) noexcept nogil:
+    """The place, among a block's nodes, of the one that its row r expands next."""
+    return worker.job.forest.leaves[first + r].parent * worker.block.rows + r
+
+
+cdef void compute_action_terms(Worker* worker) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef Py_ssize_t done = 0, r, rows, width = job.action.width
+    while done < job.forest.A:
+        rows = min(job.forest.A - done, worker.block.capacity)
+        for r in range(rows):
+            memcpy(row_of(&worker.block, job.action, r), job.table + (done + r) * width, width * 4)
+        linear_term(&worker.block, ACTION_LAYER, rows, worker.action_terms + done * job.term_size, job.level)
+        done += rows
+
+
+cdef void open_with_sum(Worker* worker, Py_ssize_t first) noexcept nogil:
+    """The first two layers. Siblings share their parent's term, so only a first child pays for it."""
+    cdef const Job* job = worker.job
+    cdef Block* block = &worker.block
+    cdef Terms terms[BLOCK_ROWS]
+    cdef float* target = block.work + block.layers[STATE_LAYER].target * block.capacity
+    cdef Py_ssize_t r, parent, new = 0
+    for r in range(block.rows):
+        parent = parent_of(worker, first, r)
+        if worker.term_of[parent] < 0:
+            memcpy(row_of(block, job.state, new), worker.states + parent * job.size, job.state.width * 4)
+            worker.term_of[parent] = worker.terms + new
+            new += 1
+        terms[r].of_state = worker.state_terms + worker.term_of[parent] * job.term_size
+        if block.table_stride:
+            terms[r].of_action = target + r * job.term_size
+        else:
+            terms[r].of_action = worker.action_terms + job.forest.leaves[first + r].action * job.term_size
+    linear_term(block, STATE_LAYER, new, worker.state_terms + worker.terms * job.term_size, job.level)
+    worker.terms += new
+    if block.table_stride:
+        linear_term(block, ACTION_LAYER, block.rows, target, job.level)
+    join_terms(block, STATE_LAYER, terms, job.level)
+
+
+cdef void run_model(Worker* worker, Py_ssize_t first) noexcept nogil:
+    """One step of the network, from each root's leaf."""
+    cdef const Job* job = worker.job
+    cdef Block* block = &worker.block
+    cdef Py_ssize_t S = job.state.width, H = job.memory.width, width = job.action.width, r
+    cdef const float* state
+    if job.needs_action:
+        for r in range(block.rows):
+            memcpy(row_of(block, job.action, r),
+                   block.table + r * block.table_stride + job.forest.leaves[first + r].action * width, width * 4)
+    if job.term_size:
+        open_with_sum(worker, first)
+    for r in range(block.rows):
+        state = worker.states + parent_of(worker, first, r) * job.size
+        if job.needs_state:
+            memcpy(row_of(block, job.state, r), state, S * 4)
+        if H and prefix_restarts(job.forest, first + r):
+            memset(row_of(block, job.memory, r), 0, H * 4)
+        elif H:
+            memcpy(row_of(block, job.memory, r), state + S, H * 4)
+    run_layers(block, STATE_LAYER + 1 if job.term_size else 0, job.level)
+
+
+cdef inline void fetch_parent(const Worker* worker, Py_ssize_t parent) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef Py_ssize_t line, term = worker.term_of[parent]
+    if term >= 0:
+        for line in range(0, job.term_size, 16):
+            prefetch_to_l2(worker.state_terms + term * job.term_size + line, 0, 2)
+    if term < 0 or job.needs_state:
+        for line in range(0, job.size, 16):
+            prefetch_to_l2(worker.states + parent * job.size + line, 0, 2)
+
+
+cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
     """Whole searches of one block of roots, so that their trees stay in the cache however many roots there are."""
+    cdef const Job* job = worker.job
     cdef const Forest* f = job.forest
-    cdef Py_ssize_t S = job.state.width, H = job.memory.width, size = S + H, r, b, m
+    cdef Block* block = &worker.block
+    cdef Py_ssize_t S = job.state.width, H = job.memory.width, r, b, m
     cdef float* state
     block.table = job.table + first * block.table_stride
-    for r in range(block.rows):
-        b = first + r
-        memcpy(states + r * size, job.root_state + b * size, size * 4)
+    worker.terms = 0
+    memset(worker.term_of, -1, f.M * block.rows * 4)
+    memcpy(worker.states, job.root_state + first * job.size, block.rows * job.size * 4)
+    for b in range(first, first + block.rows):
         if not plant(f, b, job.root_logits + b * f.A, job.root_psi + b * f.D):
             return False
     for m in range(1, f.M):
         for r in range(block.rows):
-            b = first + r
-            state = states + (f.leaves[b].parent * block.rows + r) * size
-            fetch_ahead(f, b, m)
-            memcpy(row_of(block, job.state, r), state, S * 4)
-            if H and prefix_restarts(f, b):
-                memset(row_of(block, job.memory, r), 0, H * 4)
-            elif H:
-                memcpy(row_of(block, job.memory, r), state + S, H * 4)
-            memcpy(row_of(block, job.action, r),
-                   block.table + r * block.table_stride + f.leaves[b].action * job.action.width, job.action.width * 4)
-        run_layers(block, job.level)
+            fetch_ahead(f, first + r, m)
+        run_model(worker, first)
         for r in range(block.rows):
-            state = states + (m * block.rows + r) * size
+            state = worker.states + (m * block.rows + r) * job.size
             memcpy(state, row_of(block, job.next_state, r), S * 4)
             if H:
                 memcpy(state + S, row_of(block, job.next_memory, r), H * 4)
@@ -68,28 +160,27 @@ cdef bint search_block(const Job* job, Block* block, float* states, Py_ssize_t f
                 return False
         for r in range(block.rows):  # apart from the backups, so that none waits for the one before
             descend(f, first + r)
-            state = states + (f.leaves[first + r].parent * block.rows + r) * size
-            for b in range(0, size, 16):
-                prefetch_to_l2(state + b, 0, 2)
+            fetch_parent(worker, parent_of(worker, first, r))
     for r in range(block.rows):
         summarise(f, first + r, job.summary)
     return True
 
 
 cdef void* search_blocks(void* argument) noexcept nogil:
-    cdef Worker* worker = <Worker*>argument
+    cdef Worker worker = (<Worker*>argument)[0]  # a copy, which shares no cache line with another thread's
     cdef Job* job = worker.job
-    cdef Block block = job.block
     cdef Py_ssize_t index, first, B = job.forest.B
-    block.work = worker.memory
-    memset(block.work, 0, job.row_size * block.capacity * sizeof(float))
+    memset(worker.block.work, 0, job.row_size * worker.block.capacity * sizeof(float))
+    if job.term_size and not worker.block.table_stride:
+        compute_action_terms(&worker)
     while not worker.failed:
         index = take_next(&job.next_block)
         if index >= job.blocks:
             break
         first = index * B // job.blocks
-        block.rows = (index + 1) * B // job.blocks - first
-        worker.failed = not search_block(job, &block, block.work + job.row_size * block.capacity, first)
+        worker.block.rows = (index + 1) * B // job.blocks - first
+        worker.failed = not search_block(&worker, first)
+    (<Worker*>argument).failed = worker.failed
     return NULL
 
 
@@ -110,19 +201,22 @@ cdef bint search_fused(const Forest* f, const Summary* summary, tree, root, mode
     job.reward, job.value = slot_of(network, "reward"), slot_of(network, "value")
     if "memory" in network.inputs:
         job.memory, job.next_memory = slot_of(network, "memory"), slot_of(network, "next_memory")
-    cdef Py_ssize_t size = job.state.width + job.memory.width
+    job.size = job.state.width + job.memory.width
     job.block.table_stride = f.A * job.action.width if table.ndim == 3 else 0
+    job.term_size = job.block.layers[STATE_LAYER].target_stride if network.opens_with_sum else 0
+    read = network.read_after_opening
+    job.needs_state, job.needs_action = "state" in read, "action" in read or table.ndim == 3
     job.table = <const float*>address(table, "f", (f.B if table.ndim == 3 else 1) * f.A * job.action.width)
-    job.root_state = <const float*>address(root.state, "f", f.B * size)
+    job.root_state = <const float*>address(root.state, "f", f.B * job.size)
     job.root_logits = <const float*>address(root.logits, "f", f.B * f.A)
     job.root_psi = <const float*>address(root.value, "f", f.B * f.D)
 
-    cdef Py_ssize_t each = (job.block.capacity * (job.row_size + f.M * size) + 15) // 16 * 16
+    cdef Py_ssize_t each = lay_out(NULL, &job, NULL)
     memory = tree.room(4 * threads * each + 64)
     cdef float* start = aligned(address(memory, "B", memory.size))
     with nogil:
         for i in range(threads):
-            workers[i] = Worker(&job, start + i * each, False)
+            lay_out(&workers[i], &job, start + i * each)
         # A thread that cannot start is no loss: the others take its blocks.
         while started < threads and pthread_create(&handles[started], NULL, search_blocks, &workers[started]) == 0:
             started += 1

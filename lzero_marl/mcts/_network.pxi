@@ -2,7 +2,10 @@
 
 cdef extern from "layers.h" nogil:
     ctypedef struct Layer:
-        pass
+        int32_t target, target_stride
+    ctypedef struct Terms:
+        const float* of_state
+        const float* of_action
     ctypedef struct Block:
         const Layer* layers
         int count
@@ -19,7 +22,9 @@ cdef extern from "layers.h" nogil:
         float* dweights
         int to_input
     int widest_level()
-    void run_layers(const Block* block, int level)
+    void run_layers(const Block* block, int first, int level)
+    void linear_term(const Block* block, int layer, int rows, float* y, int level)
+    void join_terms(const Block* block, int layer, const Terms* terms, int level)
     void back_layers(const Block* block, int level)
 
 cdef enum:
@@ -104,7 +109,7 @@ def run_network(network, inputs, present, table, outputs, gradient, input_gradie
                 b += 1
             if vectors:
                 block.table = vectors + first * block.table_stride
-            run_layers(&block, level)
+            run_layers(&block, 0, level)
             if block.dweights:
                 memset(block.dwork, 0, size * sizeof(float))
             for i in range(count):

@@ -160,19 +160,33 @@ TARGET static void NAME(pool)(const Layer *l, int rows, const float *restrict x,
     for (int c = 0; c < n; c++) y[n + c] /= rows;
 }
 
-TARGET static void NAME(run)(const Block *b) {
+/* A linear layer into y. With `whole` it is finished, by its `add` and its ReLU. */
+TARGET static void NAME(linear)(const Block *b, const Layer *l, int rows, float *y, int whole) {
+    NAME(forward)(&(Product){
+        .rows = rows, .depth = l->inputs, .x = b->work + l->source * b->capacity, .x_row = l->source_stride,
+        .x_step = 1, .w = b->weights + l->weight, .w_panel = (ptrdiff_t)l->inputs * PANEL, .w_step = PANEL,
+        .bias = b->weights + l->bias, .y = y, .y_row = l->target_stride, .relu = whole && l->option,
+        .add = whole && l->add >= 0 ? b->work + l->add * b->capacity : NULL}, l->outputs);
+}
+
+/* Finishes a linear layer from two terms of each row, which may lie anywhere. */
+TARGET static void NAME(join)(const Block *b, const Layer *l, const Terms *terms) {
+    for (ptrdiff_t r = 0, n = l->target_stride; r < b->rows; r++) {
+        const Product p = {.add = terms[r].of_action, .relu = l->option, .y = b->work + l->target * b->capacity + r * n};
+        const float *x = terms[r].of_state;
+        for (ptrdiff_t c = 0; c < n; c += LANES) NAME(finish)(&p, c, VEC(x + c));
+    }
+}
+
+TARGET static void NAME(run)(const Block *b, int first) {
     int rows = b->rows;
-    for (const Layer *l = b->layers; l < b->layers + b->count; l++) {
+    for (const Layer *l = b->layers + first; l < b->layers + b->count; l++) {
         const ptrdiff_t xs = l->source_stride, ys = l->target_stride;
         const float *x = b->work + l->source * b->capacity;
         float *y = b->work + l->target * b->capacity;
         switch (l->kind) {
         case LINEAR:
-            NAME(forward)(&(Product){
-                .rows = rows, .depth = l->inputs, .x = x, .x_row = xs, .x_step = 1, .w = b->weights + l->weight,
-                .w_panel = (ptrdiff_t)l->inputs * PANEL, .w_step = PANEL, .bias = b->weights + l->bias, .y = y,
-                .y_row = ys, .add = l->add < 0 ? NULL : b->work + l->add * b->capacity, .relu = l->option},
-                l->outputs);
+            NAME(linear)(b, l, rows, y, 1);
             break;
         case NORM:
             NAME(norm)(l, rows, x, b->weights, y);

@@ -40,6 +40,8 @@ typedef struct {
     ptrdiff_t x_row, x_step, w_panel, w_step, y_row;
 } Product;
 
+typedef struct { const float *of_state, *of_action; } Terms;
+
 #define NAME(x) x##_base
 #define TARGET
 #define LANES 4
@@ -71,19 +73,25 @@ static int widest_level(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi")) return 0;
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") ? 2 : 1;
 }
-static void run_layers(const Block *block, int level) {
-    (level == 2 ? run_avx512 : level == 1 ? run_avx2 : run_base)(block);
-}
+#define AT_LEVEL(level, name) (level == 2 ? name##_avx512 : level == 1 ? name##_avx2 : name##_base)
 static void back_layers(const Block *block, int level) {
     const unsigned mode = _mm_getcsr();
     _mm_setcsr(mode | 0x8040); /* gradients through tiny attention weights are denormal, which is slow: flush them */
-    (level == 2 ? back_avx512 : level == 1 ? back_avx2 : back_base)(block);
+    AT_LEVEL(level, back)(block);
     _mm_setcsr(mode);
 }
 #else
 static int widest_level(void) { return 0; }
-static void run_layers(const Block *block, int level) { (void)level; run_base(block); }
-static void back_layers(const Block *block, int level) { (void)level; back_base(block); }
+#define AT_LEVEL(level, name) ((void)level, name##_base)
+static void back_layers(const Block *block, int level) { AT_LEVEL(level, back)(block); }
 #endif
+
+static void run_layers(const Block *block, int first, int level) { AT_LEVEL(level, run)(block, first); }
+static void linear_term(const Block *block, int layer, int rows, float *y, int level) {
+    if (rows) AT_LEVEL(level, linear)(block, block->layers + layer, rows, y, 0);
+}
+static void join_terms(const Block *block, int layer, const Terms *terms, int level) {
+    AT_LEVEL(level, join)(block, block->layers + layer, terms);
+}
 
 #endif

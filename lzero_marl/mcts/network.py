@@ -95,6 +95,9 @@ class Network:
         self.program = np.array([self._compile(layer) for layer in layers], np.int32)
         if not self._parts or (self.takes_sets and not self._pooled):
             raise ValueError("A network needs a layer with weights, and a Pool after its last Attend.")
+        self.opens_with_sum = not trainable and _opens_with_sum(layers)
+        rest = layers[2:] if self.opens_with_sum else layers
+        self.read_after_opening = {slot for layer in rest for slot in (layer.source, getattr(layer, "add", None))}
         self._packing = np.concatenate(self._parts)
         self._unpacking = np.zeros(self._packing.max() + 1, np.intp)
         np.maximum.at(self._unpacking, self._packing, np.arange(len(self._packing)))  # the gradient is in the last copy
@@ -228,6 +231,14 @@ class Network:
             self.slots = {}  # the slots so far have a row per entity
         target = self._slot(layer.target, outputs, fresh=self.trainable)  # gradients need every layer's output
         return [_KINDS.index(type(layer)), *source, *target, add, weight, bias, option, plain]
+
+
+def _opens_with_sum(layers: Sequence[Layer]) -> bool:
+    """Whether the first two layers add a term of the action to one of the state, which a search can then reuse."""
+    match layers:
+        case [Linear("action", term, add=None, relu=False), Linear("state", total, add=added), *_]:
+            return term == total == added != "memory"
+    return False
 
 
 def _padded(width: int) -> int:
