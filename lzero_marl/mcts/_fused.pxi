@@ -147,7 +147,9 @@ cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
         if not plant(f, b, job.root_logits + b * f.A, job.root_psi + b * f.D):
             return False
     for m in range(1, f.M):
+        descend(f, first, block.rows)
         for r in range(block.rows):
+            fetch_parent(worker, parent_of(worker, first, r))
             fetch_ahead(f, first + r, m)
         run_model(worker, first)
         for r in range(block.rows):
@@ -156,11 +158,9 @@ cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
             if H:
                 memcpy(state + S, row_of(block, job.next_memory, r), H * 4)
             if not grow(f, first + r, m, row_of(block, job.logits, r), row_of(block, job.reward, r),
-                        row_of(block, job.value, r), job.discount, False):
+                        row_of(block, job.value, r), job.discount):
                 return False
-        for r in range(block.rows):  # apart from the backups, so that none waits for the one before
-            descend(f, first + r)
-            fetch_parent(worker, parent_of(worker, first, r))
+        back_up(f, first, block.rows)
     for r in range(block.rows):
         summarise(f, first + r, job.summary)
     return True

@@ -46,7 +46,7 @@ cdef object conform(value, str name, tuple shape, dtype):
 
 
 cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, expand) except -1:
-    cdef Py_ssize_t B = f.B, b, m, size = root.state.nbytes // B
+    cdef Py_ssize_t B = f.B, b, m, first, count, size = root.state.nbytes // B
     cdef Py_ssize_t forgotten = root.memory * root.state.itemsize
     cdef tuple state_shape = root.state.shape, value_shape = root.value.shape, logits_shape = (B, f.A), flat = (B,)
     state_type = root.state.dtype
@@ -65,6 +65,8 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
     with nogil:
         for b in range(B):
             fine = fine and plant(f, b, logits + b * f.A, psi + b * f.D)
+            if fine:
+                descend(f, b, 1)
 
     for m in range(1, f.M):
         if not fine:
@@ -94,14 +96,18 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
         psi, reward = <const float*>data_of(step_value), <const float*>data_of(step_reward)
         with nogil:
             memcpy(states + m * B * size, after, B * size)
-            for b in range(B):
-                if b + 2 < B:
-                    fetch_ahead(f, b + 2, m)
-                    fetch_node(f, b + 2, 0)
-                fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
-                                     discounts[b] if discounts else discount, b + 2 < B)
+            first = 0
+            while fine and first < B:  # down again at once, while the block's paths are in the cache
+                count = min(B - first, BLOCK_ROWS)
+                for b in range(first, first + count):
+                    fetch_ahead(f, min(b + 4, B - 1), m)
+                    fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
+                                         discounts[b] if discounts else discount)
                 if fine:
-                    descend(f, b)
+                    back_up(f, first, count)
+                    if m + 1 < f.M:
+                        descend(f, first, count)
+                first += count
     if fine:
         with nogil:
             for b in range(B):

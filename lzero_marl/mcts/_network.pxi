@@ -27,9 +27,6 @@ cdef extern from "layers.h" nogil:
     void join_terms(const Block* block, int layer, const Terms* terms, int level)
     void back_layers(const Block* block, int level)
 
-cdef enum:
-    BLOCK_ROWS = 48  # rows that go through the layers together: their activations stay in the first-level cache
-
 cdef struct Slot:
     Py_ssize_t offset, stride, width
 

@@ -1,4 +1,5 @@
-# The tree: descent, expansion and backup, one root at a time and without the GIL.
+# The tree: descent, expansion and backup, without the GIL.
+# A block of roots goes down and up a level at a time, so that the processor overlaps their steps and guesses no depth.
 # Axes: B roots, M nodes, A actions (padded to P), D features.
 
 cdef extern from "select.h" nogil:
@@ -6,7 +7,6 @@ cdef extern from "select.h" nogil:
     void prefetch_to_l2 "__builtin_prefetch"(const void* address, int write, int locality)
     float softmax(const float* x, float* out, int n)
     int open_node(float* edges, float* logit, const float* given, int count, int n)
-    int select_likeliest(const float* edges, int n)
     int select_puct(const float* edges, int n, float value, float explore, float min_range)
     float improved_logits(const float* edges, const float* logit, int n, float raw_value, float total,
                           float value_scale, float visit_offset, float min_range, float* out)
@@ -22,17 +22,23 @@ cdef struct Node:
     float discount
     int32_t parent
     int32_t action
-    int32_t choice
+    int32_t depth
 
 cdef enum:
-    PATH = 29
+    BLOCK_ROWS = 48  # roots or rows that go through a step together: their numbers stay in the first-level cache
 
 # Where a root's next simulation leaves the tree.
 cdef struct Leaf:
     int32_t parent
     int32_t action
     int32_t depth
-    int32_t path[PATH]  # the first nodes below the root on the way there
+    int32_t node    # the one that it led to, once expanded
+
+# A root on its way down or up.
+cdef struct Walk:
+    Node* node
+    int32_t b, m
+    float value     # on the way up, the return from this node on
 
 cdef struct Forest:
     Py_ssize_t B, M, A, P, D, stride, row
@@ -87,39 +93,50 @@ cdef inline int choose_among(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* 
                              f.halving[f.plan[b] * f.M + <int>node.count - 1])
 
 
-cdef inline int choose(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node) noexcept nogil:
-    cdef float improved[8]
-    if f.P == 8:  # a constant lets the compiler unroll the commonest size, and keep its row in registers
-        return choose_among(f, b, m, node, 8, improved)
-    return choose_among(f, b, m, node, f.P, f.scratch + b * f.P)
-
-
-cdef inline void descend(const Forest* f, Py_ssize_t b) noexcept nogil:
-    # A node's choice changes only when a backup passes through it, so the backup makes it and this only follows.
-    cdef int32_t m = 0, depth = 0, child
-    cdef Node* node = node_at(f, b, 0)
-    cdef Leaf* leaf = f.leaves + b
-    while True:
-        child = children_of(f, node)[node.choice]
-        if child < 0 or depth + 1 >= f.max_depth:
-            break
-        m = child
-        node = node_at(f, b, m)
-        if depth < PATH:
-            leaf.path[depth] = m
-        depth += 1
-    leaf.parent, leaf.action, leaf.depth = m, node.choice, depth
-
-
-cdef inline void fetch_node(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
+cdef inline void fetch_node(const Forest* f, Node* node) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(0, f.stride + 32, 64):
-        prefetch_to_l2(<char*>node_at(f, b, m) + min(line, f.stride - 1), 0, 2)  # L1 takes few requests at a time
+        prefetch_to_l2(<char*>node + min(line, f.stride - 1), 0, 2)  # L1 takes few requests at a time
+
+
+cdef inline void choose(const Forest* f, const Walk* walks, int count) noexcept nogil:
+    """Each walk's action at its node, into its root's leaf."""
+    cdef float improved[8]
+    cdef int i, b
+    if f.P == 8:  # a constant lets the compiler unroll the commonest size, and keep its row in registers
+        for i in range(count):
+            b = walks[i].b
+            f.leaves[b].action = choose_among(f, b, walks[i].m, walks[i].node, 8, improved)
+    else:
+        for i in range(count):
+            b = walks[i].b
+            f.leaves[b].action = choose_among(f, b, walks[i].m, walks[i].node, f.P, f.scratch + b * f.P)
+
+
+cdef void descend(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
+    """Finds the leaves of up to BLOCK_ROWS roots."""
+    cdef Walk walks[BLOCK_ROWS]
+    cdef Walk walk
+    cdef int i, going, depth = 0
+    cdef int32_t child
+    for i in range(count):
+        walks[i] = Walk(node_at(f, first + i, 0), first + i, 0, 0)
+    while count and depth < f.max_depth:
+        choose(f, walks, count)
+        going = 0
+        for i in range(count):
+            walk = walks[i]
+            f.leaves[walk.b].parent, f.leaves[walk.b].depth = walk.m, depth
+            child = children_of(f, walk.node)[f.leaves[walk.b].action]
+            walks[going] = Walk(node_at(f, walk.b, max(child, 0)), walk.b, child, 0)
+            fetch_node(f, walks[going].node)
+            going += child >= 0
+        count, depth = going, depth + 1
 
 
 cdef inline void fetch_ahead(const Forest* f, Py_ssize_t b, Py_ssize_t m) noexcept nogil:
     """Asks the cache for the places of root b's node m. Many trees together are larger than it is."""
-    fetch_node(f, b, m)
+    fetch_node(f, node_at(f, b, m))
     prefetch(vectors_at(f, b, m))
     if f.is_gumbel:
         prefetch(logits_at(f, b, m))
@@ -136,17 +153,13 @@ cdef bint plant(const Forest* f, Py_ssize_t b, const float* logits, const float*
         vectors[f.D + d] = psi[d]
         value += psi[d] * f.w[b * f.D + d]
     root[0] = Node(1, value, value, 0, 0, -1, -1, 0)
-    if not (open_node(edges_of(root), logits_at(f, b, 0), logits, f.A, f.P) and isfinite(value)):
-        return False
-    root.choice = choose(f, b, 0, root)
-    descend(f, b)
-    return True
+    return open_node(edges_of(root), logits_at(f, b, 0), logits, f.A, f.P) and isfinite(value)
 
 
 cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* logits, const float* reward,
-                      const float* psi, float discount, bint fetch_later) noexcept nogil:
-    """Adds node m at root b's leaf, and backs its value up. False if a number is not finite."""
-    cdef const Leaf* leaf = f.leaves + b
+                      const float* psi, float discount) noexcept nogil:
+    """Adds node m at root b's leaf. False if a number is not finite."""
+    cdef Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
     cdef Node* node = node_at(f, b, m)
     cdef int32_t known = children_of(f, parent)[leaf.action]
@@ -157,7 +170,7 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         m = known
         node = node_at(f, b, m)
         count += node.count
-    children_of(f, parent)[leaf.action] = m
+    children_of(f, parent)[leaf.action] = leaf.node = m
 
     cdef float* vectors = vectors_at(f, b, m)
     cdef const float* before = vectors_at(f, b, leaf.parent) + 2 * f.D
@@ -168,29 +181,34 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         vectors[2 * f.D + d] = reward[d]
         r += vectors[d] * f.w[b * f.D + d]
         value += psi[d] * f.w[b * f.D + d]
-    node[0] = Node(count, value, value, r, discount, leaf.parent, leaf.action, 0)
-    if not (open_node(edges_of(node), logits_at(f, b, m), logits, f.A, f.P) and isfinite(r + discount * value)):
-        return False
-    node.choice = select_likeliest(edges_of(node), f.P)
+    node[0] = Node(count, value, value, r, discount, leaf.parent, leaf.action, leaf.depth + 1)
+    return open_node(edges_of(node), logits_at(f, b, m), logits, f.A, f.P) and isfinite(r + discount * value)
 
-    # The path of root b + 2 is fetched a node at each step. Asked for all at once, it stalls the processor.
-    cdef int ahead = min(leaf[2].depth, PATH) if fetch_later else 0
-    while m > 0:
-        if ahead:
-            ahead -= 1
-            fetch_node(f, b + 2, leaf[2].path[ahead])
-        m = node.parent
-        parent = node_at(f, b, m)
-        value = node.reward + node.discount * value
-        parent.value = (parent.value * parent.count + value) / (parent.count + 1)
-        parent.count += 1
-        edges_of(parent)[f.P + node.action] = node.reward + node.discount * node.value
-        edges_of(parent)[2 * f.P + node.action] += 1
-        parent.choice = choose(f, b, m, parent)
-        node = parent
-    for d in range(ahead):
-        fetch_node(f, b + 2, leaf[2].path[d])
-    return True
+
+cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
+    """Carries the values of up to BLOCK_ROWS new nodes to their roots."""
+    cdef Walk walks[BLOCK_ROWS]
+    cdef Node* node
+    cdef Node* parent
+    cdef int i, b, going
+    cdef float value
+    for i in range(count):
+        b = first + i
+        node = node_at(f, b, f.leaves[b].node)
+        walks[i] = Walk(node, b, f.leaves[b].node, node.value)
+    while count:
+        going = 0
+        for i in range(count):
+            node, b = walks[i].node, walks[i].b
+            parent = node_at(f, b, node.parent)
+            value = node.reward + node.discount * walks[i].value
+            parent.value = (parent.value * parent.count + value) / (parent.count + 1)
+            parent.count += 1
+            edges_of(parent)[f.P + node.action] = node.reward + node.discount * node.value
+            edges_of(parent)[2 * f.P + node.action] += 1
+            walks[going] = Walk(parent, b, node.parent, value)
+            going += node.parent > 0
+        count = going
 
 
 cdef void back_up_vectors(const Forest* f, Py_ssize_t b) noexcept nogil:

@@ -92,13 +92,6 @@ INLINE int open_node(float *edges, float *logit, const float *given, int count, 
     return !(bad[0] | bad[1] | bad[2] | bad[3]) && top > -INFINITY;
 }
 
-/* The choice of either algorithm at a node none of whose actions was tried. */
-INLINE int select_likeliest(const float *edges, int n) {
-    Best best = no_best();
-    for (int i = 0; i < n; i += 4) offer(&best, F4(edges + i), i, I4(edges + 3 * n + i) > ILLEGAL);
-    return winner(best);
-}
-
 /* PUCT, with Q rescaled by the range of the node's value and its visited children. */
 INLINE int select_puct(const float *edges, int n, float value, float explore, float min_range) {
     EDGES(edges, n);

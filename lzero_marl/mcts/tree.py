@@ -20,7 +20,7 @@ def padded(actions: int) -> int:
 def node_dtype(actions: int) -> np.dtype:
     """The record of `Node` in _tree.pxi, with its rows."""
     floats = [(name, "f4") for name in ("count", "value", "raw_value", "reward", "discount")]
-    links = [(name, "i4") for name in ("parent", "action", "choice")]
+    links = [(name, "i4") for name in ("parent", "action", "depth")]
     rows = [(name, kind, (padded(actions),)) for name, kind in [("prior", "f4"), ("q", "f4"), ("visits", "f4")]]
     return np.dtype([*floats, *links, *rows, ("child", "i4", (padded(actions),))])
 
