@@ -10,9 +10,18 @@ enum { SPARSE_ROWS = 48, SPARSE_CHUNKS = 8 };
 /* A bit for each of the first CHUNK inputs that is not zero, a NaN included. */
 TARGET INLINE uint64_t nonzero(const float *x, ptrdiff_t count) {
     uint64_t bits = 0;
-    UNROLL for (int k = 0; k < CHUNK; k += 8)
-        if (k < count) bits |= (uint64_t)_mm256_movemask_ps((__m256)(VEC(x + k) != 0.0f)) << k;
-    return count < CHUNK ? bits & ~(~(uint64_t)0 << count) : bits;
+    if (count < CHUNK) {
+        for (int k = 0; k < count; k += 8) bits |= (uint64_t)_mm256_movemask_ps((__m256)(VEC(x + k) != 0.0f)) << k;
+        return bits & ~(~(uint64_t)0 << count);
+    }
+    UNROLL for (int k = 0; k < CHUNK; k += 32) { /* 32 answers are packed to bytes, put in order, and read at once */
+        __m256i is[4];
+        UNROLL for (int i = 0; i < 4; i++) is[i] = (__m256i)(VEC(x + k + 8 * i) != 0.0f);
+        const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(is[0], is[1]), _mm256_packs_epi32(is[2], is[3]));
+        const __m256i ordered = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        bits |= (uint64_t)(uint32_t)_mm256_movemask_epi8(ordered) << k;
+    }
+    return bits;
 }
 
 /* Judged by the first row, since either choice is right. */
