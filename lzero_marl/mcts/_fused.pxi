@@ -79,14 +79,16 @@ cdef void open_with_sum(Worker* worker, Py_ssize_t first) noexcept nogil:
     cdef Block* block = &worker.block
     cdef Terms terms[BLOCK_ROWS]
     cdef float* target = block.work + block.layers[STATE_LAYER].target * block.capacity
+    cdef Py_ssize_t parents[BLOCK_ROWS]
     cdef Py_ssize_t r, parent, new = 0
+    for r in range(block.rows):  # with no branch, which would be a coin toss
+        parent = parents[new] = parent_of(worker, first, r)
+        new += worker.term_of[parent] < 0
+    for r in range(new):
+        memcpy(row_of(block, job.state, r), worker.states + parents[r] * job.size, job.state.width * 4)
+        worker.term_of[parents[r]] = worker.terms + r
     for r in range(block.rows):
-        parent = parent_of(worker, first, r)
-        if worker.term_of[parent] < 0:
-            memcpy(row_of(block, job.state, new), worker.states + parent * job.size, job.state.width * 4)
-            worker.term_of[parent] = worker.terms + new
-            new += 1
-        terms[r].of_state = worker.state_terms + worker.term_of[parent] * job.term_size
+        terms[r].of_state = worker.state_terms + worker.term_of[parent_of(worker, first, r)] * job.term_size
         if block.table_stride:
             terms[r].of_action = target + r * job.term_size
         else:
@@ -121,17 +123,6 @@ cdef void run_model(Worker* worker, Py_ssize_t first) noexcept nogil:
     run_layers(block, STATE_LAYER + 1 if job.term_size else 0, job.level)
 
 
-cdef inline void fetch_parent(const Worker* worker, Py_ssize_t parent) noexcept nogil:
-    cdef const Job* job = worker.job
-    cdef Py_ssize_t line, term = worker.term_of[parent]
-    if term >= 0:
-        for line in range(0, job.term_size, 16):
-            prefetch_to_l2(worker.state_terms + term * job.term_size + line, 0, 2)
-    if term < 0 or job.needs_state:
-        for line in range(0, job.size, 16):
-            prefetch_to_l2(worker.states + parent * job.size + line, 0, 2)
-
-
 cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
     """Whole searches of one block of roots, so that their trees stay in the cache however many roots there are."""
     cdef const Job* job = worker.job
@@ -149,7 +140,6 @@ cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
     for m in range(1, f.M):
         descend(f, first, block.rows)
         for r in range(block.rows):
-            fetch_parent(worker, parent_of(worker, first, r))
             fetch_ahead(f, first + r, m)
         run_model(worker, first)
         for r in range(block.rows):
