@@ -27,27 +27,27 @@ TARGET INLINE uint64_t nonzero(const float *x, ptrdiff_t count) {
 /* Judged by the first row, since either choice is right. */
 TARGET INLINE int is_sparse(const Product *p) {
     if (p->depth < CHUNK || p->depth > SPARSE_CHUNKS * CHUNK || p->rows > SPARSE_ROWS) return 0;
-    if (p->y_row < SPARSE_PANELS * PANEL) return 0;
+    if (p->y_row < SPARSE_PANELS * PANEL || p->add == p->y) return 0;
     return __builtin_popcountll(nonzero(p->x, CHUNK)) <= CHUNK * 2 / 3;
 }
 
 TARGET INLINE void sparse_strip(const Product *p, const uint64_t *bits, ptrdiff_t column) {
     enum { COLUMNS = SPARSE_PANELS * PANEL / 8 };
-    __m256 partial[SPARSE_ROWS][COLUMNS];
     for (ptrdiff_t first = 0; first < p->depth; first += CHUNK) {
         const float *panel[SPARSE_PANELS];
         UNROLL for (int i = 0; i < SPARSE_PANELS; i++)
             panel[i] = p->w + (column / PANEL + i) * p->w_panel + first * PANEL;
         for (ptrdiff_t r = 0; r < p->rows; r++) {
             const float *x = p->x + r * p->x_row + first;
+            float *y = p->y + r * p->y_row + column; /* holds the sums between chunks */
             NAME(vec) sum[COLUMNS];
             UNROLL for (int c = 0; c < COLUMNS; c++)
-                sum[c] = first ? VEC(&partial[r][c]) : p->bias ? VEC(p->bias + column + c * 8) : (NAME(vec)){0};
+                sum[c] = first ? VEC(y + c * 8) : p->bias ? VEC(p->bias + column + c * 8) : (NAME(vec)){0};
             for (uint64_t left = *bits++; left; left &= left - 1) {
                 const size_t k = __builtin_ctzll(left);
                 UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(panel[c / 2] + k * PANEL + c % 2 * 8) * x[k];
             }
-            if (first + CHUNK < p->depth) UNROLL for (int c = 0; c < COLUMNS; c++) VEC(&partial[r][c]) = sum[c];
+            if (first + CHUNK < p->depth) UNROLL for (int c = 0; c < COLUMNS; c++) VEC(y + c * 8) = sum[c];
             else UNROLL for (int c = 0; c < COLUMNS; c++) NAME(finish)(p, r * p->y_row + column + c * 8, sum[c]);
         }
     }
