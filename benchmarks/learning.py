@@ -32,6 +32,7 @@ from lzero_marl.tasks.fitting import new_rewards, spec_for
 from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
 
 SEED = 2024  # of the starting states
+HARDER = {"gobigger:t2p2": "gobigger:t2p2:bot2"}  # opponents that are played only here
 
 
 def episodes_for(task: str) -> int:
@@ -81,6 +82,7 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
     tasks = TaskSet(config.env)
     trained = [tasks[name] for name in config.online.tasks] if "online" in config.stages else tasks.trained
     yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
+    yield from ((HARDER[task.name], "unseen", None) for task in tasks.evaluated(trained) if task.name in HARDER)
     others = [task for task in config.env.tasks + config.env.eval_tasks if tasks[task] not in trained]
     yield from ((task, "source" if task in config.env.tasks else "unseen", None) for task in others)
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))

@@ -84,11 +84,6 @@ def run_di_engine(name: str, task_id: str, limit: float, seed: int) -> Curve:
         def seed(self, given: int, dynamic_seed: bool = True) -> None:
             super().seed(given if dynamic_seed else episode_seed("validation", seed, given - seed), dynamic_seed)
 
-        def step(self, action: np.ndarray) -> Any:
-            timestep = super().step(action)
-            del timestep.obs["last_action"]  # DI-engine stacks observations, and a reset's has none
-            return timestep
-
         def _observation(self, observations: Any) -> dict[str, Any]:
             seen = observe(task, super()._observation(observations)["agent_state"])
             own = seen.entities.reshape(task.num_agents, -1)

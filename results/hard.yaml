@@ -61,3 +61,11 @@ smax_10m_vs_11m:
   run: smac_mz
   seeds: [0]
   config: {max_env_step: 32000, env.tasks: ["smax:10m_vs_11m"], policy.eval.final_episodes: 64}
+smax_3s_vs_5z:
+  run: smac_mz
+  seeds: [0]
+  config: {max_env_step: 160000, env.tasks: ["smax:3s_vs_5z"], policy.eval.eval_freq: 2000}
+foraging_15x15_4p_5f:
+  run: lbf_ez
+  seeds: [0]
+  config: {max_env_step: 96000, env: {tasks: [Foraging-15x15-4p-5f-v3], n_evaluator_episode: 64}, policy.eval.eval_freq: 2000}

@@ -110,9 +110,9 @@ def test_a_memory_is_the_same_in_play_in_an_agent_and_in_one_pass():
     model, task, perception = agent._planner.model, agent._task, Perception()
     simulator, views, played = task.simulator(), [], [np.array([-1, -1])]
     observations = simulator.reset(0)
-    for t in range(9):
+    for _ in range(9):
         views.append(task.observe(task.flatten(observations)))
-        obs = {"agent_state": task.flatten(observations)[:, None]} | ({"last_action": played[-1]} if t else {})
+        obs = {"agent_state": task.flatten(observations)[:, None], "last_action": played[-1]}
         perception.see(model, [task], {4: obs})
         played.append(np.array(agent.act(observations)))
         observations = simulator.step(played[-1]).observations

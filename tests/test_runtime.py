@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -109,6 +110,15 @@ def test_exactly_the_episodes_asked_for_are_played_whatever_their_length(manager
     one_by_one = returns(7, 1)
     assert set(one_by_one) == {1, 9}
     assert (returns(7, 3), returns(1, 3)) == (one_by_one, one_by_one[:1])
+
+
+def test_di_engine_can_stack_an_episode_s_first_observation_with_later_ones():
+    from ding.utils.data import default_collate
+
+    env = TeamEnv({"tasks": ["Foraging-8x8-2p-2f-coop-v3"]})
+    observations = [env.reset(seed=0), env.step(np.array([1, 4])).obs]
+    for order in (1, -1):
+        assert default_collate(observations[::order])["last_action"].tolist()[::order] == [[-1, -1], [1, 4]]
 
 
 def test_evaluation_never_sees_a_training_seed(monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lzero_marl.agent.acting import Acting, Actor, decide
-from lzero_marl.agent.context import NO_ACTION, recalled_after, with_context
+from lzero_marl.agent.context import recalled_after, with_context
 from lzero_marl.agent.explaining import check_explainable, explain
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
@@ -20,6 +20,7 @@ from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
+from lzero_marl.utils.actions import NO_ACTION
 from lzero_marl.utils.seeds import stream
 
 

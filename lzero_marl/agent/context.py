@@ -12,9 +12,7 @@ from lzero_marl.model.memory import Past
 from lzero_marl.tasks import Observation, Task
 from lzero_marl.tasks.batching import observe_teams
 from lzero_marl.tasks.fitting import kind_numbers
-from lzero_marl.utils.actions import marks
-
-NO_ACTION = -1  # before the first step of an episode
+from lzero_marl.utils.actions import NO_ACTION, marks
 
 
 def with_context(entities: np.ndarray, recalled: np.ndarray | None, kinds: np.ndarray | None) -> np.ndarray:
@@ -53,8 +51,8 @@ class Perception:
         self.recalled: dict[int, np.ndarray] = {}  # by environment, [N, H] after its latest observation
 
     def before(self, model: Backbone, place: int, obs: Mapping[str, Any]) -> np.ndarray:
-        """The team's memories ahead of this observation, which has no `last_action` at the start of an episode."""
-        if "last_action" in obs:
+        """The team's memories ahead of this observation. They are empty at the start of an episode."""
+        if (last_actions(obs) != NO_ACTION).any():
             return self.recalled[place]
         return np.zeros((len(obs["agent_state"]), model.recurrent_size), np.float32)
 

@@ -18,6 +18,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.tasks import Simulator, TaskSet
 from lzero_marl.tasks.batching import remember
 from lzero_marl.utils import user_code
+from lzero_marl.utils.actions import NO_ACTION
 
 
 @ENV_REGISTRY.register("lzero_marl_team")
@@ -25,7 +26,7 @@ class TeamEnv(BaseEnv):
     """Plays whichever task `reset` names, so that one manager serves tasks of any team size.
 
     An observation has `task`, the id, and `agent_state` [N, frames, O], each agent's latest native observations.
-    After a step it has `last_action` [N].
+    `last_action` [N] is -1 after a reset, so that all of an episode's observations can be stacked.
     The reward is the team's. `info` has `phi` and `terminated`, which tells a termination from a time-out, and at
     the end `eval_episode_return`.
     """
@@ -83,7 +84,8 @@ class TeamEnv(BaseEnv):
                 if self._task.heavy and self.cfg.get("tasks_in_turn"):
                     self.close()
                 self._simulators[self._name] = self._task.simulator()
-            return self._observation(self.simulator.reset(seed))
+            observation = self._observation(self.simulator.reset(seed))
+        return observation | {"last_action": np.full(self._task.num_agents, NO_ACTION)}
 
     @property
     def simulator(self) -> Simulator:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lzero_marl.agent.context import NO_ACTION, last_actions, past_of
+from lzero_marl.agent.context import last_actions, past_of
 from lzero_marl.agent.export import array
 from lzero_marl.buffer import Segment
 from lzero_marl.config import PolicyConfig
@@ -18,6 +18,7 @@ from lzero_marl.targets.units import unusual_steps
 from lzero_marl.tasks import Observation, Task, TaskSet
 from lzero_marl.tasks.batching import as_teams, extent, observe, observe_teams
 from lzero_marl.tasks.fitting import kind_numbers, reward_weights
+from lzero_marl.utils.actions import NO_ACTION
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
 

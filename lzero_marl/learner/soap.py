@@ -1,5 +1,6 @@
 """SOAP (Vyas et al. 2024): Adam, run in the eigenbases of each weight matrix's gradient covariances."""
 
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 import torch
@@ -25,6 +26,10 @@ class Matrix(NamedTuple):
 class Soap(torch.optim.Optimizer):
     """Steps `flat`, which holds parameters of these `shapes` end to end. Those that are not rotated get plain AdamW."""
 
+    # Without torch's wrappers for its compiler, whose import is a fifth of a run's start.
+    add_param_group = unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = unwrap(torch.optim.Optimizer.state_dict)
+
     def __init__(self, flat: Tensor, shapes: list[torch.Size], lr: float, weight_decay: float) -> None:
         super().__init__([flat], {"lr": lr, "weight_decay": weight_decay})
         self.flat, self._shapes = flat, shapes
@@ -41,7 +46,7 @@ class Soap(torch.optim.Optimizer):
         self._matrices = self._views()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+        unwrap(torch.optim.Optimizer.load_state_dict)(self, state_dict)
         self._matrices = self._views()
 
     @torch.no_grad()

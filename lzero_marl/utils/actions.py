@@ -5,6 +5,8 @@ An action is one integer, whose digits in base W are its parts' choices. An ordi
 
 import numpy as np
 
+NO_ACTION = -1  # before the first step of an episode
+
 
 def split(actions: np.ndarray, columns: int, parts: int) -> np.ndarray:
     """[...] -> the choices [..., P]."""

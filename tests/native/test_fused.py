@@ -213,3 +213,36 @@ def test_new_weights_must_have_the_old_shapes():
     assert_array_equal(network.run([[1, 0, -1]], ["y"])[0], [[-2, -2]])
     with pytest.raises(ValueError, match="shapes"):
         network.load([Linear("x", "y", np.ones((3, 2)))])
+
+
+@every_cpu
+@pytest.mark.parametrize("opening", ["sum", "state first", "action read again"])
+@pytest.mark.parametrize(("roots", "actions", "own_actions"), [(3, 11, False), (60, 6, False), (60, 6, True)])
+def test_reusing_a_parent_s_term_gives_the_callback_s_tree(instructions, opening, roots, actions, own_actions):
+    rng, (S, size) = np.random.default_rng(2), (64, 5)
+    first, second = ("state", "action") if opening == "state first" else ("action", "state")
+    widths = {"state": S, "action": size}
+    layers = [
+        dense(rng, first, "inner", widths[first], 96),
+        dense(rng, second, "inner", widths[second], 96, add="inner", relu=True),
+        dense(rng, "inner", "next_state", 96, S, relu=True),
+        dense(rng, "action", "reward", size, 1)
+        if opening == "action read again"
+        else dense(rng, "inner", "reward", 96, 1),
+        dense(rng, "next_state", "value", S, 1, add="reward", relu=True),
+        dense(rng, "next_state", "logits", S, actions),
+    ]
+    table = rng.normal(size=(roots, actions, size) if own_actions else (actions, size))
+    root = Root(rng.normal(size=(roots, S)), rng.normal(size=(roots, actions)), rng.normal(size=roots))
+
+    def expand(state, action):
+        out = slow(
+            layers, {"state": state, "action": table[np.arange(roots), action] if own_actions else table[action]}
+        )
+        return Step(out["next_state"], out["logits"], out["value"][:, 0], out["reward"][:, 0], 0.9)
+
+    network = Network(widths, layers, instructions=instructions)
+    assert network.opens_with_sum == (opening != "state first")
+    ours, twin = run(root, Fused(network, table, 0.9), "puct"), run(root, expand, "puct")
+    assert_array_equal(ours.tree["parent"], twin.tree["parent"])
+    assert_allclose(ours.tree["value"], twin.tree["value"], atol=1e-4)
