@@ -21,10 +21,10 @@ RUNS: dict[str, tuple[str, list[Any], list[int]]] = {
     "foraging/MAPPO": ("run_di_engine", ["mappo", FORAGING, 180], SEEDS),
     "foraging/QMIX": ("run_di_engine", ["qmix", FORAGING, 300], [0]),
     "spread/ours": ("run_ours", ["spread_mz", 32_000], SEEDS),
-    "spread/MAPPO": ("run_di_engine", ["mappo", "spread-3", 300], [0]),
+    "spread/MAPPO": ("run_di_engine", ["mappo", "spread-3", 600], [0]),
     "spread/QMIX": ("run_di_engine", ["qmix", "spread-3", 300], [0]),
     "CartPole/ours": ("run_ours", ["gym:CartPole-v0", 10_000], SEEDS),
-    "CartPole/EfficientZero": ("run_lightzero", [420], [0]),
+    "CartPole/EfficientZero": ("run_lightzero", [1200], [0]),
 }
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -25,6 +26,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.get_closest_marker("learns")]
         for item in items:
             item.add_marker(pytest.mark.xfail(strict=True, raises=AssertionError))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or a tenth of the time goes to scanning the imported libraries for garbage
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

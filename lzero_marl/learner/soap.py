@@ -23,12 +23,16 @@ class Matrix(NamedTuple):
     bases: tuple[Tensor, Tensor]  # their eigenvectors, as columns
 
 
-class Soap(torch.optim.Optimizer):
-    """Steps `flat`, which holds parameters of these `shapes` end to end. Those that are not rotated get plain AdamW."""
+class Uncompiled(torch.optim.Optimizer):
+    """Without torch's wrappers for its compiler, whose import would be a fifth of a run's start."""
 
-    # Without torch's wrappers for its compiler, whose import is a fifth of a run's start.
     add_param_group = unwrap(torch.optim.Optimizer.add_param_group)
     state_dict = unwrap(torch.optim.Optimizer.state_dict)
+    load_state_dict = unwrap(torch.optim.Optimizer.load_state_dict)
+
+
+class Soap(Uncompiled):
+    """Steps `flat`, which holds parameters of these `shapes` end to end. Those that are not rotated get plain AdamW."""
 
     def __init__(self, flat: Tensor, shapes: list[torch.Size], lr: float, weight_decay: float) -> None:
         super().__init__([flat], {"lr": lr, "weight_decay": weight_decay})
@@ -46,7 +50,7 @@ class Soap(torch.optim.Optimizer):
         self._matrices = self._views()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        unwrap(torch.optim.Optimizer.load_state_dict)(self, state_dict)
+        super().load_state_dict(state_dict)
         self._matrices = self._views()
 
     @torch.no_grad()
