@@ -5,6 +5,7 @@
 The runs take turns in one process, so use a quiet machine. Writes results/option_costs.json.
 """
 
+import argparse
 import tempfile
 import time
 from typing import Any
@@ -21,7 +22,9 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "unshared weights": (FORAGING, {"policy.model.shared": False}),
     "novelty": (FORAGING, {"policy.learn.novelty_weight": 0.1}),
     "a population of 2": (FORAGING, {"population.size": 2}),
+    "20 agents, over 2, on spread": ("spread-20", {}),
 }
+SMALLER = {"spread-20": "spread-2"}  # the plain run's task, where it is another
 
 
 def seconds_a_step(task: str, settings: dict[str, Any]) -> float:
@@ -40,8 +43,11 @@ def seconds_a_step(task: str, settings: dict[str, Any]) -> float:
 
 
 def main() -> None:
-    for name, (task, settings) in CASES.items():
-        pairs = [(seconds_a_step(task, settings), seconds_a_step(task, {})) for _ in range(REPEATS)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
+    for name in parser.parse_args().only:
+        task, settings = CASES[name]
+        pairs = [(seconds_a_step(task, settings), seconds_a_step(SMALLER.get(task, task), {})) for _ in range(REPEATS)]
         keep("option_costs", name, {"ratio": min(pair[0] for pair in pairs) / min(pair[1] for pair in pairs)})
 
 
