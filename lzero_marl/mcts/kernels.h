@@ -64,6 +64,19 @@ TARGET static void NAME(multiply)(const Product *p) { NAME(multiply_from)(p, 0);
 #include "sparse.h"
 #endif
 
+/* A layer's product, of which only the first `outputs` columns are read. */
+TARGET static void NAME(forward)(const Product *p, int outputs) {
+    int done = 0;
+    if (outputs <= LANES && LANES < PANEL) { /* a head */
+        NAME(strip)(8, 1, p, 0);
+        return;
+    }
+#if LANES == 8
+    if (is_sparse(p)) done = multiply_sparse(*p);
+#endif
+    NAME(multiply_from)(p, done);
+}
+
 TARGET INLINE float NAME(total)(NAME(vec) v) {
     union { NAME(vec) whole; f4 part[LANES / 4]; } lanes = {v};
     UNROLL for (int half = LANES / 8; half > 0; half /= 2)
@@ -78,41 +91,6 @@ TARGET INLINE float NAME(dot)(const float *a, const float *b, int n) {
     float total = NAME(total)(sum);
     for (; i < n; i++) total += a[i] * b[i];
     return total;
-}
-
-/* For a value or a reward, which would fill one lane of a tile: the lanes run along the inputs instead. */
-TARGET INLINE void NAME(multiply_narrow)(const Product p, int outputs) {
-    float column[NARROW_DEPTH];
-    for (int c = 0; c < outputs; c++) {
-        for (int k = 0; k < p.depth; k++) column[k] = p.w[k * PANEL + c];
-        for (ptrdiff_t r = 0; r < p.rows; r++) {
-            const float *x = p.x + r * p.x_row;
-            NAME(vec) even = {0}, odd = {0};
-            for (int k = 0; k < p.depth; k += 2 * LANES) {
-                even += VEC(x + k) * VEC(column + k);
-                odd += VEC(x + k + LANES) * VEC(column + k + LANES);
-            }
-            const float y = NAME(total)(even + odd) + p.bias[c] + (p.add ? p.add[r * p.y_row + c] : 0);
-            p.y[r * p.y_row + c] = p.relu && y < 0 ? 0 : y;
-        }
-    }
-}
-
-/* A layer's product, of which only the first `outputs` columns are read. */
-TARGET static void NAME(forward)(const Product *p, int outputs) {
-    int done = 0;
-    if (outputs <= NARROW && p->depth <= NARROW_DEPTH && p->depth % (2 * LANES) == 0) {
-        NAME(multiply_narrow)(*p, outputs);
-        return;
-    }
-    if (outputs <= LANES && LANES < PANEL) { /* a head */
-        NAME(strip)(8, 1, p, 0);
-        return;
-    }
-#if LANES == 8
-    if (is_sparse(p)) done = multiply_sparse(*p);
-#endif
-    NAME(multiply_from)(p, done);
 }
 
 /* Writes x less its mean to y, and returns one over the standard deviation. */

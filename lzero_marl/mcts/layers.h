@@ -10,7 +10,6 @@
 
 enum { LINEAR, NORM, ATTEND, POOL, MATCH };
 enum { PANEL = 16 }; /* weights are packed as [outputs / PANEL][inputs][PANEL], and rows padded to match */
-enum { NARROW = 2, NARROW_DEPTH = 1024 }; /* the most outputs and inputs of a layer that is done by dot products */
 
 /* One row of `Network.program`. A slot at offset o with stride s has row r at work + o * capacity + r * s. */
 typedef struct {
