@@ -27,7 +27,6 @@ cdef struct Job:
     const float* root_psi
     const float* table
     Py_ssize_t row_size, blocks, next_block
-    Py_ssize_t size         # of a node's state and memory
     Py_ssize_t term_size    # 0 unless the network opens with a sum of two terms
     bint needs_state, needs_action  # in their slots, at every simulation
     float discount
@@ -36,7 +35,8 @@ cdef struct Job:
 cdef struct Worker:
     Job* job
     Block block
-    float* states           # [M, rows, size]
+    float* states           # [M, rows, stride]: the network writes each next state straight to its place here
+    float* memories         # [M, rows, width]
     float* action_terms     # [A, term_size], if the roots share their actions
     float* state_terms      # in the order that nodes got their first child, which is when one is computed
     int32_t* term_of        # [M, rows] a node's place among those, or -1
@@ -47,12 +47,13 @@ cdef struct Worker:
 cdef Py_ssize_t lay_out(Worker* worker, Job* job, float* memory) noexcept nogil:
     """Gives a worker its arrays, and returns how many numbers they hold."""
     cdef Py_ssize_t nodes = (job.forest.M * job.block.capacity + 15) // 16 * 16
-    cdef Py_ssize_t states = job.row_size * job.block.capacity, action_terms = states + nodes * job.size
+    cdef Py_ssize_t states = job.row_size * job.block.capacity, memories = states + nodes * job.state.stride
+    cdef Py_ssize_t action_terms = memories + nodes * job.memory.width
     cdef Py_ssize_t state_terms = action_terms + job.forest.A * job.term_size
     cdef Py_ssize_t term_of = state_terms + nodes * job.term_size
     if memory:
-        worker[0] = Worker(job, job.block, memory + states, memory + action_terms, memory + state_terms,
-                           <int32_t*>(memory + term_of), 0, False)
+        worker[0] = Worker(job, job.block, memory + states, memory + memories, memory + action_terms,
+                           memory + state_terms, <int32_t*>(memory + term_of), 0, False)
         worker.block.work = memory
     return term_of + nodes
 
@@ -78,14 +79,14 @@ cdef void open_with_sum(Worker* worker, Py_ssize_t first) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Block* block = &worker.block
     cdef Terms terms[BLOCK_ROWS]
-    cdef float* target = block.work + block.layers[STATE_LAYER].target * block.capacity
+    cdef float* target = slot_at(block, block.layers[STATE_LAYER].target)
     cdef Py_ssize_t parents[BLOCK_ROWS]
     cdef Py_ssize_t r, parent, new = 0
     for r in range(block.rows):  # with no branch, which would be a coin toss
         parent = parents[new] = parent_of(worker, first, r)
         new += worker.term_of[parent] < 0
     for r in range(new):
-        memcpy(row_of(block, job.state, r), worker.states + parents[r] * job.size, job.state.width * 4)
+        memcpy(row_of(block, job.state, r), worker.states + parents[r] * job.state.stride, job.state.width * 4)
         worker.term_of[parents[r]] = worker.terms + r
     for r in range(block.rows):
         terms[r].of_state = worker.state_terms + worker.term_of[parent_of(worker, first, r)] * job.term_size
@@ -104,8 +105,7 @@ cdef void run_model(Worker* worker, Py_ssize_t first) noexcept nogil:
     """One step of the network, from each root's leaf."""
     cdef const Job* job = worker.job
     cdef Block* block = &worker.block
-    cdef Py_ssize_t S = job.state.width, H = job.memory.width, width = job.action.width, r
-    cdef const float* state
+    cdef Py_ssize_t S = job.state.width, H = job.memory.width, width = job.action.width, r, parent
     if job.needs_action:
         for r in range(block.rows):
             memcpy(row_of(block, job.action, r),
@@ -113,13 +113,13 @@ cdef void run_model(Worker* worker, Py_ssize_t first) noexcept nogil:
     if job.term_size:
         open_with_sum(worker, first)
     for r in range(block.rows):
-        state = worker.states + parent_of(worker, first, r) * job.size
+        parent = parent_of(worker, first, r)
         if job.needs_state:
-            memcpy(row_of(block, job.state, r), state, S * 4)
+            memcpy(row_of(block, job.state, r), worker.states + parent * job.state.stride, S * 4)
         if H and prefix_restarts(job.forest, first + r):
             memset(row_of(block, job.memory, r), 0, H * 4)
         elif H:
-            memcpy(row_of(block, job.memory, r), state + S, H * 4)
+            memcpy(row_of(block, job.memory, r), worker.memories + parent * H, H * 4)
     run_layers(block, STATE_LAYER + 1 if job.term_size else 0, job.level)
 
 
@@ -129,11 +129,14 @@ cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
     cdef const Forest* f = job.forest
     cdef Block* block = &worker.block
     cdef Py_ssize_t S = job.state.width, H = job.memory.width, r, b, m
-    cdef float* state
+    cdef const float* given
     block.table = job.table + first * block.table_stride
     worker.terms = 0
     memset(worker.term_of, -1, f.M * block.rows * 4)
-    memcpy(worker.states, job.root_state + first * job.size, block.rows * job.size * 4)
+    for r in range(block.rows):
+        given = job.root_state + (first + r) * (S + H)
+        memcpy(worker.states + r * job.state.stride, given, S * 4)
+        memcpy(worker.memories + r * H, given + S, H * 4)
     for b in range(first, first + block.rows):
         if not plant(f, b, job.root_logits + b * f.A, job.root_psi + b * f.D):
             return False
@@ -141,18 +144,16 @@ cdef bint search_block(Worker* worker, Py_ssize_t first) noexcept nogil:
         descend(f, first, block.rows)
         for r in range(block.rows):
             fetch_ahead(f, first + r, m)
+        block.moved = worker.states + m * block.rows * job.state.stride
         run_model(worker, first)
         for r in range(block.rows):
-            state = worker.states + (m * block.rows + r) * job.size
-            memcpy(state, row_of(block, job.next_state, r), S * 4)
             if H:
-                memcpy(state + S, row_of(block, job.next_memory, r), H * 4)
+                memcpy(worker.memories + (m * block.rows + r) * H, row_of(block, job.next_memory, r), H * 4)
             if not grow(f, first + r, m, row_of(block, job.logits, r), row_of(block, job.reward, r),
                         row_of(block, job.value, r), job.discount):
                 return False
         back_up(f, first, block.rows)
-    for r in range(block.rows):
-        summarise(f, first + r, job.summary)
+    summarise(f, first, block.rows, job.summary)
     return True
 
 
@@ -191,13 +192,13 @@ cdef bint search_fused(const Forest* f, const Summary* summary, tree, root, mode
     job.reward, job.value = slot_of(network, "reward"), slot_of(network, "value")
     if "memory" in network.inputs:
         job.memory, job.next_memory = slot_of(network, "memory"), slot_of(network, "next_memory")
-    job.size = job.state.width + job.memory.width
+    job.block.moved_slot = job.next_state.offset
     job.block.table_stride = f.A * job.action.width if table.ndim == 3 else 0
     job.term_size = job.block.layers[STATE_LAYER].target_stride if network.opens_with_sum else 0
     read = network.read_after_opening
     job.needs_state, job.needs_action = "state" in read, "action" in read or table.ndim == 3
     job.table = <const float*>address(table, "f", (f.B if table.ndim == 3 else 1) * f.A * job.action.width)
-    job.root_state = <const float*>address(root.state, "f", f.B * job.size)
+    job.root_state = <const float*>address(root.state, "f", f.B * (job.state.width + job.memory.width))
     job.root_logits = <const float*>address(root.logits, "f", f.B * f.A)
     job.root_psi = <const float*>address(root.value, "f", f.B * f.D)
 

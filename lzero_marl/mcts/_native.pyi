@@ -4,6 +4,9 @@ from numpy import ndarray
 
 WIDEST_LEVEL: int
 
+def root_logits(
+    logits: ndarray, mask: ndarray | None, noise: ndarray | None, fraction: float
+) -> tuple[ndarray, ndarray]: ...
 def run_network(
     network: Any,
     inputs: ndarray,

@@ -3,7 +3,7 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport FLT_MIN
-from libc.math cimport isfinite, logf
+from libc.math cimport INFINITY, exp, isfinite, log, logf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
@@ -25,6 +25,7 @@ cdef inline void* data_of(array) except? NULL:
     return data
 
 
+include "_roots.pxi"
 include "_tree.pxi"
 include "_network.pxi"
 include "_fused.pxi"
@@ -110,8 +111,8 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
                 first += count
     if fine:
         with nogil:
-            for b in range(B):
-                summarise(f, b, summary)
+            for b in range((B + BLOCK_ROWS - 1) // BLOCK_ROWS):
+                summarise(f, b * BLOCK_ROWS, min(B - b * BLOCK_ROWS, BLOCK_ROWS), summary)
     return fine
 
 

@@ -11,6 +11,8 @@ cdef extern from "layers.h" nogil:
         int count
         const float* weights
         float* work
+        int moved_slot
+        float* moved
         float* scores
         Py_ssize_t capacity
         int rows
@@ -21,6 +23,7 @@ cdef extern from "layers.h" nogil:
         float* dwork
         float* dweights
         int to_input
+    float* slot_at(const Block* block, int offset)
     int widest_level()
     void run_layers(const Block* block, int first, int level)
     void linear_term(const Block* block, int layer, int rows, float* y, int level)

@@ -32,7 +32,7 @@ cdef struct Leaf:
     int32_t parent
     int32_t action
     int32_t depth
-    int32_t node    # the one that it led to, once expanded
+    int32_t node    # the one that it leads to; negative until that is expanded
 
 # A root on its way down or up.
 cdef struct Walk:
@@ -127,7 +127,7 @@ cdef void descend(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
         for i in range(count):
             walk = walks[i]
             f.leaves[walk.b].parent, f.leaves[walk.b].depth = walk.m, depth
-            child = children_of(f, walk.node)[f.leaves[walk.b].action]
+            child = f.leaves[walk.b].node = children_of(f, walk.node)[f.leaves[walk.b].action]
             walks[going] = Walk(node_at(f, walk.b, max(child, 0)), walk.b, child, 0)
             fetch_node(f, walks[going].node)
             going += child >= 0
@@ -162,7 +162,7 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
     cdef Leaf* leaf = f.leaves + b
     cdef Node* parent = node_at(f, b, leaf.parent)
     cdef Node* node = node_at(f, b, m)
-    cdef int32_t known = children_of(f, parent)[leaf.action]
+    cdef int32_t known = leaf.node
     cdef float count = 1, r = 0, value = 0
     cdef Py_ssize_t d
     if known >= 0:  # at the depth limit the leaf is evaluated again, and node m stays empty
@@ -182,7 +182,11 @@ cdef inline bint grow(const Forest* f, Py_ssize_t b, int32_t m, const float* log
         r += vectors[d] * f.w[b * f.D + d]
         value += psi[d] * f.w[b * f.D + d]
     node[0] = Node(count, value, value, r, discount, leaf.parent, leaf.action, leaf.depth + 1)
-    return open_node(edges_of(node), logits_at(f, b, m), logits, f.A, f.P) and isfinite(r + discount * value)
+    if not isfinite(r + discount * value):
+        return False
+    if f.P == 8:  # as in `choose`
+        return open_node(edges_of(node), logits_at(f, b, m), logits, f.A, 8)
+    return open_node(edges_of(node), logits_at(f, b, m), logits, f.A, f.P)
 
 
 cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
@@ -211,34 +215,27 @@ cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
         count = going
 
 
-cdef void back_up_vectors(const Forest* f, Py_ssize_t b) noexcept nogil:
+cdef void back_up_vectors(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
     """Turns each node's own psi into the mean over its subtree. Selection never reads it, so once is enough."""
-    cdef Py_ssize_t m, d
+    cdef Py_ssize_t b, m, d
     cdef Node* node
     cdef float* own
     cdef float* above
     cdef float share
     for m in range(f.M):  # a node's own estimate is one of its `count`, unless it lies at the depth limit
-        node = node_at(f, b, m)
-        if node.count > 1 and children_tried(f, node):
-            own = vectors_at(f, b, m) + f.D
-            for d in range(f.D):
-                own[d] /= node.count
+        for b in range(first, first + count):
+            node, own = node_at(f, b, m), vectors_at(f, b, m) + f.D
+            if node.count > 0 and node.depth < f.max_depth:
+                for d in range(f.D):
+                    own[d] /= node.count
     for m in range(f.M - 1, 0, -1):  # children come after their parents
-        node = node_at(f, b, m)
-        if node.count > 0:
-            own, above = vectors_at(f, b, m), vectors_at(f, b, node.parent) + f.D
-            share = node.count / node_at(f, b, node.parent).count
-            for d in range(f.D):
-                above[d] += share * (own[d] + node.discount * own[f.D + d])
-
-
-cdef inline bint children_tried(const Forest* f, Node* node) noexcept nogil:
-    cdef Py_ssize_t a
-    for a in range(f.A):
-        if children_of(f, node)[a] >= 0:
-            return True
-    return False
+        for b in range(first, first + count):
+            node = node_at(f, b, m)
+            if node.count > 0:
+                own, above = vectors_at(f, b, m), vectors_at(f, b, node.parent) + f.D
+                share = node.count / node_at(f, b, node.parent).count
+                for d in range(f.D):
+                    above[d] += share * (own[d] + node.discount * own[f.D + d])
 
 
 cdef struct Summary:
@@ -247,7 +244,18 @@ cdef struct Summary:
     float* action_psi       # [B, A, D]
 
 
-cdef void summarise(const Forest* f, Py_ssize_t b, const Summary* out) noexcept nogil:
+cdef void summarise(const Forest* f, Py_ssize_t first, int count, const Summary* out) noexcept nogil:
+    """Ends the searches of a block of roots."""
+    cdef Py_ssize_t b, a
+    for b in range(first, first + count):
+        for a in range(f.A):  # the network's own psi, before the backup replaces it
+            memcpy(out.action_psi + (b * f.A + a) * f.D, vectors_at(f, b, 0) + f.D, f.D * sizeof(float))
+    back_up_vectors(f, first, count)
+    for b in range(first, first + count):
+        summarise_root(f, b, out)
+
+
+cdef void summarise_root(const Forest* f, Py_ssize_t b, const Summary* out) noexcept nogil:
     """Root b's action, policy target, and psi for each action."""
     cdef Node* root = node_at(f, b, 0)
     cdef float* prior = edges_of(root)
@@ -273,9 +281,6 @@ cdef void summarise(const Forest* f, Py_ssize_t b, const Summary* out) noexcept 
     softmax(scores, scores, f.P)
     memcpy(out.policy + b * f.A, scores, f.A * sizeof(float))
 
-    for a in range(f.A):
-        memcpy(psi + a * f.D, vectors_at(f, b, 0) + f.D, f.D * sizeof(float))  # the network's own, for now
-    back_up_vectors(f, b)
     for d in range(f.D):
         mass = mean = 0
         for a in range(f.A):

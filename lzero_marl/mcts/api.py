@@ -88,17 +88,20 @@ def search(
         raise ValueError(f"num_simulations must be at least 0 and threads 1, not {num_simulations} and {threads}.")
     if options is not _MCTX:
         _check_options(options)
-    root, legal = _checked_root(root)
+    root = _checked_root(root)
     if not callable(expand):
         root, expand = _checked_fused(root, expand)
     assert root.weights is not None
-    (B, A), D = legal.shape, root.weights.shape[1]
+    (B, A), D = root.logits.shape, root.weights.shape[1]
     tree = tree or Tree()
     tree.resize(B, num_simulations, A, D)
 
-    logits = root.logits
+    noise = None
     if options.algorithm == "puct" and options.dirichlet_fraction > 0 and num_simulations > 0:
-        logits = _with_noise(logits, rng.dirichlet(np.full(A, options.dirichlet_alpha), B), options.dirichlet_fraction)
+        noise = np.ascontiguousarray(rng.dirichlet([options.dirichlet_alpha] * A, B), np.float64)
+    logits, legal_actions = _native.root_logits(root.logits, root.mask, noise, options.dirichlet_fraction)
+    if np.count_nonzero(legal_actions) < B:
+        raise ValueError(f"Root {legal_actions.argmin()} has no legal action.")
     gumbel = np.zeros((B, padded(A)), np.float32)
     if options.temperature > 0:
         gumbel[:, :A] = options.temperature * rng.gumbel(size=(B, A))
@@ -106,11 +109,11 @@ def search(
     action, policy, action_psi = np.empty(B, np.int64), np.empty((B, A), np.float32), np.empty((B, A, D), np.float32)
     finite = _native.run_search(
         tree,
-        root._replace(logits=np.where(legal, logits, np.float32(-np.inf))),
+        root._replace(logits=logits),
         expand,
         options,
         gumbel,
-        np.minimum(legal.sum(1), considered).astype(np.int32),
+        np.minimum(legal_actions, considered),
         _halving_table(considered, num_simulations),
         _exploration(num_simulations, options.pb_c_init, options.pb_c_base),
         action,
@@ -141,8 +144,8 @@ def _check_options(options: SearchOptions) -> None:
     build(SearchOptions, {spec.name: getattr(options, spec.name) for spec in fields(SearchOptions)})
 
 
-def _checked_root(root: Root) -> tuple[Root, np.ndarray]:
-    """The root with contiguous arrays and a row of weights per root, and its legal actions."""
+def _checked_root(root: Root) -> Root:
+    """The root with contiguous arrays and a row of weights per root."""
     logits = floats(root.logits, "Root.logits", (None, None))
     B, A = logits.shape
     value = floats(root.value, "Root.value", (B,), (B, None))
@@ -160,12 +163,8 @@ def _checked_root(root: Root) -> tuple[Root, np.ndarray]:
         raise ValueError(f"Root.state has {len(state)} rows, but Root.logits has {B}.")
     if operator.index(root.prefix_steps) < 0 or not 0 <= operator.index(root.memory) <= state.size // B:
         raise ValueError("Root.prefix_steps cannot be negative, and Root.memory must fit in a row of Root.state.")
-    legal = logits != -np.inf
-    if root.mask is not None:
-        legal &= floats(root.mask, "Root.mask", (B, A)) != 0
-    if not legal.any(1).all():
-        raise ValueError(f"Root {legal.any(1).argmin()} has no legal action.")
-    return root._replace(state=state, logits=logits, value=value, weights=weights), legal
+    mask = None if root.mask is None else floats(root.mask, "Root.mask", (B, A))
+    return Root(state, logits, value, mask, weights, root.prefix_steps, root.memory)
 
 
 def _checked_fused(root: Root, model: Fused) -> tuple[Root, Fused]:
@@ -186,13 +185,6 @@ def _checked_fused(root: Root, model: Fused) -> tuple[Root, Fused]:
     actions = floats(model.actions, "Fused.actions", (A, size), (B, A, size))
     state = floats(root.state, "Root.state", (B, S + root.memory))
     return root._replace(state=state), Fused(network, actions, float(model.discount))
-
-
-def _with_noise(logits: np.ndarray, noise: np.ndarray, fraction: float) -> np.ndarray:
-    with np.errstate(invalid="ignore"):  # a NaN is reported by the search
-        prior = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
-    prior = (1 - fraction) * prior / prior.sum(1, keepdims=True) + fraction * noise
-    return np.log(np.maximum(prior, np.finfo(np.float32).tiny)).astype(np.float32)
 
 
 @lru_cache(maxsize=16)

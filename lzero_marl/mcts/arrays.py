@@ -11,10 +11,14 @@ def floats(value: Any, name: str, *shapes: tuple[int | None, ...]) -> np.ndarray
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
     for shape in shapes:
-        if len(shape) == array.ndim and all(n is None or n == m for n, m in zip(shape, array.shape, strict=True)):
+        if shape == array.shape or _fits(array.shape, shape):
             return np.ascontiguousarray(array, np.float32)
     wanted = " or ".join(str(shape).replace("None", "any") for shape in shapes)
     raise ValueError(f"{name} has shape {array.shape}, but must have {wanted}.")
+
+
+def _fits(shape: tuple[int, ...], pattern: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(pattern) and all(n is None or n == m for n, m in zip(pattern, shape, strict=True))
 
 
 def aligned_bytes(count: int) -> np.ndarray:

@@ -61,18 +61,27 @@ TARGET static void NAME(multiply_from)(const Product *p, int done) {
 TARGET static void NAME(multiply)(const Product *p) { NAME(multiply_from)(p, 0); }
 
 #if LANES == 8
+#include <immintrin.h>
+
+#include "single.h"
 #include "sparse.h"
 #endif
 
 /* A layer's product, of which only the first `outputs` columns are read. */
 TARGET static void NAME(forward)(const Product *p, int outputs) {
     int done = 0;
+#if LANES == 8
+    if (outputs == 1 && suits_single(p)) {
+        multiply_single(*p);
+        return;
+    }
+#endif
     if (outputs <= LANES && LANES < PANEL) { /* a head */
         NAME(strip)(8, 1, p, 0);
         return;
     }
 #if LANES == 8
-    if (is_sparse(p)) done = multiply_sparse(*p);
+    if (is_sparse(p)) done = multiply_sparse(p);
 #endif
     NAME(multiply_from)(p, done);
 }
@@ -163,16 +172,16 @@ TARGET static void NAME(pool)(const Layer *l, int rows, const float *restrict x,
 /* A linear layer into y. With `whole` it is finished, by its `add` and its ReLU. */
 TARGET static void NAME(linear)(const Block *b, const Layer *l, int rows, float *y, int whole) {
     NAME(forward)(&(Product){
-        .rows = rows, .depth = l->inputs, .x = b->work + l->source * b->capacity, .x_row = l->source_stride,
+        .rows = rows, .depth = l->inputs, .x = slot_at(b, l->source), .x_row = l->source_stride,
         .x_step = 1, .w = b->weights + l->weight, .w_panel = (ptrdiff_t)l->inputs * PANEL, .w_step = PANEL,
         .bias = b->weights + l->bias, .y = y, .y_row = l->target_stride, .relu = whole && l->option,
-        .add = whole && l->add >= 0 ? b->work + l->add * b->capacity : NULL}, l->outputs);
+        .add = whole && l->add >= 0 ? slot_at(b, l->add) : NULL}, l->outputs);
 }
 
 /* Finishes a linear layer from two terms of each row, which may lie anywhere. */
 TARGET static void NAME(join)(const Block *b, const Layer *l, const Terms *terms) {
     for (ptrdiff_t r = 0, n = l->target_stride; r < b->rows; r++) {
-        const Product p = {.add = terms[r].of_action, .relu = l->option, .y = b->work + l->target * b->capacity + r * n};
+        const Product p = {.add = terms[r].of_action, .relu = l->option, .y = slot_at(b, l->target) + r * n};
         const float *x = terms[r].of_state;
         for (ptrdiff_t c = 0; c < n; c += LANES) NAME(finish)(&p, c, VEC(x + c));
     }
@@ -182,8 +191,8 @@ TARGET static void NAME(run)(const Block *b, int first) {
     int rows = b->rows;
     for (const Layer *l = b->layers + first; l < b->layers + b->count; l++) {
         const ptrdiff_t xs = l->source_stride, ys = l->target_stride;
-        const float *x = b->work + l->source * b->capacity;
-        float *y = b->work + l->target * b->capacity;
+        const float *x = slot_at(b, l->source);
+        float *y = slot_at(b, l->target);
         switch (l->kind) {
         case LINEAR:
             NAME(linear)(b, l, rows, y, 1);

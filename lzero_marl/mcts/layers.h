@@ -21,6 +21,8 @@ typedef struct {
     int count;
     const float *weights;
     float *work;
+    int moved_slot; /* lies at `moved`, if that is set, and not in `work` */
+    float *moved;
     float *scores; /* room for one group's attention weights */
     ptrdiff_t capacity;
     int rows;
@@ -31,6 +33,10 @@ typedef struct {
     float *dwork, *dweights; /* gradients, laid out like `work` and `weights` */
     int to_input; /* whether the input gets a gradient too */
 } Block;
+
+INLINE float *slot_at(const Block *b, int offset) {
+    return b->moved && offset == b->moved_slot ? b->moved : b->work + offset * b->capacity;
+}
 
 /* y = x @ w + bias + add, over all `y_row` columns. The strides let either factor be transposed or packed. */
 typedef struct {

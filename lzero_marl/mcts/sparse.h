@@ -1,8 +1,6 @@
 /* A product that skips the zeros of x, for AVX2. After a ReLU they are about half of it.
  * It adds the other terms in the dense product's order, so the two give the same numbers. */
 
-#include <immintrin.h>
-
 enum { CHUNK = 64 };         /* inputs at a time: their weights for one strip stay in the first-level cache */
 enum { SPARSE_PANELS = 4 };  /* a strip's panels: eight sums keep both multipliers busy */
 enum { SPARSE_ROWS = 48, SPARSE_CHUNKS = 8 };
@@ -31,34 +29,52 @@ TARGET INLINE int is_sparse(const Product *p) {
     return __builtin_popcountll(nonzero(p->x, CHUNK)) <= CHUNK * 2 / 3;
 }
 
-TARGET INLINE void sparse_strip(const Product *p, const uint64_t *bits, ptrdiff_t column) {
-    enum { COLUMNS = SPARSE_PANELS * PANEL / 8 };
+enum { COLUMNS = SPARSE_PANELS * PANEL / 8 }; /* a strip's vectors */
+
+/* Adds the term of the first input in `left`, and returns the others. */
+TARGET INLINE uint64_t add_term(NAME(vec) sum[COLUMNS], uint64_t left, const float *x, const float *w, ptrdiff_t panel) {
+    const size_t k = __builtin_ctzll(left);
+    w += k * PANEL;
+    __asm__("" : "+r"(w)); /* one address with fixed offsets is quicker than the compiler's eight sums */
+    UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(w + c / 2 * panel + c % 2 * 8) * x[k];
+    return left & (left - 1);
+}
+
+TARGET INLINE void sparse_strip(const ptrdiff_t panel, const Product *given, const uint64_t *bits, ptrdiff_t column) {
+    const Product own = *given, *p = &own; /* which no store can change */
     for (ptrdiff_t first = 0; first < p->depth; first += CHUNK) {
-        const float *panel[SPARSE_PANELS];
-        UNROLL for (int i = 0; i < SPARSE_PANELS; i++)
-            panel[i] = p->w + (column / PANEL + i) * p->w_panel + first * PANEL;
+        const float *w = p->w + column / PANEL * panel + first * PANEL;
+        const int last = first + CHUNK >= p->depth;
         for (ptrdiff_t r = 0; r < p->rows; r++) {
-            const float *x = p->x + r * p->x_row + first;
-            float *y = p->y + r * p->y_row + column; /* holds the sums between chunks */
+            const ptrdiff_t at = r * p->y_row + column;
+            const float *x = p->x + r * p->x_row + first, *start = first ? p->y + at : p->bias + column;
             NAME(vec) sum[COLUMNS];
-            UNROLL for (int c = 0; c < COLUMNS; c++)
-                sum[c] = first ? VEC(y + c * 8) : p->bias ? VEC(p->bias + column + c * 8) : (NAME(vec)){0};
-            for (uint64_t left = *bits++; left; left &= left - 1) {
-                const size_t k = __builtin_ctzll(left);
-                UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(panel[c / 2] + k * PANEL + c % 2 * 8) * x[k];
-            }
-            if (first + CHUNK < p->depth) UNROLL for (int c = 0; c < COLUMNS; c++) VEC(y + c * 8) = sum[c];
-            else UNROLL for (int c = 0; c < COLUMNS; c++) NAME(finish)(p, r * p->y_row + column + c * 8, sum[c]);
+            UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] = VEC(start + c * 8);
+            uint64_t left = *bits++;
+            for (int count = __builtin_popcountll(left); count >= 4; count -= 4)
+                UNROLL for (int i = 0; i < 4; i++) left = add_term(sum, left, x, w, panel);
+            while (left) left = add_term(sum, left, x, w, panel);
+            if (last && p->add) UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(p->add + at + c * 8);
+            if (last && p->relu) /* keeps a NaN */
+                UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] = _mm256_max_ps(_mm256_setzero_ps(), sum[c]);
+            UNROLL for (int c = 0; c < COLUMNS; c++) VEC(p->y + at + c * 8) = sum[c]; /* also between chunks */
         }
     }
 }
 
+/* The commonest depth is compiled by itself, with constant offsets and every register to spare. */
+TARGET __attribute__((noinline)) static void sparse_strip_128(const Product *p, const uint64_t *bits, ptrdiff_t column) {
+    sparse_strip(128 * PANEL, p, bits, column);
+}
+
 /* For a layer's packed weights. Returns how many panels it has done, which are whole strips. */
-TARGET static int multiply_sparse(const Product p) {
+TARGET static int multiply_sparse(const Product *p) {
     uint64_t bits[SPARSE_CHUNKS * SPARSE_ROWS], *next = bits;
-    for (ptrdiff_t first = 0; first < p.depth; first += CHUNK)
-        for (ptrdiff_t r = 0; r < p.rows; r++) *next++ = nonzero(p.x + r * p.x_row + first, p.depth - first);
+    for (ptrdiff_t first = 0; first < p->depth; first += CHUNK)
+        for (ptrdiff_t r = 0; r < p->rows; r++) *next++ = nonzero(p->x + r * p->x_row + first, p->depth - first);
     int done = 0;
-    for (; (done + SPARSE_PANELS) * PANEL <= p.y_row; done += SPARSE_PANELS) sparse_strip(&p, bits, done * PANEL);
+    for (; (done + SPARSE_PANELS) * PANEL <= p->y_row; done += SPARSE_PANELS)
+        if (p->depth == 128) sparse_strip_128(p, bits, done * PANEL);
+        else sparse_strip(p->w_panel, p, bits, done * PANEL);
     return done;
 }

@@ -77,6 +77,19 @@ def test_skipping_zeros_changes_no_bit(instructions, inputs, outputs):
 
 
 @every_cpu
+@pytest.mark.parametrize("inputs", [4, 96, 130])
+def test_a_single_output_does_not_depend_on_the_rows_beside_it(instructions, inputs):
+    rng = np.random.default_rng(inputs)
+    layers, x = [dense(rng, "x", "y", inputs, 1)], rng.normal(size=(60, inputs))
+    x[5, 2] = np.nan
+    network = Network({"x": inputs}, layers, instructions=instructions)
+    alone = np.vstack([network.run(row[None], ["y"])[0] for row in x])
+    assert_allclose(alone, slow(layers, {"x": x})["y"], atol=1e-5)
+    for rows in range(2, len(x)):
+        assert_array_equal(network.run(x[:rows], ["y"])[0], alone[:rows])
+
+
+@every_cpu
 @pytest.mark.parametrize("seed", range(12))
 def test_linear_layers_of_any_shape(instructions, seed):
     rng = np.random.default_rng(seed)

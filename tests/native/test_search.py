@@ -38,6 +38,14 @@ def test_priors_are_a_softmax_over_legal_actions(algorithm):
     )
 
 
+def test_noise_is_mixed_into_the_prior_before_the_mask():
+    root = root_of(np.log([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]) + 500, [[1, 1, 1], [1, 0, 1]])
+    noise = np.random.default_rng(0).dirichlet([0.3] * 3, 2)
+    mixed = (0.6 * np.array([[0.5, 0.25, 0.25], [0.1, 0.1, 0.8]]) + 0.4 * noise) * root.mask
+    prior = run(root, flat(3), algorithm="puct", dirichlet_fraction=0.4, dirichlet_alpha=0.3).prior
+    assert_allclose(prior, mixed / mixed.sum(1, keepdims=True), atol=1e-4)
+
+
 @both
 @pytest.mark.parametrize("simulations", [0, 1, 20])
 @pytest.mark.parametrize("scale", [1, 1e30])
