@@ -81,8 +81,9 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
         return
     tasks = TaskSet(config.env)
     trained = [tasks[name] for name in config.online.tasks] if "online" in config.stages else tasks.trained
-    yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
-    yield from ((HARDER[task.name], "unseen", None) for task in tasks.evaluated(trained) if task.name in HARDER)
+    names = [task.name for task in tasks.evaluated(trained)]
+    yield from ((name, "trained", None) for name in names)
+    yield from ((HARDER[name], "unseen", None) for name in names if name in HARDER)
     others = [task for task in config.env.tasks + config.env.eval_tasks if tasks[task] not in trained]
     yield from ((task, "source" if task in config.env.tasks else "unseen", None) for task in others)
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))

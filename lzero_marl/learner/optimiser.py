@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.errors import UserError
-from lzero_marl.learner.soap import Soap
+from lzero_marl.learner.soap import Soap, Uncompiled
 from lzero_marl.utils.contracts import name_of
 
 MakeOptimiser = Callable[[dict[str, nn.Parameter], PolicyConfig], Optimizer]
@@ -29,7 +29,7 @@ def flatten(parameters: Iterable[Tensor]) -> Tensor:
     return flat
 
 
-class FlatAdamW(torch.optim.AdamW):
+class FlatAdamW(Uncompiled, torch.optim.AdamW):
     """With dozens of small tensors, stepping and clipping them one by one costs more than the arithmetic does."""
 
     def __init__(self, parameters: dict[str, nn.Parameter], config: PolicyConfig) -> None:
@@ -37,11 +37,13 @@ class FlatAdamW(torch.optim.AdamW):
         super().__init__([self.flat], config.learn.learning_rate, weight_decay=config.learn.weight_decay, fused=True)
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Straight to torch's kernel, once torch has made the state: its checks take longer than the kernel."""
+        """Straight to torch's kernel, with torch's state: its checks take longer than the kernel."""
+        if self.flat.grad is None:
+            return
         (group,), state = self.param_groups, self.state[self.flat]
         if not state:
-            super().step()
-            return
+            state["step"] = torch.zeros((), dtype=torch.float32, device=self.flat.device)
+            state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
         state["step"] += 1
         moments = [state["exp_avg"]], [state["exp_avg_sq"]]
         tensors: tuple[Any, ...] = [self.flat], [self.flat.grad], *moments, [], [state["step"]]
