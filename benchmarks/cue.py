@@ -40,3 +40,9 @@ class Cue(ParallelEnv):
             )
             for agent, cue in self.cues.items()
         }
+
+
+class Crowd(Cue):
+    """Ten times the agents, each of which sees as much as before."""
+
+    possible_agents = tuple(f"agent_{number}" for number in range(20))

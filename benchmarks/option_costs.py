@@ -8,6 +8,7 @@ The runs take turns in one process, so use a quiet machine. Writes results/optio
 import argparse
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 from keeping import keep
@@ -15,6 +16,7 @@ from keeping import keep
 from lzero_marl import train
 
 FORAGING, ROUNDS, REPEATS = "Foraging-2s-8x8-2p-2f-coop-v3", 8, 2
+CUE = Path(__file__).with_name("cue.py")
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "memory, on foraging": (FORAGING, {"policy.model.recurrent": True}),
     "memory, on SMAX 3s5z": ("smax:3s5z", {"policy.model.recurrent": True}),
@@ -23,8 +25,9 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "novelty": (FORAGING, {"policy.learn.novelty_weight": 0.1}),
     "a population of 2": (FORAGING, {"population.size": 2}),
     "20 agents, over 2, on spread": ("spread-20", {}),
+    "20 agents, over 2, on the cue task": (f"{CUE}:Crowd", {}),
 }
-SMALLER = {"spread-20": "spread-2"}  # the plain run's task, where it is another
+SMALLER = {"spread-20": "spread-2", f"{CUE}:Crowd": f"{CUE}:Cue"}  # the plain run's task, where it is another
 
 
 def seconds_a_step(task: str, settings: dict[str, Any]) -> float:
