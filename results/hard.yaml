@@ -76,7 +76,7 @@ smax_5m_vs_6m:
 smax_10m_vs_11m:
   run: smac_mz
   seeds: [0]
-  config: {<<: *long, env.tasks: ["smax:10m_vs_11m"], max_env_step: 200000}
+  config: {<<: *long, env.tasks: ["smax:10m_vs_11m"]}
 smax_smacv2_5_units:
   run: smac_mz
   seeds: [0]
