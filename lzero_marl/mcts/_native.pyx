@@ -47,7 +47,7 @@ cdef object conform(value, str name, tuple shape, dtype):
 
 
 cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, expand) except -1:
-    cdef Py_ssize_t B = f.B, b, m, first, count, size = root.state.nbytes // B
+    cdef Py_ssize_t B = f.B, b, m, block, first, count, size = root.state.nbytes // B
     cdef Py_ssize_t forgotten = root.memory * root.state.itemsize
     cdef tuple state_shape = root.state.shape, value_shape = root.value.shape, logits_shape = (B, f.A), flat = (B,)
     state_type = root.state.dtype
@@ -111,8 +111,9 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
                 first += count
     if fine:
         with nogil:
-            for b in range((B + BLOCK_ROWS - 1) // BLOCK_ROWS):
-                summarise(f, b * BLOCK_ROWS, min(B - b * BLOCK_ROWS, BLOCK_ROWS), summary)
+            for block in range((B + BLOCK_ROWS - 1) // BLOCK_ROWS):
+                first = block * BLOCK_ROWS
+                summarise(f, first, min(B - first, BLOCK_ROWS), summary)
     return fine
 
 

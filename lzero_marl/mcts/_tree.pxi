@@ -7,11 +7,17 @@ cdef extern from "select.h" nogil:
     void prefetch_to_l2 "__builtin_prefetch"(const void* address, int write, int locality)
     float softmax(const float* x, float* out, int n)
     int open_node(float* edges, float* logit, const float* given, int count, int n)
-    int select_puct(const float* edges, int n, float value, float explore, float min_range)
+    ctypedef struct Range:
+        pass
+    ctypedef struct Best:
+        pass
+    int winner(Best best)
+    Range q_range(const float* edges, int n, float value, float min_range)
+    Best best_by_puct(const float* edges, int n, Range range, float explore)
     float improved_logits(const float* edges, const float* logit, int n, float raw_value, float total,
                           float value_scale, float visit_offset, float min_range, float* out)
-    int select_considered(const float* edges, int n, const float* improved, const float* gumbel, float wanted)
-    int select_lagging(const float* edges, int n, float* improved, float total)
+    Best best_considered(const float* edges, int n, const float* improved, const float* gumbel, float wanted)
+    Best best_lagging(const float* edges, int n, float* improved, float total)
 
 # Followed in memory by its rows: prior, q, visits, child. `tree.node_dtype` is the same record for NumPy.
 cdef struct Node:
@@ -82,35 +88,49 @@ cdef inline float improve(const Forest* f, Py_ssize_t b, Py_ssize_t m, int P, fl
                            f.value_scale, f.visit_offset, f.min_range, out)
 
 
-cdef inline int choose_among(const Forest* f, Py_ssize_t b, Py_ssize_t m, Node* node, int P,
-                             float* improved) noexcept nogil:
-    if not f.is_gumbel:
-        return select_puct(edges_of(node), P, node.value, f.explore[<int>node.count], f.min_range)
-    improve(f, b, m, P, improved)
-    if m > 0:
-        return select_lagging(edges_of(node), P, improved, node.count - 1)
-    return select_considered(edges_of(node), P, improved, f.gumbel + b * f.P,
-                             f.halving[f.plan[b] * f.M + <int>node.count - 1])
-
-
 cdef inline void fetch_node(const Forest* f, Node* node) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(0, f.stride + 32, 64):
         prefetch_to_l2(<char*>node + min(line, f.stride - 1), 0, 2)  # L1 takes few requests at a time
 
 
-cdef inline void choose(const Forest* f, const Walk* walks, int count) noexcept nogil:
-    """Each walk's action at its node, into its root's leaf."""
-    cdef float improved[8]
+cdef inline void score_puct(const Forest* f, const Walk* walks, int count, int P, Best* bests) noexcept nogil:
+    cdef Range ranges[BLOCK_ROWS]
+    cdef int i
+    for i in range(count):
+        ranges[i] = q_range(edges_of(walks[i].node), P, walks[i].node.value, f.min_range)
+    for i in range(count):
+        bests[i] = best_by_puct(edges_of(walks[i].node), P, ranges[i], f.explore[<int>walks[i].node.count])
+
+
+cdef inline void score_gumbel(const Forest* f, const Walk* walks, int count, int P, Best* bests) noexcept nogil:
     cdef int i, b
-    if f.P == 8:  # a constant lets the compiler unroll the commonest size, and keep its row in registers
-        for i in range(count):
-            b = walks[i].b
-            f.leaves[b].action = choose_among(f, b, walks[i].m, walks[i].node, 8, improved)
+    cdef Node* node
+    for i in range(count):
+        improve(f, walks[i].b, walks[i].m, P, f.scratch + walks[i].b * P)
+    for i in range(count):
+        node, b = walks[i].node, walks[i].b
+        if walks[i].m > 0:
+            bests[i] = best_lagging(edges_of(node), P, f.scratch + b * P, node.count - 1)
+        else:
+            bests[i] = best_considered(edges_of(node), P, f.scratch + b * P, f.gumbel + b * P,
+                                       f.halving[f.plan[b] * f.M + <int>node.count - 1])
+
+
+cdef inline void choose(const Forest* f, const Walk* walks, int count) noexcept nogil:
+    """Each walk's action at its node, into its root's leaf. In short passes, whose steps the processor can overlap."""
+    cdef Best bests[BLOCK_ROWS]
+    cdef int i
+    if f.is_gumbel and f.P == 8:  # a constant lets the compiler unroll the commonest size
+        score_gumbel(f, walks, count, 8, bests)
+    elif f.is_gumbel:
+        score_gumbel(f, walks, count, f.P, bests)
+    elif f.P == 8:
+        score_puct(f, walks, count, 8, bests)
     else:
-        for i in range(count):
-            b = walks[i].b
-            f.leaves[b].action = choose_among(f, b, walks[i].m, walks[i].node, f.P, f.scratch + b * f.P)
+        score_puct(f, walks, count, f.P, bests)
+    for i in range(count):
+        f.leaves[walks[i].b].action = winner(bests[i])
 
 
 cdef void descend(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
@@ -195,7 +215,7 @@ cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
     cdef Node* node
     cdef Node* parent
     cdef int i, b, going
-    cdef float value
+    cdef float value, total
     for i in range(count):
         b = first + i
         node = node_at(f, b, f.leaves[b].node)
@@ -206,8 +226,9 @@ cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
             node, b = walks[i].node, walks[i].b
             parent = node_at(f, b, node.parent)
             value = node.reward + node.discount * walks[i].value
-            parent.value = (parent.value * parent.count + value) / (parent.count + 1)
+            total = parent.value * parent.count + value
             parent.count += 1
+            parent.value = total / parent.count
             edges_of(parent)[f.P + node.action] = node.reward + node.discount * node.value
             edges_of(parent)[2 * f.P + node.action] += 1
             walks[going] = Walk(parent, b, node.parent, value)
@@ -270,7 +291,7 @@ cdef void summarise_root(const Forest* f, Py_ssize_t b, const Summary* out) noex
 
     if f.is_gumbel:
         most = improve(f, b, 0, f.P, scores)
-        out.action[b] = select_considered(prior, f.P, scores, f.gumbel + b * f.P, most)
+        out.action[b] = winner(best_considered(prior, f.P, scores, f.gumbel + b * f.P, most))
     else:
         for a in range(f.P):
             scores[a] = logf(visits[a]) if total > 0 else logits_at(f, b, 0)[a]

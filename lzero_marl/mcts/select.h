@@ -92,9 +92,11 @@ INLINE int open_node(float *edges, float *logit, const float *given, int count, 
     return !(bad[0] | bad[1] | bad[2] | bad[3]) && top > -INFINITY;
 }
 
-/* PUCT, with Q rescaled by the range of the node's value and its visited children. */
-INLINE int select_puct(const float *edges, int n, float value, float explore, float min_range) {
-    EDGES(edges, n);
+/* The range of a node's value and its visited children's Q. */
+typedef struct { f4 low, size; } Range;
+INLINE Range q_range(const float *edges, int n, float value, float min_range) {
+    const float *q = edges + n;
+    const int32_t *child = (const int32_t *)(edges + 3 * n);
     f4 low = all4(value), high = low;
     for (int i = 0; i < n; i += 4) {
         const f4 x = where4(I4(child + i) >= 0, F4(q + i), all4(value));
@@ -102,13 +104,18 @@ INLINE int select_puct(const float *edges, int n, float value, float explore, fl
         high = max4(high, x);
     }
     low = bottom4(low);
-    const f4 range = max4(top4(high) - low, all4(min_range));
+    return (Range){low, max4(top4(high) - low, all4(min_range))};
+}
+
+/* PUCT, with Q rescaled by that range. */
+INLINE Best best_by_puct(const float *edges, int n, Range range, float explore) {
+    EDGES(edges, n);
     Best best = no_best();
     for (int i = 0; i < n; i += 4) {
-        const f4 gain = (f4)((I4(child + i) >= 0) & (i4)((F4(q + i) - low) / range));
+        const f4 gain = (f4)((I4(child + i) >= 0) & (i4)((F4(q + i) - range.low) / range.size));
         offer(&best, gain + explore * F4(prior + i) / (F4(visits + i) + 1.0f), i, I4(child + i) > ILLEGAL);
     }
-    return winner(best);
+    return best;
 }
 
 /* Gumbel MuZero's logits + sigma(completed Q), into `out`. Returns the largest visit count.
@@ -141,21 +148,21 @@ INLINE float improved_logits(const float *edges, const float *logit, int n, floa
 }
 
 /* Sequential halving at the root: the best of the actions that have exactly `wanted` visits. */
-INLINE int select_considered(const float *edges, int n, const float *improved, const float *gumbel, float wanted) {
+INLINE Best best_considered(const float *edges, int n, const float *improved, const float *gumbel, float wanted) {
     Best best = no_best();
     for (int i = 0; i < n; i += 4)
         offer(&best, max4(F4(gumbel + i) + F4(improved + i), all4(-1e9f)), i,
               (I4(edges + 3 * n + i) > ILLEGAL) & (F4(edges + 2 * n + i) == wanted));
-    return winner(best);
+    return best;
 }
 
 /* Below the root: the action whose share of the visits lags furthest behind the improved policy. */
-INLINE int select_lagging(const float *edges, int n, float *improved, float total) {
+INLINE Best best_lagging(const float *edges, int n, float *improved, float total) {
     softmax(improved, improved, n);
     Best best = no_best();
     for (int i = 0; i < n; i += 4)
         offer(&best, F4(improved + i) - F4(edges + 2 * n + i) / (total + 1.0f), i, I4(edges + 3 * n + i) > ILLEGAL);
-    return winner(best);
+    return best;
 }
 
 #endif

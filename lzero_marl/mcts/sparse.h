@@ -3,6 +3,7 @@
 
 enum { CHUNK = 64 };         /* inputs at a time: their weights for one strip stay in the first-level cache */
 enum { SPARSE_PANELS = 4 };  /* a strip's panels: eight sums keep both multipliers busy */
+enum { USUAL_TERMS = 22 };   /* which nearly every row has in a chunk, so they need no loop and no guess of its end */
 enum { SPARSE_ROWS = 48, SPARSE_CHUNKS = 8 };
 
 /* A bit for each of the first CHUNK inputs that is not zero, a NaN included. */
@@ -34,9 +35,11 @@ enum { COLUMNS = SPARSE_PANELS * PANEL / 8 }; /* a strip's vectors */
 /* Adds the term of the first input in `left`, and returns the others. */
 TARGET INLINE uint64_t add_term(NAME(vec) sum[COLUMNS], uint64_t left, const float *x, const float *w, ptrdiff_t panel) {
     const size_t k = __builtin_ctzll(left);
+    const __m256 factor = _mm256_set1_ps(x[k]);
     w += k * PANEL;
     __asm__("" : "+r"(w)); /* one address with fixed offsets is quicker than the compiler's eight sums */
-    UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(w + c / 2 * panel + c % 2 * 8) * x[k];
+    UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(w + c / 2 * panel + c % 2 * 8) * factor;
+    __asm__("" : : "x"(factor)); /* or the last sum would take its register, and have to be moved back */
     return left & (left - 1);
 }
 
@@ -51,8 +54,8 @@ TARGET INLINE void sparse_strip(const ptrdiff_t panel, const Product *given, con
             NAME(vec) sum[COLUMNS];
             UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] = VEC(start + c * 8);
             uint64_t left = *bits++;
-            for (int count = __builtin_popcountll(left); count >= 4; count -= 4)
-                UNROLL for (int i = 0; i < 4; i++) left = add_term(sum, left, x, w, panel);
+            if (__builtin_popcountll(left) >= USUAL_TERMS)
+                _Pragma("GCC unroll 32") for (int i = 0; i < USUAL_TERMS; i++) left = add_term(sum, left, x, w, panel);
             while (left) left = add_term(sum, left, x, w, panel);
             if (last && p->add) UNROLL for (int c = 0; c < COLUMNS; c++) sum[c] += VEC(p->add + at + c * 8);
             if (last && p->relu) /* keeps a NaN */
