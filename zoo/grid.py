@@ -1,6 +1,7 @@
 """Frames of a grid world, drawn with no display."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -8,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 SIDE, CAPTION = 360, 28  # pixels
 PLAIN, TINTED, LINE, DISC, SQUARE = "#f6f3ea", "#dfeaf1", "#c9c9c9", "#d1495b", "#00798c"
 Piece = tuple[int, int, str]  # row, column, label
+_font = cache(ImageFont.load_default)
 
 
 def draw_grid(tinted: np.ndarray, discs: Sequence[Piece], squares: Sequence[Piece], caption: str) -> np.ndarray:
@@ -15,7 +17,7 @@ def draw_grid(tinted: np.ndarray, discs: Sequence[Piece], squares: Sequence[Piec
     cell = max(SIDE // max(tinted.shape), 12)
     side = max(SIDE, cell * max(tinted.shape))
     image = Image.new("RGB", (side, side + CAPTION), "white")
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(cell * 0.45)
+    pen, font = ImageDraw.Draw(image), _font(cell * 0.45)
 
     def box(row: int, column: int, margin: float) -> tuple[float, float, float, float]:
         left, top, inset = column * cell, CAPTION + row * cell, margin * cell
@@ -30,8 +32,6 @@ def draw_grid(tinted: np.ndarray, discs: Sequence[Piece], squares: Sequence[Piec
     for row, column, label in [*discs, *squares]:
         pen.text(box(row, column, 0.5)[:2], label, "white", font, anchor="mm")
     for number, (row, column, _) in enumerate(squares):
-        pen.text(
-            box(row, column, 0.03)[:2], str(number), "black", ImageFont.load_default(max(cell // 5, 9)), anchor="lt"
-        )
-    pen.text((6, CAPTION / 2), caption, "black", ImageFont.load_default(16), anchor="lm")
+        pen.text(box(row, column, 0.03)[:2], str(number), "black", _font(max(cell // 5, 9)), anchor="lt")
+    pen.text((6, CAPTION / 2), caption, "black", _font(16), anchor="lm")
     return np.asarray(image)

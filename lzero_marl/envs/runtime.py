@@ -1,6 +1,7 @@
 """DI-engine, imported quietly. Every other module takes DI-engine's names from here."""
 
 import contextlib
+import gc
 import io
 import logging
 import warnings
@@ -22,7 +23,18 @@ def quiet() -> Iterator[None]:
         root.setLevel(level)
 
 
-with quiet():
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports make many objects and little garbage, and looking for it would take a fifth of their time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+with quiet(), _rare_collections():
     from ding.config import compile_config
     from ding.envs import BaseEnv, BaseEnvManager, BaseEnvTimestep, create_env_manager
     from ding.policy import CommandModePolicy, create_policy
