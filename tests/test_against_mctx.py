@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lzero_marl.mcts import SearchOptions, search
 from native.tables import Tables
 
+pytestmark = pytest.mark.xdist_group("mctx")
+
 
 class Given:
     """A random generator that hands out the noise that mctx drew."""
@@ -30,12 +32,17 @@ def run_mctx(policy, tables, root, simulations, **options):
         out = {"reward": reward[state, action], "discount": discount[state, action], "value": value[new]}
         return mctx.RecurrentFnOutput(prior_logits=logits[new], **out), new
 
-    start = mctx.RootFnOutput(prior_logits=logits[root.state], value=value[root.state], embedding=jnp.array(root.state))
-    return policy((), jax.random.key(0), start, step, simulations, invalid_actions=jnp.array(~root.mask), **options)
+    @jax.jit  # as one program: op by op, compiling takes twice as long
+    def run(state):
+        start = mctx.RootFnOutput(prior_logits=logits[state], value=value[state], embedding=state)
+        out = policy((), jax.random.key(0), start, step, simulations, invalid_actions=jnp.array(~root.mask), **options)
+        return out, out.search_tree.summary()
+
+    return jax.device_get(run(root.state))
 
 
-def assert_same(ours, theirs):
-    tree, summary = theirs.search_tree, theirs.search_tree.summary()
+def assert_same(ours, theirs, summary):
+    tree = theirs.search_tree
     assert_array_equal(
         ours.tree["visits"], np.where(tree.node_visits[..., None] > 0, tree.children_visits, ours.tree["visits"])
     )
@@ -67,7 +74,7 @@ def test_gumbel(actions, simulations, options):
         epsilon=options.min_q_range,
         rescale_values=options.rescale,
     )
-    theirs = run_mctx(
+    theirs, summary = run_mctx(
         mctx.gumbel_muzero_policy,
         *(tables, root, simulations),
         qtransform=transform,
@@ -77,7 +84,7 @@ def test_gumbel(actions, simulations, options):
     )
     rng = Given(gumbel=theirs.search_tree.extra_data.root_gumbel)
     ours = search(root, tables.expand, num_simulations=simulations, rng=rng, options=options)
-    assert_same(ours, theirs)
+    assert_same(ours, theirs, summary)
     assert_array_equal(ours.action, theirs.action)
 
 
@@ -93,7 +100,7 @@ def test_gumbel(actions, simulations, options):
 def test_puct(actions, simulations, options):
     tables, options = Tables(actions, actions), SearchOptions(algorithm="puct", **options)
     root = tables.root(23)
-    theirs = run_mctx(
+    theirs, summary = run_mctx(
         mctx.muzero_policy,
         *(tables, root, simulations),
         qtransform=partial(mctx.qtransform_by_parent_and_siblings, epsilon=options.min_q_range),
@@ -104,5 +111,5 @@ def test_puct(actions, simulations, options):
         jax.random.gumbel(action_key, (23, actions)), jax.random.dirichlet(noise_key, jnp.full(actions, 0.3), (23,))
     )
     ours = search(root, tables.expand, num_simulations=simulations, rng=rng, options=options)
-    assert_same(ours, theirs)
+    assert_same(ours, theirs, summary)
     assert_array_equal(ours.action, theirs.action)

@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from lzero_marl import train
 from lzero_marl.cli import main
 from lzero_marl.config import Config
 from lzero_marl.config.keys import key_names
@@ -38,10 +39,15 @@ def test_every_link_leads_somewhere():
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], anchor
 
 
-def test_the_examples_of_your_own_environment_run():
+def test_the_examples_of_your_own_environment_run(monkeypatch):
+    def quickly(*given, settings=None, **options):
+        few = {"env.n_evaluator_episode": 2, "env.collector_env_num": 4, "policy.eval.final_episodes": 2}
+        return train(*given, **options | {"max_env_step": 200}, settings=few | (settings or {}))
+
+    monkeypatch.setattr("lzero_marl.train", quickly)
     for code in re.findall(r"```python\n(.*?)```", (DOCS / "environments/own.md").read_text(), re.S):
         names = {"__name__": "__main__"}
-        exec(code.replace("20_000", "400"), names)
+        exec(code, names)
         observations, _ = (names.get("make_env") or names["simple_spread_v4"].parallel_env)().reset(seed=0)
         assert names["agent"].act(observations).keys() == observations.keys()
 

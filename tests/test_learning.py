@@ -82,7 +82,7 @@ def test_a_changed_reward_needs_no_training(policy):
 def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
     settings = {"policy.q": {"mixer": mixer, "steps": 1}, "policy.collect.epsilon_start": 0.3}
     tasks = ["tiny:fruit:1", "tiny:fruit:2"] if policy == "sf_q" else ["tiny:both:1", "tiny:both:2"]
-    train(tiny.config(tasks, policy, 600), out="run", settings=settings)
+    train(tiny.config(tasks, policy, 400), out="run", settings=settings)
     assert score(tasks[1]) > (1.35 if policy == "sf_q" else 1.9)  # random: 1.13 and 0.22
     if policy == "sf_q":
         assert score(tasks[1], reward={"apples": 1, "pears": -1}) == 1

@@ -20,6 +20,7 @@ from lzero_marl.model import checkpoint
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.worker import evaluator
 
+pytestmark = pytest.mark.xdist_group("resume")  # so that the unbroken run is made once
 LBF = tiny.config(
     ["Foraging-5x5-2p-1f-v3", "Foraging-5x5-3p-1f-v3"],
     "sf_efficientzero",

@@ -19,6 +19,7 @@ from lzero_marl.model.values import Mixer
 from lzero_marl.runs import find_checkpoint
 from lzero_marl.runs.metrics import read_metrics
 
+pytestmark = pytest.mark.xdist_group("transfer")  # so that its fixtures are made once
 APPLES, PEARS, MIX = "tiny:fruit:1@apples=1", "tiny:fruit:2@pears=1", "tiny:fruit:1@apples=-1@pears=2"
 
 
@@ -205,8 +206,11 @@ def test_other_data_does_not_resume_a_run(root):
         train(staged("data", [APPLES], ["offline"], updates=16), out="run")
 
 
-def test_the_shipped_pipeline_makes_its_own_data():
-    small = ["data.episodes=6", "data.max_env_step=300", "data.check_episodes=2", "env.n_evaluator_episode=2"]
+def test_the_shipped_pipeline_makes_its_own_data(monkeypatch):
+    monkeypatch.setattr("lzero_marl.worker.summary.REPLAY_EPISODES", 1)
+    monkeypatch.setattr("zoo.grid.SIDE", 60)  # or drawing five replays takes half the time
+    small = ["data.episodes=6", "data.max_env_step=100", "data.check_episodes=2", "env.n_evaluator_episode=2"]
+    small += ["env.collector_env_num=2", "policy.collect.n_sample=32", "policy.collect.warmup_episodes=0"]
     words = ["train", "lbf_sf_transfer", *small, "policy.eval.final_episodes=2", "adapt.episodes=2", "--out", "run"]
     main([*words, "--max-train-iter", "8"])
     parts = {file: file.stat().st_mtime_ns for file in Path("data").rglob("*.h5")}
