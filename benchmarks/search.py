@@ -5,7 +5,7 @@ model    PUCT with the same MLP in all three: a latent of 128, two dynamics laye
 shipped  Our default model from the entity rows on, with Gumbel search.
 gumbel   The MLP of `model` with Gumbel search, beside mctx.
 
-Each library has a process to itself, since LightZero is a fifth slower in one that has loaded JAX.
+Each library has a process to itself, since running mctx between LightZero's calls can slow those by a third.
 """
 
 import argparse
