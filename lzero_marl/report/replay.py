@@ -19,7 +19,7 @@ def check_replay_path(path: Path) -> None:
 def save_replay(path: Path, frames: Sequence[np.ndarray], per_second: int = 4) -> None:
     """Frames of different sizes, from different maps, are fitted to the largest."""
     height, width = (-(-max(frame.shape[axis] for frame in frames) // 2) * 2 for axis in (0, 1))  # H.264 needs even
-    images = [ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames]
+    images = (ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames)
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
             first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
