@@ -245,8 +245,11 @@ def planning() -> str:
 def speed() -> str:
     lines = []
     for row in raw("search"):
-        ours = (rates := row["sims_per_s"])["lzero_marl"]
-        peers = [f"{ours / rates[name]:.1f}" if name in rates else "" for name in ("lightzero", "mctx")]
+        ours, ratios = row["sims_per_s"]["lzero_marl"], row["ratio_quartiles"]
+        peers = [
+            "{1:.1f} ({0:.1f} to {2:.1f})".format(*ratios[name]) if name in ratios else ""
+            for name in ("lightzero", "mctx")
+        ]
         extras = [
             f"{row[name]:.2f}" if name in row else ""
             for name in ("share_of_peak", "two_thread_gain", "two_search_gain")
