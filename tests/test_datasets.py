@@ -243,13 +243,13 @@ def test_each_quality_from_a_config():
     )
     returns = {}
     for quality in ("medium", "expert", "medium-replay", "expert_replay", "medium-expert"):
-        folder = collect(config, "tiny:delay:2", quality, 120, out="data")
+        folder = collect(config, "tiny:delay:2", quality, 300, out="data")
         returns[quality] = load(folder, "tiny:delay:2").returns
     means = {quality: values.mean() for quality, values in returns.items()}
     assert means["medium-replay"] < means["medium"] < means["medium-expert"] < means["expert"]
     assert means["medium-replay"] < means["expert_replay"] < means["expert"]
     assert 0.5 < means["medium"] < 0.8 and means["expert"] > 0.85
-    assert [len(returns[quality]) for quality in ("medium", "expert", "medium-expert")] == [120] * 3
+    assert [len(returns[quality]) for quality in ("medium", "expert", "medium-expert")] == [300] * 3
 
 
 @pytest.mark.learns

@@ -25,7 +25,7 @@ def quiet() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Imports make many objects and little garbage, and looking for it would take a fifth of their time."""
+    """Imports make many objects and little garbage, so looking for it only slows them."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)
     try:
