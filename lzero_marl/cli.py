@@ -60,6 +60,7 @@ def _run(argv: Sequence[str] | None) -> None:
     from lzero_marl.config.files import parse_settings
     from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, report, sweep, train
     from lzero_marl.entry.diagnosing import diagnosis_text
+    from lzero_marl.runs.scores import cut_note
 
     if command == "data":
         info = data_info(arguments["path"])
@@ -92,6 +93,8 @@ def _run(argv: Sequence[str] | None) -> None:
         wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
         wins += f", loss rate {scores['loss_rate']:.3f}" if "loss_rate" in scores else ""
         print(f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes")
+        if note := cut_note(scores):
+            print(f"  {note}")
         for team, mean in scores.get("team_returns", {}).items():
             print(f"  as {team}: {mean:.3f}")
 

@@ -1,6 +1,6 @@
 """The one exception that means "the input is wrong", as opposed to "the code is wrong"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 from numbers import Integral
@@ -22,6 +22,18 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise UserError(f"{user} needs {module}. In the lzero-marl checkout, run: pip install '.[{extra}]'")
+
+
+def check_format(file: object, version: object, known: Sequence[int]) -> None:
+    """Refuses a file's format version unless it is `known`. Only a later one calls for a newer lzero-marl."""
+    number = version if isinstance(version, int) and not isinstance(version, bool) else None
+    if number not in known:
+        is_later = number is not None and number > max(known)
+        cause = "Upgrade lzero-marl." if is_later else "No release wrote such a file, so it is damaged or not ours."
+        raise UserError(
+            f"{file} has format version {version!r:.40}, and this lzero-marl reads {' and '.join(map(str, known))}. "
+            + cause
+        )
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

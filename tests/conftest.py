@@ -1,6 +1,8 @@
 import gc
+import inspect
 import os
 import shutil
+from functools import partialmethod
 from pathlib import Path
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -11,19 +13,22 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 
 import tiny
-from lzero_marl import tasks
+from lzero_marl import entry, tasks
+from lzero_marl.config import Config
 
 tasks.register(tiny.FAMILY)
 
 
 def pytest_addoption(parser):
     parser.addoption("--optimiser-off", action="store_true", help="run the tests marked `learns`, which must then fail")
+    parser.addoption("--learning-seed", type=int, metavar="N", help="run the tests marked `learns` with that seed")
 
 
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path.name != "test_ray.py")  # the longest go first, or one worker would end alone
-    if config.getoption("--optimiser-off"):
+    if config.getoption("--optimiser-off") or config.getoption("--learning-seed") is not None:
         items[:] = [item for item in items if item.get_closest_marker("learns")]
+    if config.getoption("--optimiser-off"):
         for item in items:
             item.add_marker(pytest.mark.xfail(strict=True, raises=AssertionError))
 
@@ -38,6 +43,17 @@ def optimiser_off(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("--optimiser-off"):
             patch.setattr("lzero_marl.learner.optimiser.Descent.step", lambda _: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def learning_seed(request):
+    """Takes the place of the default seed of runs and recordings. Another CPU's rounding is as good as another seed."""
+    with pytest.MonkeyPatch.context() as patch:
+        if (seed := request.config.getoption("--learning-seed")) is not None:
+            patch.setattr(Config, "__init__", partialmethod(Config.__init__, seed=seed))
+            for command in (entry.collect, entry.adapt):
+                patch.setitem(inspect.unwrap(command).__kwdefaults__, "seed", seed)
         yield
 
 

@@ -1,5 +1,7 @@
 """A PettingZoo environment with a switch for each thing that a user's own may do."""
 
+import time
+
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
@@ -122,6 +124,12 @@ class Breaks(Cues):
         if self.resets > 10:
             raise ArithmeticError("the wheels came off")
         return super().reset(seed)
+
+
+class Hangs(Breaks):
+    def step(self, actions):
+        time.sleep(600 * (self.resets > 5))
+        return super().step(actions)
 
 
 def mean_return(agent, env, episodes=40):

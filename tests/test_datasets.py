@@ -261,5 +261,7 @@ def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
     assert f"The step cap came before a score of 5. The best policy scored {best:.3g}." in capsys.readouterr().err
     assert best > 0.8 and data_info(folder)["return_mean"] == pytest.approx(best, abs=0.1)  # random: 1/3
     greedy = {"policy.eval.temperature": 0}
-    folder = collect(train(config, out="run"), "tiny:delay:3", "expert", 50, out="data", settings=greedy)
+    folder = collect(
+        train(config, out="run", max_train_iter=400), "tiny:delay:3", "expert", 50, out="data", settings=greedy
+    )
     assert data_info(folder)["agents"] == 3 and data_info(folder)["return_mean"] > 0.8

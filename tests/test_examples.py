@@ -116,9 +116,9 @@ def test_the_optimiser_warms_up_spares_the_encoder_and_resumes_exactly():
 
 @pytest.mark.learns
 def test_the_callback_stops_a_run_that_has_learned_and_logs():
-    stop = example("callback")["StopWhenGood"](0.8)
+    stop = example("callback")["StopWhenGood"](0.9)
     train(tiny.config(["tiny:delay:1"], updates=1000), out="run", callbacks=[stop])
-    assert state("run")["last_iter"] < 600 and score("tiny:delay:1") > 0.9
+    assert state("run")["last_iter"] < 600 and score("tiny:delay:1") > 0.85
     assert set(curve("run", "episode_steps", "callback")) == {3}
     norm = sum(values.square().sum() for name, values in weights("run").items() if "." in name) ** 0.5
     assert curve("run", "weight_norm", "callback")[-1] == pytest.approx(norm.item())

@@ -412,7 +412,6 @@ VARIANTS = {
     "local class": subclass,
     "made class": lambda n: type("Made", (Wage,), {"wage": n}),
 }
-OPAQUE = ("tensor", "local class", "made class")  # nothing that a name could cover tells these apart
 
 
 def own(make, out, updates=1, **settings):
@@ -431,9 +430,8 @@ def test_variants_of_one_environment_stay_apart(kind):
     assert [row["return_mean"] for row in rows("one", "eval")] == [4, 8] * 2
     assert (returns("one"), returns("other")) == ([4, 8], [12])
     assert returns("one", tasks=[variant(5), variant(1)]) == [20, 4]
-    if kind not in OPAQUE:
-        with pytest.raises(UserError, match="holds a different run"):
-            own(variant(4), "other")
+    with pytest.raises(UserError, match="holds a different run"):
+        own(variant(4), "other")
 
 
 def test_a_variant_has_one_name_in_every_process():

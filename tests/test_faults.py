@@ -5,6 +5,8 @@ import itertools
 import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +23,7 @@ from lzero_marl.model import checkpoint
 from lzero_marl.runs import saved_config
 from lzero_marl.runs.metrics import MetricsFile, read_metrics
 from lzero_marl.runs.scores import read_scores
+from lzero_marl.utils.hangs import within
 
 PLAIN = tiny.config(["tiny:delay"], updates=24, run__log_iters=4)
 STAGED = tiny.config(
@@ -121,11 +124,32 @@ def test_the_command_does_not_hide_the_traceback_of_an_environments_os_error(mon
         main(["eval", "run"])
 
 
-def test_an_episode_that_never_ends_is_timed_out(monkeypatch):
-    monkeypatch.setattr(tiny.TinyTask, "time_limit", 0)
-    monkeypatch.setattr(tiny.Delay, "play", lambda *_: (1, False, False))
-    run = train(PLAIN, out="run", max_train_iter=1, settings={"env.time_limit": 7})
-    assert eval_policy(run, episodes=1)["tasks"]["tiny:delay"]["returns"] == [7]
+@pytest.mark.parametrize("hang", [lambda: time.sleep(9), lambda: any(False for _ in itertools.count())])
+@pytest.mark.parametrize("timeout", [None, 1])
+def test_a_hang_is_ended_outside_the_main_thread_too(hang, timeout, monkeypatch):
+    steps, play = itertools.count(), tiny.Delay.play
+    monkeypatch.setattr("lzero_marl.envs.managers.HANG_SECONDS", 600 if timeout else 0.5)
+    monkeypatch.setattr(tiny.Delay, "play", lambda game, actions: hang() if next(steps) == 110 else play(game, actions))
+    monkeypatch.setattr(tiny.TinyTask, "draws_globally", False)  # or the sleeper would wake into a later test's streams
+    with ThreadPoolExecutor(1) as thread:
+        run = partial(train, PLAIN, out="run", settings={"env.manager.step_timeout": timeout})
+        with pytest.raises(TimeoutError, match=r"step of tiny:delay took longer than env\.manager\.step_timeout"):
+            thread.submit(run).result()
+        assert checkpoint.load(Path("run/ckpt/ckpt_latest.pth.tar")).state["last_iter"] > 0
+        assert checkpoint.load(thread.submit(run).result() / "ckpt/ckpt_latest.pth.tar").state["last_iter"] == 24
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_the_limit_is_on_each_environments_step_and_not_on_all_together(in_thread):
+    progress = [time.monotonic()]
+
+    def slow_steps():
+        for _ in range(8):
+            time.sleep(0.1), progress.append(time.monotonic())
+        return "done"
+
+    guarded = partial(within, 0.5, slow_steps, lambda: progress[-1])
+    assert (ThreadPoolExecutor(1).submit(guarded).result() if in_thread else guarded()) == "done"
 
 
 def test_a_failing_render_costs_only_the_replay(monkeypatch, capsys):

@@ -57,7 +57,8 @@ def test_difference_features_serve_a_reward_that_they_never_saw(root):
 
 @pytest.mark.learns
 def test_hilbert_features_serve_a_reward_that_they_never_saw(root):
-    assert adapted(trained(root, "run", ["pretrain", "offline"], 400, kind="hilbert"), "least_squares")[0] == 2
+    score, explained = adapted(trained(root, "run", ["pretrain", "offline"], 400, kind="hilbert"), "least_squares")
+    assert score == 2 and explained > 0.4  # under 0.4 if the endings are not told apart
 
 
 def test_rewards_and_stops_change_no_hilbert_feature(root):

@@ -1,4 +1,4 @@
-"""Other projects' datasets: flat files, Minari's, Vaults, and files with no final observation."""
+"""Other projects' datasets: flat files, Vaults, and files with no final observation."""
 
 import os
 from functools import partial
@@ -21,6 +21,7 @@ from lzero_marl.entry import collect, data_info, eval_policy
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import TaskSet, find_task
+from parallel import Cues
 
 SINGLE = Path(os.environ.get("SINGLE_AGENT_DATA", "nowhere")).resolve()
 OFFLINE = {"stages": ["offline"], "run.threads": 1, "env.n_evaluator_episode": 0, "policy.eval.final_episodes": 0}
@@ -78,9 +79,44 @@ def test_a_flat_file_counts_every_reward_and_learns_only_from_steps_with_a_known
         assert episodes.actions[:, 0].tolist() == [0, 1, 0, 5, 6, 0]  # the nearest of 11 values
         assert episodes.reward.tolist() == [1, 2, 0, 4, 8, 0]
         assert (episodes.steps.tolist(), episodes.terminated.tolist()) == ([2, 1, 0] * 2, [True] * 3 + [False] * 3)
-    episodes = load(save("d.hdf5", flat(next_observations=-flat()["observations"])), Dial)
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+def test_next_observations_give_the_final_ones_and_show_time_outs_that_are_not_flagged(flagged):
+    following = np.array([[1, 1.5], [-1, 0], [3, 3.5], [4, 4.5], [-4, 0], [-5, 0]]) * (1 + 1e-8)
+    episodes = load(save("d.hdf5", flat(next_observations=following, **{} if flagged else {"timeouts": None})), Dial)
     assert episodes.obs[:, 0, -2].tolist() == [0, 1, -1, 2, 3, 4, -4, 5, -5]
-    assert episodes.returns.tolist() == [3, 28, 32]
+    assert (episodes.returns.tolist(), episodes.terminated[episodes.starts].tolist()) == ([3, 28, 32], [1, 0, 0])
+
+
+def test_with_neither_flags_nor_next_observations_an_episode_ends_at_the_tasks_limit():
+    steps = {"observations": np.zeros((1100, 4)), "actions": np.zeros(1100), "rewards": np.ones(1100)}
+    episodes = load(save("d.h5", steps | {"terminals": np.arange(1100) == 19}), "gym:CartPole-v1")
+    assert episodes.steps[episodes.starts].tolist() == [20, 499, 499, 79]  # a time-out's last step has no future
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(-1, 1, (1,)),
+        spaces.Box(0, 20, (2,)),
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([2, 3], start=[4, 1]),
+    ],
+)
+def test_what_collect_wrote_is_read_as_the_actions_that_were_played(space):
+    class Echo(Dial):
+        def __init__(self):
+            self.action_space = space
+
+        def step(self, action):
+            return self.seen, float(np.sum(action)), True, False, {}
+
+    episodes = load(collect("random", Echo, "random", 40, out="data"), Echo)
+    task = TaskSet(with_units(load_config(Echo)).env).trained[0]
+    played = [np.sum(task.native_actions([0], action)[0]) for action in episodes.actions[episodes.starts]]
+    assert_allclose(played, episodes.returns, atol=1e-6)
+    assert len(set(played)) > 2
 
 
 @pytest.mark.parametrize(
@@ -163,6 +199,32 @@ def test_no_reward_is_lost_with_the_final_observations(whole, write):
     assert_array_equal(theirs.terminated, ours.terminated[kept])
     assert_array_equal(theirs.actions[theirs.steps > 0], ours.actions[kept][theirs.steps > 0])
     assert_array_equal(theirs.obs[theirs.steps > 0], ours.obs[kept][theirs.steps > 0])
+
+
+@pytest.mark.parametrize(
+    ("ending", "settings", "returns"),
+    [("terminated", {}, [18]), ("terminated", {"env.rewards": "shared"}, [6]), ("time", {}, [6])],
+)
+def test_a_vault_is_counted_and_bootstrapped_as_its_task_is_online(ending, settings, returns):
+    class Three(Cues):
+        def __init__(self):
+            super().__init__(ending=ending)
+            self.possible_agents = ["ann", "bob", "cy"]
+            self.views, self.answers = (
+                dict.fromkeys(self.possible_agents, "vector"),
+                dict.fromkeys(self.possible_agents, 3),
+            )
+
+        def reset(self, seed=None, options=None):
+            super().reset(seed)
+            self.agents = list(self.possible_agents)
+            return self.look(self.agents)
+
+    arrays = {"obs": np.zeros((1, 2, 3, 3)), "actions": np.zeros((1, 2, 3, 1)), "avail_actions": np.ones((1, 2, 3, 3))}
+    arrays |= {"reward": np.array([[[2], [4]]]), "terminated": np.array([[[0], [1]]]), "filled": np.ones((1, 2, 1))}
+    task = TaskSet(with_units(load_config(Three, settings)).env).trained[0]
+    episodes = load_episodes(named_parts(save_vault("d/Good", arrays)), task)
+    assert (episodes.returns.tolist(), episodes.terminated[0]) == (returns, ending == "terminated")
 
 
 def test_a_file_with_final_observations_for_only_some_episodes_is_refused(whole):

@@ -51,7 +51,7 @@ def test_a_time_out_is_worth_more_than_a_termination():
     agent = Agent.load("run@latest", settings=GREEDY)
     agent.act([[1, 1, 1, 1]])
     values = {name: action["value"] for name, action in agent.explain()[0]["actions"].items()}
-    assert values["a"] == pytest.approx(2, abs=0.3) and 2.4 < values["c"] < 5.3  # 1 unless it bootstraps
+    assert values["a"] == pytest.approx(2, abs=0.3) and 3.5 < values["c"] < 6.5  # 5, and 1 unless it bootstraps
 
 
 def test_a_partly_observed_task_gets_a_memory():

@@ -29,7 +29,7 @@ def score(task, run="run@latest"):
 @pytest.mark.learns
 @pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
 def test_a_memory_keeps_a_cue_for_six_steps(policy):
-    train(tiny.config(["tiny:wait:1"], policy, 400, teams=True), out="run", settings=MEMORY)
+    train(tiny.config(["tiny:wait:1"], policy, 720, teams=True), out="run", settings=MEMORY)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     assert policy == "ma_q" or (agent._planner.fused and agent._planner.native_encoder)
@@ -60,7 +60,7 @@ def test_unshared_weights_let_agents_that_see_the_same_act_differently(policy):
 
 @pytest.mark.learns
 def test_the_critic_learns_what_only_the_global_state_shows():
-    train(tiny.config(["tiny:hidden:1"], updates=200, teams=True), out="run", settings=STATE)
+    train(tiny.config(["tiny:hidden:1"], updates=320, teams=True), out="run", settings=STATE)
     last = [row for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"][-1]
     assert last["critic_loss"] < 0.02 * last["value_loss"]
 

@@ -51,7 +51,7 @@ def test_it_learns_and_acts_in_the_users_loop(options, best):
 @pytest.mark.learns
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
-    trained(make, 600)
+    trained(make, 600, policy__learn__learning_rate=3e-3)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 2.5  # of 4; blind to the cue, 4/3
 
 
@@ -69,9 +69,9 @@ def test_a_shared_reward_counts_once(rewards, phi):
     assert game.step(np.array(list(game.game.env.cues.values()))).phi == [phi]
 
 
-@pytest.mark.parametrize(("ending", "flags"), [("terminated", (True, False)), ("time", (False, True)), ("", (0, 1))])
+@pytest.mark.parametrize(("ending", "flags"), [("terminated", (True, False)), ("time", (False, True))])
 def test_a_time_out_is_not_a_termination(ending, flags):
-    game = simulator(partial(Cues, ending=ending), **{"env.time_limit": 2})
+    game = simulator(partial(Cues, ending=ending))
     game.reset(0)
     assert [game.step(np.zeros(2, int))[2:4] for _ in range(2)] == [(False, False), flags]
 

@@ -82,7 +82,7 @@ def test_a_diversity_loss_keeps_members_apart_where_sharing_alone_does_not():
         "bisector": {"bisector": True},
     }.items():
         population = {"size": 2, "constraint": "none", "delayed": False, **options}
-        train(tiny.config(["tiny:length:1"], updates=48, teams=True, population=population, run__log_iters=8), out=name)
+        train(tiny.config(["tiny:length:1"], updates=96, teams=True, population=population, run__log_iters=8), out=name)
         reached[name] = rows(name, "train")[-1]["diversity"]
     assert reached["sharing"] < 0.1 and min(reached["loss"], reached["bisector"]) > 0.5, reached
 

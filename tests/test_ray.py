@@ -28,6 +28,7 @@ BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.2:6390"
 EXAMPLES = Path(__file__).parents[1] / "examples" / "extending"
 DECODING = {"policy.algorithm": f"{EXAMPLES}/auxiliary_loss.py:ALGORITHM", "policy.type": "ma_muzero"}
 SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 400, run__save_seconds=0.2, run__log_iters=8)
+HANGING = {"tasks": ["parallel:Hangs"], "manager.step_timeout": 2}
 
 
 def launch(experiments, *flags):
@@ -64,6 +65,7 @@ def on_two_nodes():
     experiments = {
         "killed": {"run": "parallel:Cues", "config": SMALL},
         "broken": {"run": "parallel:Breaks", "config": SMALL | {"env": SMALL["env"] | {"tasks": ["parallel:Breaks"]}}},
+        "hung": {"run": "parallel:Cues", "config": merged(SMALL, {"env": HANGING})},
         "pool": {"run": "parallel:Cues", "config": SMALL | {"run.collectors": 2, "run.max_staleness": 16}},
     }
     process = launch(experiments, "--address", ADDRESS)
@@ -78,7 +80,7 @@ def on_two_nodes():
         )
         os.kill(victims.pop(name)(), signal.SIGKILL)
     output = process.communicate()[0]
-    assert process.returncode == 1 and "2 of 3 trials are finished" in output and "Traceback" not in output, output
+    assert process.returncode == 1 and "2 of 4 trials are finished" in output and "Traceback" not in output, output
     assert len({read_record(Path("out", name, "seed0")).node for name in experiments}) == 2
 
     assert re.search(r"Resuming at [1-9]", text("out/logs/killed/seed0.log"))
@@ -91,6 +93,7 @@ def on_two_nodes():
     assert mean_return(agent, Cues()) > 3.8  # random: 4/3
     assert max(row.get("staleness", 0) for row in read_metrics(Path("out/pool/seed0/metrics.jsonl"))) == 16
 
+    assert "took longer than env.manager.step_timeout" in read_record(Path("out/hung/seed0")).error
     assert "out/broken/seed0: It failed" in text(report("out", out="report.html"))
     assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
 

@@ -1,6 +1,7 @@
 """Experiment files, and sweeps without Ray."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from lzero_marl.cli import main
 from lzero_marl.entry import sweep
 from lzero_marl.entry.sweeps.experiments import read_trials
 from lzero_marl.runs.metrics import read_metrics
-from lzero_marl.runs.trials import read_record
+from lzero_marl.runs.trials import read_record, write_record
 
 CLEAN = """
 compare:
@@ -140,6 +141,30 @@ def test_init_is_seed_for_seed_or_all_from_one():
     Path("out").rename("moved")
     plan["each"]["stop"] = {"train_iter": 2}
     assert not any(run(plan | {"shared": {"seeds": [0, 1]}}, "moved").values())
+
+
+@pytest.mark.parametrize("has_record", [True, False])  # format 2 kept none of a trial's source
+def test_children_and_their_children_follow_a_parent_that_trained_further(has_record, capsys):
+    quick = {"config": {"env.n_evaluator_episode": 0}, "stop": {"train_iter": 4}}
+    plan = {"a": quick, "b": quick | {"init": "a"}, "c": quick | {"init": "b"}}
+    run(plan)
+    old = weights("out/c/seed0")
+    for folder in () if has_record else Path("out").glob("*/seed0"):
+        write_record(folder, replace(read_record(folder), source=""))
+    plan["a"] = quick | {"stop": {"train_iter": 12}}
+    run(plan), run(plan, "fresh")
+    assert weights("out/c/seed0") == weights("fresh/c/seed0") != old == weights("out/.stale/c/seed0-1")
+    capsys.readouterr(), run(plan)
+    assert "0 to run, and 3 already finished" in capsys.readouterr().err
+
+
+def test_a_trial_follows_a_run_outside_the_sweep():
+    quick, found = tiny.config(["tiny:delay"], env__n_evaluator_episode=0), []
+    for updates in (4, 12):
+        train(quick, out="source", max_train_iter=updates)
+        run({"a": {"init": "source"}})
+        found.append(weights("out/a/seed0"))
+    assert found[0] != found[1]
 
 
 def test_a_failure_stops_only_what_starts_from_it(capsys):

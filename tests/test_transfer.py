@@ -118,7 +118,7 @@ def test_a_mixer_keeps_the_greedy_joint_action_and_ignores_padding(kind):
 
 
 @pytest.mark.learns
-def test_learned_features_serve_each_task_and_adapt_to_a_new_mix(learned):
+def test_learned_features_serve_each_task_and_explain_a_new_mix(learned):
     _, run = learned
     assert (score(run, APPLES), score(run, PEARS)) == (1, 1)
     assert changed(run / "pretrain", run) == {"encoder", "actions", "dynamics", "prediction"}
@@ -126,12 +126,20 @@ def test_learned_features_serve_each_task_and_adapt_to_a_new_mix(learned):
     assert learned_w.min() > 0.0999 and learned_w.max() <= 1
     data = collect("random", MIX, "random", 20, out="data")
     main(["adapt", str(run), "--task", MIX, "--data", str(data), "--out", "adapted"])
-    assert score("adapted", MIX) == 2 and not changed(run, "adapted")
-    assert score(adapt(run, MIX, episodes=20, out="played"), MIX) == 2
+    assert read_metrics(Path("adapted/metrics.jsonl"))[0]["explained"] > 0.95 and not changed(run, "adapted")
     with pytest.raises(UserError, match="features are learned"):
         eval_policy(run, reward={"apples": 1})
     with pytest.raises(UserError, match="already holds a run"):
         adapt(run, MIX, episodes=20, out="adapted")
+
+
+@pytest.mark.learns
+def test_a_team_plays_a_new_mix_of_learned_features(root):
+    """Random data leaves it open which trained z is the better start, so this needs the default search."""
+    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400, teams=True)
+    run = train(config, out="run", settings={"offline.bootstrap": "search"})
+    recorded = adapt(run, MIX, data=collect("random", MIX, "random", 20, out="data"), out="recorded")
+    assert score(recorded, MIX) == score(adapt(run, MIX, episodes=20, out="played"), MIX) == 2
 
 
 @pytest.mark.learns

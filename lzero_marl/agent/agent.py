@@ -10,7 +10,7 @@ import numpy as np
 from lzero_marl.agent.acting import Acting, Actor, decide
 from lzero_marl.agent.context import recalled_after, with_context
 from lzero_marl.agent.explaining import check_explainable, explain
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.loading import given_tasks, load_actor
 from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError
@@ -88,6 +88,8 @@ class Agent:
             raise UserError(f"Say which task to play, with task=. This run trained on {', '.join(config.env.tasks)}.")
         name = config.env.tasks[0] if task is None else user_code.admit(task)
         layouts = planner.model.spec.layouts
+        if task is not None and name not in layouts:
+            (name,) = given_tasks(run, config, [name])
         if name in layouts and not user_code.is_object(task):
             return cls(planner, described_task(name, layouts[name], config.env), reward)
         return cls(planner, TaskSet(with_tasks(config, [name]).env)[name], reward)

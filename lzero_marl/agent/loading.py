@@ -12,6 +12,7 @@ from lzero_marl.config.parsing import parse
 from lzero_marl.model import checkpoint
 from lzero_marl.model.checkpoint import Checkpoint
 from lzero_marl.runs import find_checkpoint
+from lzero_marl.runs.identities import named_as_saved
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
 
@@ -50,4 +51,4 @@ def given_tasks(run: str | os.PathLike[str], config: Config, tasks: Sequence[Any
     """Tasks that the user gave for a run. One that the run knows has the name that it has there."""
     known = {"env": {"tasks": config.env.tasks, "eval_tasks": config.env.eval_tasks}}
     given = user_code.admitted({"env": {"tasks": list(tasks)}})
-    return user_code.named_as_saved(given, known, find_checkpoint(run).parent.parent)["env"]["tasks"]
+    return named_as_saved(given, known, find_checkpoint(run).parent.parent)["env"]["tasks"]

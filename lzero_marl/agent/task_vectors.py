@@ -1,7 +1,6 @@
 """Which trained task vector z to follow under a reward w. Axes: Z vectors, D features."""
 
 from collections.abc import Sequence
-from contextlib import closing
 
 import numpy as np
 
@@ -48,7 +47,7 @@ def best_vectors(
 def _best_at_the_start(actor: Actor, task: Task, trained: np.ndarray, w: np.ndarray) -> np.ndarray:
     """The mean is over fixed starting states, so teammates that are loaded apart choose the same z."""
     task.check_engine()
-    with closing(task.simulator()) as simulator:
+    with task.trial() as simulator:
         starts = [task.flatten(simulator.reset(episode_seed("selection", 0, i))) for i in range(SELECTION_EPISODES)]
     first = {i: {"agent_state": remember(None, start, actor.model.spec.frames)} for i, start in enumerate(starts)}
     seen = Perception().see(actor.model, [task] * len(starts), first)

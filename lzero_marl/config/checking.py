@@ -23,8 +23,8 @@ from pydantic import (
 )
 
 from lzero_marl.config import lightzero
-from lzero_marl.config.files import TextNumber
 from lzero_marl.config.keys import key_names
+from lzero_marl.config.scalars import Typed, TypedFlag
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.utils.user_code import Code
 
@@ -69,7 +69,9 @@ def _checked(kind: Any) -> Any:
         return dict[Annotated[str, PlainValidator(str)], _checked(args[1])]  # type: ignore[misc]
     if kind in (int, float):
         return Annotated[kind, BeforeValidator(lambda value: _number(value, kind))]
-    return {bool: StrictBool, str: Annotated[str, PlainValidator(_text)]}.get(kind, kind)
+    if kind is bool:
+        return Annotated[StrictBool, BeforeValidator(_flag)]
+    return Annotated[str, PlainValidator(_text)] if kind is str else kind
 
 
 def _section(cls: Any) -> Any:
@@ -98,14 +100,19 @@ def _union(members: tuple[Any, ...]) -> Any:
 
 
 def _number(value: Any, kind: type) -> Any:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 2**63:  # type: ignore[operator]
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool | TypedFlag)
+    if not is_number or not abs(value) < 2**63:
         raise ValueError(_KINDS[kind.__name__])
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
+def _flag(value: Any) -> Any:
+    return bool(value) if isinstance(value, TypedFlag) else value
+
+
 def _text(value: Any) -> str:
     """A `Code` stays one."""
-    if isinstance(value, TextNumber):
+    if isinstance(value, Typed):
         return value.text
     if not isinstance(value, str | PurePath):
         raise ValueError("text")
@@ -113,7 +120,7 @@ def _text(value: Any) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | TextNumber) else _as_given(value)
+    return [value] if isinstance(value, str | Typed) else _as_given(value)
 
 
 def _as_given(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import UserDict
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -49,4 +50,14 @@ def to_ding(config: Config) -> tuple[EasyDict, EasyDict]:
         manager[name] = manager[name] and math.ceil(manager[name])
     manager["shared_memory"] = False  # tasks differ in shape
     main["policy"]["learn"]["learner"] = {"log_policy": False, "hook": SAVE_HOOKS}
-    return EasyDict(main), EasyDict(create)
+    return EasyDict(_shielded(main)), EasyDict(create)
+
+
+def _shielded(value: Any) -> Any:
+    """An EasyDict makes each key an attribute, so a team or a feature called `items` would hide a dict's method."""
+    if isinstance(value, list):
+        return [_shielded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    inner = {name: _shielded(item) for name, item in value.items()}
+    return UserDict(inner) if any(hasattr(dict, name) for name in inner) else inner

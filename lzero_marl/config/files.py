@@ -1,59 +1,29 @@
 """Reading YAML, and laying `KEY=VALUE` settings over a config."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from lzero_marl.config.scalars import YAML_TYPE, Dumper, Loader
 from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 100_000
-
-
-class TextNumber(float):
-    """A word such as `1e-3`, which plain YAML takes for text. It is a number, unless its key wants text."""
-
-    text: str
-
-    def __new__(cls, text: str) -> "TextNumber":
-        number = super().__new__(cls, text.replace("_", ""))
-        number.text = text
-        return number
-
-    def __getnewargs__(self) -> tuple[Any]:
-        return (self.text,)
-
-    def __str__(self) -> str:
-        return self.text
-
-
-class _Loader(yaml.SafeLoader):
-    pass
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes the text that `_Loader` would take for a number."""
-
-
-for _class in (_Loader, _Dumper):
-    _class.add_implicit_resolver(
-        "!number", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
-    )
-_Loader.add_constructor("!number", lambda _, node: TextNumber(node.value))
-_Dumper.add_multi_representer(str, lambda dumper, text: dumper.represent_str(str(text)))
+MAX_DEPTH = 32  # of nested keys
+# The keys of these mappings are the user's names, in which a dot is a dot.
+BY_NAME = ("env.teams", "data.paths", "data.quality", "policy.learn.loss_weights")
 
 
 def to_yaml(values: Mapping[str, Any]) -> str:
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(values, Dumper=Dumper, sort_keys=False, allow_unicode=True)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
-        loader = _Loader(text)
+        loader = Loader(text)
         root = loader.get_single_node()
         if root is None:
             return None
@@ -84,12 +54,14 @@ def _check_size(root: yaml.Node, source: str) -> None:
 
 
 def _check_keys(node: yaml.Node, path: str, given: set[str]) -> None:
-    """Refuses a key that is given twice, dotted or nested, where plain YAML keeps the last."""
+    """Refuses a key that is given twice, dotted or nested, where plain YAML keeps the last. Every key is text."""
     for item in node.value if isinstance(node, yaml.SequenceNode) else ():
         _check_keys(item, "", set())
     names = set()
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         name = str(key.value)
+        if isinstance(key, yaml.ScalarNode) and key.tag != f"{YAML_TYPE}merge":
+            key.tag = f"{YAML_TYPE}str"
         if name in names or path + name in given:
             raise yaml.MarkedYAMLError(problem=f"the key '{name}' appears twice", problem_mark=key.start_mark)
         names.add(name)
@@ -124,17 +96,22 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         name, equals, text = setting.partition("=")
         if not equals or not name:
             raise UserError(f"'{setting}' is not a setting of the form KEY=VALUE.")
-        values = merged(values, {name: parse_yaml(text, f"The value of {name}")})
+        value = parse_yaml(text, f"The value of {name:.100}")
+        is_cut_short = isinstance(value, str) and text.startswith(f"{value} #")  # YAML's comment, as in `try #2`
+        values = merged(values, {name: text if is_cut_short else value})
     return values
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it. A dotted key stands for nested ones."""
-    result = dict(base)
-    for dotted, value in changes.items():
-        name, dot, rest = str(user_code.admit(dotted) if callable(dotted) else dotted).partition(".")
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any], path: tuple[str, ...] = ()) -> dict[str, Any]:
+    """`base` with `changes` laid over it, both of the section at `path`. A dotted key stands for nested ones."""
+    if len(path) > MAX_DEPTH:
+        raise UserError(f"Unknown config key '{'.'.join(path):.60}...': it has more than {MAX_DEPTH} parts.")
+    result, holds_names = dict(base), ".".join(path).endswith(BY_NAME)
+    for key, value in changes.items():
+        dotted = str(user_code.admit(key) if user_code.is_object(key) else key)
+        name, dot, rest = (dotted, "", "") if holds_names else dotted.partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping):
-            value = merged(result[name] if isinstance(result.get(name), Mapping) else {}, value)
+            value = merged(result[name] if isinstance(result.get(name), Mapping) else {}, value, (*path, name))
         result[name] = value
     return result

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -21,7 +21,7 @@ EXPLORING_SHARE = 0.2  # of the budget
 
 def parse(values: Mapping[str, Any]) -> Config:
     """A checked config, from a nested mapping of what differs from the defaults."""
-    config = build(Config, _with_whole_task_names(_with_named_agents(values)))
+    config = build(Config, _with_named_agents(values))
     config = replace(config, policy=_with_algorithm(config.policy, "type" in values.get("policy", {})))
     model, learn = config.policy.model, config.policy.learn
     if not config.env.tasks:
@@ -115,25 +115,9 @@ def _with_named_agents(values: Mapping[str, Any]) -> Mapping[str, Any]:
     """In `env.teams`, an agent's name may be a number."""
     with suppress(LookupError, TypeError, AttributeError):  # there are none, or `build` will say what is wrong
         teams = values["env"]["teams"].items()
-        named = {team: [each] if isinstance(each, str) else list(map(str, each)) for team, each in teams}
+        named = {team: list(map(str, [each] if isinstance(each, str | int) else each)) for team, each in teams}
         return {**values, "env": {**values["env"], "teams": named}}
     return values
-
-
-def _with_whole_task_names(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Where a task is a key, a dot in its name has been taken for nesting."""
-
-    def undotted(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-        for name, value in nested.items():
-            yield from (
-                undotted(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [(f"{prefix}{name}", value)]
-            )
-
-    data = values.get("data")
-    if not isinstance(data, Mapping):
-        return values
-    by_task = {name: dict(undotted(data[name])) for name in ("paths", "quality") if isinstance(data.get(name), Mapping)}
-    return {**values, "data": {**data, **by_task}}
 
 
 def _with_algorithm(policy: PolicyConfig, type_is_given: bool) -> PolicyConfig:

@@ -75,7 +75,9 @@ class EnvConfig:
     action_bins: int = key(
         11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
     )
-    time_limit: int = key(10_000, "Unless the task has a limit, an episode that gets this long is timed out.", low=1)
+    time_limit: int = key(
+        10_000, "Unless the task has a limit, an episode that gets this long is cut, and scores say so.", low=1
+    )
     collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
     n_evaluator_episode: int = key(

@@ -2,19 +2,24 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from lzero_marl.config import DataConfig
 from lzero_marl.data import vault
+from lzero_marl.data.minari import minari_tables
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Task
+from lzero_marl.utils.files import as_path, replacing
+from lzero_marl.utils.user_code import plain_reward
 
 SUFFIXES = (".h5", ".hdf5")
+STAMP = ".environment"
 VAULT_QUALITIES = {"expert": "good", "medium-replay": "replay"}  # OG-MARL's words for ours
 
 
 def parts_under(path: Path) -> list[Path]:
-    """The file itself, or a folder's HDF5 files and Vaults in natural order, less hidden ones such as macOS adds."""
+    """The file itself, or a folder's datasets of any format in natural order, less hidden ones such as macOS adds."""
     if path.is_file():
         return [path]
     found, walked = [], set()
@@ -23,22 +28,51 @@ def parts_under(path: Path) -> list[Path]:
             inner.clear()
             continue
         walked.add(os.path.realpath(folder))
-        inner[:] = [name for name in inner if not name.startswith(".")]
+        in_tables = bool(minari_tables(Path(folder)))
+        inner[:] = [] if in_tables else [name for name in inner if not name.startswith(".")]
         found += [Path(folder, name) for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
-        found += [Path(folder)] if vault.INDEX in names else []
+        found += [Path(folder)] if in_tables or vault.INDEX in names else []
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(12), str(file)))
 
 
 def named_parts(path: str | os.PathLike[str]) -> list[Path]:
-    if parts := parts_under(Path(path).expanduser()):
+    if parts := parts_under(as_path(path, "dataset")):
         return parts
     raise UserError(f"There is no .h5 file, Minari dataset or Vault at or under {path}.")
 
 
-def task_folder(root: Path, task: Task, name: str | None = None) -> Path:
-    """Where the task's data is under our name or another, in any layout, or else where it would be written."""
-    name = name or task.folder
-    # OG-MARL files its Vaults by source and by environment.
+def task_folder(root: Path, task: Task) -> Path:
+    """Where our data of the task is, or else where it would be written.
+
+    The user's own code goes by its digest, with which its folder is stamped. One with no stamp goes by its name.
+    """
+    usual = _named_folder(root, task, task.folder)
+    if task.given_as is None:
+        return usual
+    stamps = sorted([*root.glob(f"[!.]*/{STAMP}"), *root.glob(f"[!.]*/[!.]*/{STAMP}")])
+    stamped = [file.parent for file in stamps if file.read_bytes() == _stamp(task)]
+    if stamped:
+        return stamped[0]
+    named = [_named_folder(root, task, task.folder_of(name)) for name in task.given_as.spellings()]
+    unstamped = [folder for folder in named if folder.is_dir() and not (folder / STAMP).exists()]
+    if unstamped:
+        return unstamped[0]
+    return root / f"{task.folder}-{task.given_as.marks().digest[:8]}" if usual.exists() else usual
+
+
+def stamp_folder(folder: Path, task: Task) -> None:
+    if task.given_as is not None and not (folder / STAMP).exists():
+        with replacing(folder / STAMP) as partial:
+            partial.write_bytes(_stamp(task))
+
+
+def _stamp(task: Task) -> bytes:
+    assert task.given_as is not None
+    return f"{task.given_as.marks().digest}{plain_reward(task.reward_suffix)}\n".encode()
+
+
+def _named_folder(root: Path, task: Task, name: str) -> Path:
+    """In any layout. OG-MARL files its Vaults by source and by environment."""
     above = [root, *sorted(root.glob("[!.]*")), *(sorted(root.glob("[!.]*/[!.]*")) if name.endswith(".vlt") else ())]
     found = [folder / name for folder in above if (folder / name).is_dir()]
     if len(found) > 1:
@@ -56,20 +90,31 @@ def find_parts(data: DataConfig, task: Task) -> list[Path]:
     """Those of `data.paths`, or else of the configured quality in the first folder that has it; none if none does."""
     if task.name in data.paths:
         return _given_parts(data, task)
-    folders = (task_folder(Path(data.root).expanduser(), task, name) for name in _folder_names(task))
-    return next((parts for folder in folders if (parts := _of_quality(folder, quality_of(data, task)))), [])
+    return next(
+        (parts for folder in _folders(data, task) if (parts := _of_quality(folder, quality_of(data, task)))), []
+    )
 
 
 def require_parts(data: DataConfig, task: Task) -> list[Path]:
     if parts := find_parts(data, task):
         return parts
-    folders = [task_folder(Path(data.root).expanduser(), task, name) for name in _folder_names(task)]
+    folders = list(_folders(data, task))
+    if (
+        not folders[0].exists()
+        and (namesake := _named_folder(Path(data.root).expanduser(), task, task.folder)).exists()
+    ):
+        raise UserError(
+            f"{namesake} was recorded when {task.name} had other code or data. Record anew with `lzero-marl collect` "
+            "or, if the change does not matter, name the data in data.paths."
+        )
     raise _no_such_quality(data, task, next((folder for folder in folders if folder.is_dir()), folders[0]))
 
 
-def _folder_names(task: Task) -> list[str]:
-    others = [] if task.reward_suffix else task.other_folders
-    return [task.folder, *others, *(f"{name}.vlt" for name in others)]
+def _folders(data: DataConfig, task: Task) -> Iterator[Path]:
+    """Ours, and then those of other projects."""
+    root, others = Path(data.root).expanduser(), [] if task.reward_suffix else task.other_folders
+    yield task_folder(root, task)
+    yield from (_named_folder(root, task, name) for name in [*others, *(f"{name}.vlt" for name in others)])
 
 
 def _given_parts(data: DataConfig, task: Task) -> list[Path]:

@@ -50,15 +50,21 @@ def fields(
         if not is_numbers or field.ndim < least_axes or 0 in field.shape[1:]:
             kind = f"{field.dtype} {field.shape}" if isinstance(field, h5py.Dataset) else "a group"
             raise UserError(f"{path}: '{name}' must be numbers for each step, not {kind}.")
-        total += math.prod(field.shape) * field.dtype.itemsize
-        piece = max(math.prod(field.shape[1:]), math.prod(field.chunks or ())) * field.dtype.itemsize
-        if total > MAX_FILE_BYTES or piece > MAX_PIECE_BYTES:
-            raise UserError(
-                f"{path}: '{name}' declares the shape {field.shape}, past the limit of {MAX_FILE_BYTES >> 30} GiB "
-                f"for a file and {MAX_PIECE_BYTES >> 20} MiB for an episode or a chunk. Use more parts."
-            )
+        total = check_size(field, name, path, total)
         found[name] = field
     return found
+
+
+def check_size(field: h5py.Dataset, name: str, path: Path, earlier: int = 0) -> int:
+    """The bytes that it declares, with the `earlier` fields'."""
+    total = earlier + math.prod(field.shape) * field.dtype.itemsize
+    piece = max(math.prod(field.shape[1:]), math.prod(field.chunks or ())) * field.dtype.itemsize
+    if total > MAX_FILE_BYTES or piece > MAX_PIECE_BYTES:
+        raise UserError(
+            f"{path}: '{name}' declares the shape {field.shape}, past the limit of {MAX_FILE_BYTES >> 30} GiB "
+            f"for a file and {MAX_PIECE_BYTES >> 20} MiB for an episode or a chunk. Use more parts."
+        )
+    return total
 
 
 def read(field: h5py.Dataset, path: Path, items: slice = slice(None)) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lzero_marl.data import hdf5
 from lzero_marl.data.recording import Recording, flags
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, check_format
 from lzero_marl.tasks import Task
 
 FORMAT_VERSION = 1
@@ -43,8 +43,7 @@ def _provenance(file: h5py.File, path: Path) -> dict[str, Any]:
     if "lzero_marl" not in file.attrs:
         return {}
     provenance = json.loads(file.attrs["lzero_marl"])
-    if not isinstance(provenance, dict) or provenance.get("format_version") != FORMAT_VERSION:
-        raise UserError(f"{path} is not of format version {FORMAT_VERSION}, which this lzero-marl reads. Upgrade it.")
+    check_format(path, provenance.get("format_version") if isinstance(provenance, dict) else None, [FORMAT_VERSION])
     return provenance
 
 
@@ -99,6 +98,7 @@ def _unpadded(values: dict[str, np.ndarray], has_finals: bool, first: int, path:
         reward=values["reward"][acted].ravel(),
         legal=values["avail_actions"][seen],
         features=values["features"][acted] if "features" in values else None,
+        holds_choices=True,
         time_limit=None if "truncated" in values else T - 1,
     )
     recording.refuse("terminated", ended & ~last, "is set before the episode's end")

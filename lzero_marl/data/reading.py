@@ -9,10 +9,11 @@ import numpy as np
 
 from lzero_marl.data import hdf5
 from lzero_marl.data.episodes import Episodes, joined
+from lzero_marl.data.flat import read_flat
 from lzero_marl.data.folders import named_parts
+from lzero_marl.data.minari import minari_episodes, minari_tables, read_minari_hdf5, read_minari_tables
 from lzero_marl.data.padded import read_padded
 from lzero_marl.data.recording import Recording
-from lzero_marl.data.single import minari_episodes, read_flat, read_minari
 from lzero_marl.data.vault import read_vault
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Task
@@ -41,7 +42,7 @@ def data_info(path: str | os.PathLike[str]) -> dict[str, Any]:
         total += float(recording.reward.sum(dtype=np.float64))
         agents, own_actions, numbers = recording.sizes
         actions = max(actions, own_actions)  # with no masks, a block may not have played them all
-        shapes.add((agents, 0 if recording.legal is None else own_actions, numbers))
+        shapes.add((agents, own_actions if recording.holds_choices else 0, numbers))
     if len(shapes) > 1:
         raise UserError(
             f"{path} holds several tasks, with (agents, actions, obs) of {sorted(shapes)}. Name one's folder."
@@ -62,12 +63,12 @@ def _checked(parts: Sequence[Path], task: Task | None = None) -> Iterator[Record
 
 def _recordings(path: Path, task: Task | None) -> Iterator[Recording]:
     if path.is_dir():
-        yield from read_vault(path)
+        yield from read_minari_tables(path) if minari_tables(path) else read_vault(path, task)
         return
     with hdf5.opened(path) as file:
         if minari_episodes(file):
-            yield from read_minari(file, path)
+            yield from read_minari_hdf5(file, path)
         elif {"observations", "rewards", "terminals"} & set(file):
-            yield from read_flat(file, path)
+            yield from read_flat(file, path, task)
         else:
             yield from read_padded(file, path, task)

@@ -31,6 +31,7 @@ class Recording:
     legal: np.ndarray | None = None  # [R, N, A]
     features: np.ndarray | None = None  # [S, D]
     time_limit: int | None = None  # set if a time-out counts as terminated too; 0 if only the task knows the limit
+    holds_choices: bool = False  # whether an action is its place among `legal`, and not a value of the action space
 
     @property
     def has_final_observations(self) -> bool:
@@ -40,7 +41,7 @@ class Recording:
     def sizes(self) -> tuple[int, int, int]:
         """Agents, actions or else the parts of one, and the numbers in an observation."""
         _, agents, parts = self.actions.shape
-        if self.legal is not None:
+        if self.legal is not None and (self.holds_choices or parts == 1):
             actions = self.legal.shape[2]
         else:
             actions = int(self.actions.max()) + 1 if self.actions.dtype.kind in "iub" and parts == 1 else parts
@@ -65,16 +66,18 @@ class Recording:
         for field in ("actions", "reward", "features"):
             if (values := getattr(self, field)) is not None:
                 self.refuse_non_finite(field, values)
-        if self.legal is not None:
+        if self.legal is not None and self.holds_choices:
             self.refuse("legal", (self.legal != 0) & (self.legal != 1), "holds something other than 0 and 1")
             self._check_choices(self.actions, self.legal)
+        elif self.legal is not None:
+            self.refuse_non_finite("legal", self.legal)
 
     def episodes(self, task: Task) -> Episodes:
         """With no final observation, a termination repeats the one before, which no value depends on. A time-out
         has nothing to bootstrap from, so it ends a step sooner."""
         obs, legal, choices = self._in_terms_of(task)
         terminated, ends = self.terminated, self.lengths.cumsum()
-        if self.time_limit is not None and (limit := task.time_limit or self.time_limit):
+        if self.time_limit is not None and (limit := task.known_time_limit or self.time_limit):
             shows_an_end = self.has_final_observations and task.is_over(obs[ends + np.arange(len(ends))])
             terminated = terminated & ((self.lengths < limit) | shows_an_end)
 
@@ -116,7 +119,7 @@ class Recording:
         if legal is None:
             legal = task.observe(obs.reshape(len(obs) * N, -1)).legal.reshape(len(obs), N, -1)
         self._require(task, "legal", legal.shape[1:], (N, task.num_actions))
-        choices = task.recorded_choices(self.actions)
+        choices = self.actions if self.holds_choices else task.recorded_choices(self.actions)
         self.refuse("actions", np.isnan(choices), "is outside the action space")
         self._check_choices(choices, legal)
         return obs, legal != 0, choices.astype(np.int64)

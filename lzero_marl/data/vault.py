@@ -9,13 +9,14 @@ import numpy as np
 from lzero_marl.data.hdf5 import MAX_FILE_BYTES, one_line
 from lzero_marl.data.recording import Recording, flags, lengths_between
 from lzero_marl.errors import UserError, require_extra
+from lzero_marl.tasks import Task
 
 INDEX = "manifest.ocdbt"  # the file that makes a folder one quality of a Vault
 REQUIRED, MASKS = ("observations", "actions", "rewards", "terminals", "truncations"), ("infos.legals", "legals")
 
 
-def read_vault(path: Path) -> Iterator[Recording]:
-    """It has no final observations, and may mark a time-out as a terminal. The agents' mean reward is the team's."""
+def read_vault(path: Path, task: Task | None) -> Iterator[Recording]:
+    """It has no final observations, and may mark a time-out as a terminal."""
     values, first = _arrays(path), 0
     mask = next((name for name in MASKS if name in values), None)
     B, T, N, *_ = values["observations"].shape
@@ -26,6 +27,7 @@ def read_vault(path: Path) -> Iterator[Recording]:
     for stream in range(B if T else 0):
         terminals, truncations = (flags(values[n][stream], n, path).reshape(T, N) for n in ("terminals", "truncations"))
         lengths = lengths_between((terminals | truncations).all(1))
+        rewards = values["rewards"][stream].reshape(T, N).astype(np.float64)
         yield Recording(
             path,
             {"obs": "observations", "reward": "rewards"} | ({"legal": mask} if mask else {}),
@@ -34,11 +36,26 @@ def read_vault(path: Path) -> Iterator[Recording]:
             terminated=(terminals & ~truncations).all(1)[lengths.cumsum() - 1],
             obs=values["observations"][stream],
             actions=values["actions"][stream].reshape(T, N, -1),
-            reward=values["rewards"][stream].reshape(T, N).mean(1, dtype=np.float64),
+            reward=_team_reward(rewards, _in_play(terminals | truncations, lengths), task),
             legal=values[mask][stream] if mask else None,
             time_limit=0,
+            holds_choices=mask is not None,
         )
         first += len(lengths)
+
+
+def _in_play(done: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """[T, N]: an agent is, unless its episode goes on and it was done a step before."""
+    out = np.roll(done, 1, 0)
+    out[lengths.cumsum() - lengths] = False
+    return ~out
+
+
+def _team_reward(rewards: np.ndarray, in_play: np.ndarray, task: Task | None) -> np.ndarray:
+    """[T], as the task counts it. With no task, a reward that all in play are always paid alike counts once."""
+    mean = (rewards * in_play).sum(1) / in_play.sum(1)
+    is_common = task.common_reward if task else np.allclose(rewards * in_play, mean[:, None] * in_play)
+    return mean if is_common else rewards.sum(1)
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:

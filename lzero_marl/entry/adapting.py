@@ -16,11 +16,13 @@ from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError
 from lzero_marl.runs.metrics import write_metrics
+from lzero_marl.runs.scores import forget_scores
 from lzero_marl.targets import fit_weights
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import check_fit, check_one_team, layouts_of, reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
-from lzero_marl.utils import user_code
+from lzero_marl.utils.files import as_path
+from lzero_marl.utils.fingerprints import keeps_fingerprints
 
 if TYPE_CHECKING:
     from lzero_marl.agent.acting import Actor
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 SAME_REWARD = 0.05  # of the reward: so much more must a fitted w explain to count as another reward
 
 
+@keeps_fingerprints
 def adapt(
     run: str | os.PathLike[str],
     task: TaskName,
@@ -46,13 +49,15 @@ def adapt(
         raise UserError("Say what to adapt to: --data PATH, or --episodes N to play.")
     if episodes is not None:
         check_episodes(episodes)
-    folder, source, name = Path(out).expanduser(), runs.find_checkpoint(run), user_code.admit(task)
+    folder, source = as_path(out, "new run"), runs.find_checkpoint(run)
     if runs.saved_config(folder):
         raise UserError(f"{folder} already holds a run. Choose another --out.")
 
-    from lzero_marl.agent.loading import load_config_of
+    from lzero_marl.agent.loading import given_tasks, load_config_of
 
-    opened = TaskSet(with_tasks(load_config_of(source, settings or {}), [name]).env)[name]
+    config = load_config_of(source, settings or {})
+    (name,) = given_tasks(source, config, [task])
+    opened = TaskSet(with_tasks(config, [name]).env)[name]
     recorded = None if data is None else load_episodes(named_parts(data), opened, episodes)
     played = {} if episodes is None else {"adapt.episodes": episodes}
     adapt_tasks(source, {name: recorded}, folder, {"seed": seed, **played, **(settings or {})})
@@ -111,6 +116,7 @@ def adapt_tasks(
     state = {name: value for name, value in checkpoint.load(source).state.items() if name not in ("training", "score")}
     state |= {"config": asdict(config), "spec": replace(spec, task_weights=spec.task_weights | fitted).stored()}
     with runs.claim(folder, config):
+        forget_scores(folder)
         runs.write_config(folder, config)
         write_metrics(folder / "metrics.jsonl", rows)
         for name in (runs.LATEST, runs.BEST):

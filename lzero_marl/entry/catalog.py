@@ -69,7 +69,7 @@ def _names_env(source: Source) -> bool:
 def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Config:
     """A checked config. The user chose it, so the code that it names may be imported."""
     if _names_task(source):
-        return parse(with_settings({"exp_name": _run_name(source), "env": {"tasks": [source]}}, settings or {}))
+        return parse(with_settings({"exp_name": run_name(source), "env": {"tasks": [source]}}, settings or {}))
     if _names_env(source):
         return _own_config(source, settings or {})
     if isinstance(source, tuple | list) and len(source) == 2:
@@ -86,13 +86,13 @@ def load_config(source: Source, settings: Mapping[str, Any] | None = None) -> Co
     return parse(with_settings(values, settings or {}))
 
 
-def _run_name(task: Any) -> str:
+def run_name(task: Any) -> str:
     return "runs/" + re.sub(r"[^\w.=-]+", "-", task)
 
 
 def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
     """The policy's type follows from the environment's actions and reward, unless the user has chosen one."""
-    named = {"exp_name": _run_name(make)} if is_library_id(make) else {}
+    named = {"exp_name": run_name(make)} if is_library_id(make) else {}
     values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT | named), settings)
     config = parse(values)
     if config.policy.algorithm or "type" in values["policy"]:

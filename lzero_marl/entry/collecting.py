@@ -14,11 +14,11 @@ from lzero_marl.config import Config, Quality, released
 from lzero_marl.config.files import merged
 from lzero_marl.config.parsing import own_code, parse, with_settings, with_units
 from lzero_marl.data import Episodes
-from lzero_marl.data.folders import parts_under, task_folder
+from lzero_marl.data.folders import parts_under, stamp_folder, task_folder
 from lzero_marl.data.reading import data_info
 from lzero_marl.data.writing import write_part
 from lzero_marl.entry.catalog import Source, load_config, names_config
-from lzero_marl.entry.single_run import checked_tasks, continued, train_one
+from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, train_one
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
@@ -26,7 +26,8 @@ from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import check_one_team, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
-from lzero_marl.utils.files import remove_partials
+from lzero_marl.utils.files import as_path, remove_partials
+from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.seeds import stream
 
 PART_EPISODES = 250
@@ -72,6 +73,7 @@ class Recorder(NamedTuple):
             )
 
 
+@keeps_fingerprints
 def collect(
     source: Source,
     task: TaskName,
@@ -89,7 +91,7 @@ def collect(
     `source` is "random", a run, or a config, which is first trained on the task until it scores `until`: a win rate
     where the task has one, else a return.
     """
-    quality, root, settings = quality.replace("_", "-"), Path(out).expanduser(), merged({}, settings or {})
+    quality, root, settings = quality.replace("_", "-"), as_path(out, "folder of datasets"), merged({}, settings or {})
     if quality not in get_args(Quality):
         raise UserError(f"There is no quality '{quality}'. {suggest(quality, get_args(Quality))}")
     check_episodes(episodes)
@@ -99,11 +101,12 @@ def collect(
     trains = source != "random" and names_config(source)
     if not trains and (until is not None or max_env_step is not None or quality not in ("random", "medium", "expert")):
         raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
-    given = user_code.admit(task)
+    given = user_code.admit(task) if trains or source == "random" else _as_the_run_has_it(source, task, settings)
     opened = TaskSet(with_tasks(_config_of(source, given, settings), [given]).env)[given]
     check_one_team(opened)
     # Apart from the data, since other tools take every entry of a dataset's folders for data.
-    workplace = root / ".collect" / opened.folder / quality
+    home = task_folder(root, opened)
+    workplace = root / ".collect" / home.name / quality
     config, checkpoint, origin = None, None, "random"
     if trains:
         config = _as_begun(_teacher(source, given, opened, quality, until, max_env_step, seed, settings), workplace)
@@ -116,10 +119,11 @@ def collect(
     kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
     name = _name(kind, seed, origin)
     provenance = {"quality": quality, "policy": kind, "seed": seed, "name": name}
-    recorder = Recorder(task_folder(root, opened) / quality / name, given, opened, seed, provenance)
+    recorder = Recorder(home / quality / name, given, opened, seed, provenance)
     work = workplace / name
     with runs.locked(work):
-        remove_partials(recorder.folder)
+        stamp_folder(home, opened)
+        remove_partials(recorder.folder, "part_*.h5")
         if config is None:
             recorder.play(episodes, checkpoint, settings)
         else:
@@ -141,6 +145,12 @@ def _config_of(source: Source, task: str, settings: Mapping[str, Any]) -> Config
     return load_config_of(source, settings)  # type: ignore[arg-type]
 
 
+def _as_the_run_has_it(run: Any, task: TaskName, settings: Mapping[str, Any]) -> str:
+    from lzero_marl.agent.loading import given_tasks, load_config_of
+
+    return given_tasks(run, load_config_of(run, settings), [task])[0]
+
+
 def _name(kind: str, seed: int, origin: str) -> str:
     return f"{kind}_seed{seed}_{hashlib.sha256(origin.encode()).hexdigest()[:8]}"
 
@@ -151,9 +161,9 @@ def _origin(teacher: Config) -> str:
 
 
 def _as_begun(teacher: Config, workplace: Path) -> Config:
-    """The teacher with the settings of format 1, if such a recording of it is there to go on with."""
+    """The teacher with the names and any settings of format 1 of a recording of it that is there to go on with."""
     for file in sorted(workplace.glob("*/run/config.yaml")):
-        begun = released.as_started(teacher, runs.saved_config(file.parent) or teacher)
+        begun = released.as_started(named_as_in(file.parent, teacher), runs.saved_config(file.parent) or teacher)
         if _name(begun.policy.type, begun.seed, _origin(begun)) == file.parents[1].name:
             return begun
     return teacher

@@ -7,12 +7,15 @@ from typing import Any
 from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError, check_count
 from lzero_marl.runs import find_checkpoint
+from lzero_marl.runs.scores import cut_note
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
+from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.seeds import stream
 
 
+@keeps_fingerprints
 def diagnose(
     run: str | os.PathLike[str],
     *,
@@ -51,7 +54,7 @@ def diagnose(
     from lzero_marl.envs.managers import environments
     from lzero_marl.learner.experience import played_segment
     from lzero_marl.worker.diagnostics import blocked_share, model_errors, rankings
-    from lzero_marl.worker.play import following_team, play
+    from lzero_marl.worker.play import cut_rate, following_team, play
 
     with environments(config, tasks, "eval") as env:
         team = following_team(planner, z[None], w)
@@ -61,7 +64,7 @@ def diagnose(
         )
     segments = [played_segment(planner.model, config.policy, tasks, episode.transitions, z) for episode in played]
     errors = model_errors(planner, segments, w, 2 * config.policy.learn.unroll_steps)
-    return {"task": chosen_task.name, **errors, "ranking": ranking, "blocked": blocked_share(played)}
+    return {"task": chosen_task.name, **errors, "ranking": ranking, "blocked": blocked_share(played)} | cut_rate(played)
 
 
 def diagnosis_text(found: Mapping[str, Any]) -> str:
@@ -81,4 +84,5 @@ def diagnosis_text(found: Mapping[str, Any]) -> str:
         "  by both, the search's policy": shown(ranking["policy"]),
         "Steps blocked by a teammate": shown(found["blocked"]),
     }
-    return "\n".join([found["task"], *(f"{label:<31}{values}" for label, values in rows.items())])
+    title = ": ".join(filter(None, [found["task"], cut_note(found)]))
+    return "\n".join([title, *(f"{label:<31}{values}" for label, values in rows.items())])

@@ -21,6 +21,9 @@ from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
+from lzero_marl.utils.files import as_path
+from lzero_marl.utils.fingerprints import keeps_fingerprints
+from lzero_marl.utils.outputs import check_outputs_are_free
 
 if TYPE_CHECKING:
     from lzero_marl.agent.acting import Actor
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
 
 
+@keeps_fingerprints
 def eval_policy(
     run: str | os.PathLike[str],
     *,
@@ -49,16 +53,19 @@ def eval_policy(
     The same seed gives the same starting states.
     """
     check_episodes(episodes)
-    target = None if replay is None else Path(replay).expanduser()
+    target = None if replay is None else as_path(replay, "replay")
     native = target is not None and target.suffix.lower() == NATIVE_REPLAY
     page = target is not None and target.suffix.lower() == ".html"
     if target is not None and not native:
         check_replay_path(target)
+    check_outputs_are_free([target] if target else [])
     given = [tasks] if isinstance(tasks, str) or user_code.is_object(tasks) else list(tasks or [])  # type: ignore[arg-type]
     for name in given:
         if isinstance(name, str) and not user_code.is_name(name) and not is_library_id(name):
             find_task(name)  # an unknown id is refused before the slow imports
     path = find_checkpoint(run)
+    if opponent is not None and opponent != "random":
+        find_checkpoint(opponent)
 
     from lzero_marl.agent.explaining import check_explainable
     from lzero_marl.agent.loading import given_tasks, load_actor
@@ -68,7 +75,9 @@ def eval_policy(
     )
     chosen |= {"env.evaluator_env_num": 1, "env.manager.type": "base"} if native else {}
     planner, config = load_actor(path, merged(settings or {}, chosen))
-    config = with_tasks(config, given_tasks(path, config, given) or config.env.tasks + config.env.eval_tasks)
+    names = given_tasks(path, config, given)
+    typed = {name: str(each) for name, each in zip(names, given, strict=True) if isinstance(each, str)}
+    config = with_tasks(config, names or config.env.tasks + config.env.eval_tasks)
     opened = TaskSet(config.env)
     shown = list(dict.fromkeys(opened.trained)) if given else opened.evaluated(opened.trained)
     for task in shown:
@@ -88,11 +97,12 @@ def eval_policy(
     request = Request(planner, shown, reward, episodes, config.seed)
     with environments(config, opened, "eval") as env:
         if target is not None and page:
-            return {"tasks": _inspect(env, request, target, os.fspath(run))}
-        results = _score(env, request, rivals, None if native else target)
+            results = _inspect(env, request, target, os.fspath(run))
+        else:
+            results = _score(env, request, rivals, None if native else target)
         if native:
             env._envs[0].simulator.save_replay(target)
-    return {"tasks": results}
+    return {"tasks": {typed.get(name, name): scored for name, scored in results.items()}}
 
 
 class Request(NamedTuple):

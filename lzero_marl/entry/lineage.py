@@ -26,7 +26,9 @@ def note_source(folder: Path, stage: Stage, source: Stage | None) -> None:
     """None is --init, or nothing. A stage that has started keeps the source that it had."""
     if not (record := folder / stage / RECORD).exists():
         with replacing(record) as partial:
-            partial.write_text(json.dumps({"stage": source, "digest": source and _digest(result_of(folder, source))}))
+            partial.write_text(
+                json.dumps({"stage": source, "digest": source and weights_digest(result_of(folder, source))})
+            )
 
 
 def note_missing_sources(folder: Path) -> None:
@@ -44,17 +46,21 @@ def set_aside_stale(folder: Path, after: Stage = STAGES[0]) -> None:
         if not (record := folder / stage / RECORD).exists() or not (source := json.loads(record.read_text()))["stage"]:
             continue
         result = result_of(folder, source["stage"])
-        if source["stage"] in moved or (result.exists() and _digest(result) != source["digest"]):
+        if source["stage"] in moved or (result.exists() and weights_digest(result) != source["digest"]):
             moved.add(stage)
             print(f"The {source['stage']} stage has changed since the {stage} stage started from it.", file=sys.stderr)
     for stage in sorted(moved, key=STAGES.index, reverse=True):  # the last first, so that a crash hides none
-        place = next(place for n in count(1) if not (place := folder / STALE / f"{stage}-{n}").exists())
-        place.parent.mkdir(exist_ok=True)
-        (folder / stage).rename(place)
-        print(f"The old {stage} stage is kept in {place}.", file=sys.stderr)
+        print(f"The old {stage} stage is kept in {set_aside(folder, stage)}.", file=sys.stderr)
 
 
-def _digest(path: Path) -> str:
+def set_aside(folder: Path, inner: str | Path) -> Path:
+    """Moves a stage or a trial, with all that is in it, into the folder's `.stale`."""
+    place = next(place for n in count(1) if not (place := folder / STALE / f"{inner}-{n}").exists())
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return (folder / inner).rename(place)
+
+
+def weights_digest(path: Path) -> str:
     """Of the weights and each task's w."""
     from lzero_marl.model import checkpoint
 

@@ -10,6 +10,7 @@ from tabulate import tabulate
 from lzero_marl.errors import UserError
 from lzero_marl.report.gathering import gather
 from lzero_marl.report.scaling import Scales
+from lzero_marl.utils.files import as_path
 
 Place = str | os.PathLike[str]
 
@@ -28,7 +29,7 @@ def report(
     With `tags`, only runs that have one of them count. `methods` names further folders' runs, and `best` gives the
     score that is 1 on a task's scale.
     """
-    page = Path(out).expanduser()
+    page = as_path(out, "report")
     if page.suffix.lower() != ".html" or page.is_dir():
         raise UserError(f"A report must be an .html file, not {out}.")
     if figures not in ("png", "pdf", "svg"):
@@ -37,7 +38,9 @@ def report(
     if not (places := [*_paths(folders), *names]):
         raise UserError("Name a folder of runs to report.")
     gathered = gather(places, [tags] if isinstance(tags, str) else tags, names)
-    scales = Scales.of(gathered.methods, best or {})
+    scales = Scales.of(
+        gathered.methods, {gathered.spellings.get(task, task): top for task, top in (best or {}).items()}
+    )
     for folder, reason in gathered.skipped.items():
         print(f"{folder} is skipped. {reason}", file=sys.stderr)
 
@@ -56,7 +59,7 @@ def scores_text(folders: Iterable[Path]) -> str:
     except UserError:  # none has an evaluation
         return ""
     rows = [
-        [method.name, task, run.seed, number(run.score(task)), run.checkpoint]
+        [method.name, task, run.seed, number(run.score(task)), run.basis(task)]
         for method in methods
         for (_, task), runs in method.cells().items()
         for run in runs
@@ -65,4 +68,5 @@ def scores_text(folders: Iterable[Path]) -> str:
 
 
 def _paths(places: Place | Sequence[Place]) -> list[Path]:
-    return [Path(place).expanduser() for place in ([places] if isinstance(places, str | os.PathLike) else places)]
+    listed = places if isinstance(places, Iterable) and not isinstance(places, str) else [places]
+    return [as_path(place, "folder of runs") for place in listed]

@@ -12,20 +12,29 @@ from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry.sizes import check_training_size
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.runs.identities import check_same_code, named_as_saved
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import TaskSet
 from lzero_marl.utils import user_code
+
+
+def named_as_in(folder: Path, config: Config) -> Config:
+    """The config with one name for each of the user's functions, which is that of any run that `folder` holds."""
+    saved, values = runs.saved_config(folder), asdict(config)
+    named = named_as_saved(values, asdict(saved) if saved else {}, folder)
+    return config if named == values else parse(named)
 
 
 def continued(config: Config, folder: Path) -> Config:
     """The config with the names, the note and the tags of the run that `folder` holds. Another run is refused."""
     if not (saved := runs.saved_config(folder)):
         return config
-    config = parse(user_code.named_as_saved(asdict(config), asdict(saved), folder))
+    config = named_as_in(folder, config)
     if config.env.standardise is None:
         config = replace(config, env=replace(config.env, standardise=saved.env.standardise))
     kept, config = released.kept_settings(config, saved), released.as_started(config, saved)
     runs.check_same_run(folder, saved, config, outer=bool(config.stages))
+    check_same_code(asdict(config), folder)
     if kept:
         listed = ", ".join(f"{name}={value}" for name, value in kept.items())
         print(f"{folder} keeps the settings that it was started with: {listed}.", file=sys.stderr)
@@ -36,14 +45,19 @@ def continued(config: Config, folder: Path) -> Config:
 
 
 def started(config: Config) -> Config:
-    """A new run's config, with `env.standardise` decided: as for the weights that it starts from, if there are any."""
-    if config.env.standardise is not None or config.run.init is None:
+    """A new run's config. If it starts from weights, `env.standardise` is theirs unless it was set, and a task that
+    has a w there has the name that it has there."""
+    if config.run.init is None:
         return with_units(config)
 
     from lzero_marl.model import checkpoint
 
-    standardise = checkpoint.load(runs.find_checkpoint(config.run.init)).spec.standardised
-    return replace(config, env=replace(config.env, standardise=standardise))
+    source = checkpoint.load(runs.find_checkpoint(config.run.init))
+    if source.spec.task_weights:
+        config = parse(named_as_saved(asdict(config), asdict(source.config), source.path.parent.parent))
+    if config.env.standardise is not None:
+        return config
+    return replace(config, env=replace(config.env, standardise=source.spec.standardised))
 
 
 def checked_tasks(config: Config) -> TaskSet:

@@ -1,6 +1,5 @@
 """A run of several stages. Each is an ordinary run folder inside it, and starts from the one before."""
 
-import shutil
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,16 +10,16 @@ from lzero_marl import runs
 from lzero_marl.config import STAGES, Config, DataConfig, Stage, released
 from lzero_marl.config.parsing import own_code
 from lzero_marl.config.stages import WITH_WEIGHTS, ordered, stage_config, stage_init
-from lzero_marl.data.folders import find_parts, quality_of, require_parts
+from lzero_marl.data.folders import find_parts, quality_of, require_parts, task_folder
 from lzero_marl.data.reading import data_info
-from lzero_marl.entry import lineage
+from lzero_marl.entry import lineage, links
 from lzero_marl.entry.adapting import adapt_tasks
 from lzero_marl.entry.collecting import collect
 from lzero_marl.entry.single_run import train_one
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.metrics import read_metrics, write_metrics
-from lzero_marl.runs.scores import read_scores
+from lzero_marl.runs.scores import cut_note, read_scores
 from lzero_marl.tasks import Task, TaskSet
 
 
@@ -47,8 +46,10 @@ def check_stages(config: Config, tasks: TaskSet, folder: Path, promised: bool = 
 
 def run_stages(config: Config, folder: Path, callbacks: Callbacks) -> None:
     runs.write_config(folder, _as_used(config, folder))
+    links.remove_copies(folder)
     lineage.note_missing_sources(folder)
     lineage.set_aside_stale(folder)
+    links.link_last_stage(folder)
     for stage in ordered(config):
         print(f"\n== {stage} ==", file=sys.stderr)
         if stage == "collect":
@@ -111,7 +112,8 @@ def _collect_missing(config: Config) -> None:
     teacher = asdict(replace(config, policy=policy, max_seconds=None))
     for name, task in zip(config.env.tasks, tasks, strict=True):
         quality = quality_of(data, task)
-        unfinished = Path(data.root).expanduser() / ".collect" / task.folder / f"{quality}.unfinished"
+        root = Path(data.root).expanduser()
+        unfinished = root / ".collect" / task_folder(root, task).name / f"{quality}.unfinished"
         if find_parts(data, task) and not unfinished.exists():  # no lock, since the data may be read-only
             _warn_of_another_size(data, task)
             continue
@@ -167,6 +169,10 @@ def _show_every_stage(folder: Path) -> None:
             for task in tasks
         ]
         print(f"\nMean return after each stage:\n\n{tabulate(rows, ['task', *by_stage], floatfmt='.3f')}")
+        for stage, by_task in by_stage.items():
+            for task, own in by_task.items():
+                if note := cut_note(own.means):
+                    print(f"{task}, {stage}: {note}.")
 
 
 def _publish(folder: Path) -> None:
@@ -174,10 +180,4 @@ def _publish(folder: Path) -> None:
     files = {stage: folder / stage / "metrics.jsonl" for stage in STAGES}
     rows = [row | {"stage": stage} for stage, file in files.items() if file.exists() for row in read_metrics(file)]
     write_metrics(folder / "metrics.jsonl", rows)
-    for name in ("ckpt", "curves.png", "replay.gif", "tensorboard"):
-        link = folder / name
-        if last := next((stage for stage in reversed(STAGES) if (folder / stage / name).exists()), None):
-            if link.is_dir() and not link.is_symlink():  # copying a run turns its links into folders
-                shutil.rmtree(link)
-            link.unlink(missing_ok=True)
-            link.symlink_to(Path(last, name))
+    links.link_last_stage(folder)

@@ -2,19 +2,26 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
-from lzero_marl.entry.catalog import Source, load_config
-from lzero_marl.entry.single_run import checked_tasks, continued, started, train_one
+from lzero_marl.entry.catalog import OWN_ENVIRONMENT, Source, load_config, run_name
+from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, started, train_one
 from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.runs.identities import changed_code
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.registry import is_own_code
+from lzero_marl.utils.files import as_path
+from lzero_marl.utils.fingerprints import keeps_fingerprints
+from lzero_marl.utils.user_code import split_reward, without_reward
 
 
+@keeps_fingerprints
 def train(
     config: Source,
     *,
@@ -41,14 +48,18 @@ def train(
         "max_env_step": max_env_step,
         "max_train_iter": max_train_iter,
         "run.note": note,
+        "run.tags": tags,
         "policy.algorithm": algorithm,
     }
-    flags |= {"run.tags": tags, "run.init": None if init is None else os.fspath(init)}
+    if init is not None:
+        as_path(init, "run to start from")
+        flags["run.init"] = os.fspath(init)  # as it was typed, which resuming compares
+
     flags["stages"] = (
         [name.strip().replace("-", "_") for name in stages.split(",")] if isinstance(stages, str) else stages
     )
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
-    folder = Path(f"{chosen.exp_name}_seed{chosen.seed}" if out is None else out).expanduser()
+    folder = _default_folder(chosen) if out is None else as_path(out, "run folder")
     listeners = Callbacks(() if callbacks is None else callbacks)
     chosen, tasks = checked(chosen, folder)
     if chosen.stages:
@@ -60,13 +71,26 @@ def train(
     return folder
 
 
+def _default_folder(config: Config) -> Path:
+    """A bare environment of the user's gets one named after its function, unless `exp_name`'s holds its run."""
+    usual, task = Path(f"{config.exp_name}_seed{config.seed}").expanduser(), without_reward(config.env.tasks[0])
+    if config.exp_name != OWN_ENVIRONMENT["exp_name"] or not is_own_code(task):
+        return usual
+    if saved := runs.saved_config(usual):
+        named = named_as_in(usual, config)
+        if named.env.tasks == saved.env.tasks and not changed_code(asdict(named), usual):
+            return usual
+    return Path(f"{run_name(task.marks().name + split_reward(config.env.tasks[0])[1])}_seed{config.seed}")
+
+
 def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Config, TaskSet]:
     """Refuses what could not train in `folder`, and writes nothing. Returns the run's config and its tasks.
 
     If `promised`, the checkpoint and the data that it starts from are still to be made.
     """
     is_new = runs.saved_config(folder) is None
-    config = started(config) if is_new and not promised else continued(config, folder)
+    config = named_as_in(folder, config) if is_new else continued(config, folder)
+    config = started(config) if is_new and not promised else config
     tasks = checked_tasks(config)
     if config.stages:
         check_stages(config, tasks, folder, promised)

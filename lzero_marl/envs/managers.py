@@ -1,10 +1,10 @@
 """DI-engine's env managers: starting, stepping and closing one."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -12,13 +12,17 @@ from easydict import EasyDict
 
 from lzero_marl.config import Config, EnvConfig
 from lzero_marl.config.ding import to_ding
+from lzero_marl.config.sections import ManagerConfig
 from lzero_marl.envs.runtime import BaseEnvManager, BaseEnvTimestep, compile_config, create_env_manager, quiet
-from lzero_marl.envs.team import TeamEnv
+from lzero_marl.envs.team import TeamEnv, too_long
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import TaskSet
-from lzero_marl.utils.signals import interruptible, time_limit
+from lzero_marl.utils.hangs import takes_signals, within
+from lzero_marl.utils.seeds import stream
+from lzero_marl.utils.signals import interruptible
 
-HANG_SECONDS = 600
+T = TypeVar("T")
+HANG_SECONDS, CLOSE_SECONDS = 600, 60
 HEAVY_SIMULATORS = 2  # for collecting, and as many for evaluating
 
 
@@ -43,8 +47,11 @@ def environments(config: Config, tasks: TaskSet, use: Literal["collect", "eval"]
     """A launched env manager, which leaves no process behind."""
     tasks.check_engines(tasks.trained)
     cfg = compiled(config).env
-    make = partial(TeamEnv, {**cfg, "task_set": tasks, "tasks_in_turn": use == "eval"})
-    manager = create_env_manager(cfg.manager, [make] * _count(config.env, tasks, use))
+    shared = {**cfg, "task_set": tasks, "tasks_in_turn": use == "eval"}
+    rng = stream("building", config.seed, int(use == "eval"))
+    seeds = rng.integers(2**31, size=_count(config.env, tasks, use)).tolist()
+    makers = [partial(TeamEnv, shared | {"build_seed": seed}) for seed in seeds]
+    manager = create_env_manager(EasyDict({**cfg.manager, **_alarms(config.env.manager)}), makers)
     try:
         with interruptible(), torch_threads(config):
             with quiet():
@@ -52,6 +59,11 @@ def environments(config: Config, tasks: TaskSet, use: Literal["collect", "eval"]
             yield manager
     finally:
         _close(manager)
+
+
+def _alarms(manager: ManagerConfig) -> dict[str, Any]:
+    """DI-engine's timeouts are signals, which reach only the main thread of a process."""
+    return {} if takes_signals() or manager.type == "subprocess" else {"step_timeout": None, "reset_timeout": None}
 
 
 def _count(env: EnvConfig, tasks: TaskSet, use: Literal["collect", "eval"]) -> int:
@@ -67,11 +79,14 @@ def _count(env: EnvConfig, tasks: TaskSet, use: Literal["collect", "eval"]) -> i
 
 def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict[int, BaseEnvTimestep]:
     """Steps the manager. Rewards are checked here, since DI-engine buries what an environment raises."""
-    with _watched(manager, manager._step_timeout):
-        if envs := vars(manager).get("_envs"):  # in this process
+
+    def step() -> dict[int, BaseEnvTimestep]:
+        if envs := _in_this_process(manager):
             for i, action in actions.items():
                 envs[i].simulator.announce(action)
-        timesteps = manager.step(actions)
+        return manager.step(actions)
+
+    timesteps = _watched(manager, "step", step)
     for timestep in timesteps.values():
         if not abs(timestep.reward[0]) < 1e30:
             name, phi = timestep.obs["task"], timestep.info["phi"]
@@ -82,21 +97,31 @@ def step_all(manager: BaseEnvManager, actions: Mapping[int, np.ndarray]) -> dict
 
 
 def reset_one(manager: BaseEnvManager, i: int, start: Mapping[str, Any]) -> None:
-    with _watched(manager, manager._reset_timeout):
-        manager.reset({i: start})
+    _watched(manager, "reset", lambda: manager.reset({i: start}))
 
 
-@contextmanager
-def _watched(manager: BaseEnvManager, timeout: float | None) -> Iterator[None]:
-    """Ends a hang, if DI-engine has no `timeout` for it, and raises an environment's own error in place of its one."""
+def _watched(manager: BaseEnvManager, kind: str, call: Callable[[], T]) -> T:
+    """Ends a step or a reset that hangs, unless DI-engine does. Raises an environment's own error in place of its."""
+    envs, key = _in_this_process(manager), f"{kind}_timeout"
     try:
-        with time_limit(None if timeout else HANG_SECONDS):
-            yield
+        if manager._cfg[key]:
+            return call()
+        seconds = manager.env_ref.cfg["manager"].get(key) or HANG_SECONDS
+        return within(seconds, call, lambda: max((env.called_at for env in envs), default=0.0))
+    except TimeoutError as error:
+        if not error.args:
+            latest = max(envs, key=lambda env: env.called_at, default=None)
+            error.args = (too_long(kind, latest.playing if latest else "an environment"),)
+        raise
     except RuntimeError:
-        for env in vars(manager).get("_envs") or ():
+        for env in envs:
             if env.failure is not None:
                 raise env.failure from env.failure.__cause__
         raise
+
+
+def _in_this_process(manager: BaseEnvManager) -> list[TeamEnv]:
+    return vars(manager).get("_envs") or []
 
 
 def running(manager: BaseEnvManager) -> BaseEnvManager:
@@ -111,9 +136,8 @@ def running(manager: BaseEnvManager) -> BaseEnvManager:
 
 def _close(manager: BaseEnvManager) -> None:
     try:
-        manager.close()
-    except (OSError, EOFError):  # a worker has died; the rest are stopped below
-        pass
+        with suppress(OSError, EOFError):  # a worker has died or hangs; the rest are stopped below
+            within(CLOSE_SECONDS, manager.close)
     finally:
         for process in vars(manager).get("_subprocesses", {}).values():
             process.kill()

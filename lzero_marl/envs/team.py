@@ -2,9 +2,10 @@
 
 import multiprocessing
 import signal
+import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
 from itertools import cycle
 from typing import Any
@@ -19,6 +20,11 @@ from lzero_marl.tasks import Simulator, TaskSet
 from lzero_marl.tasks.batching import remember
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import NO_ACTION
+from lzero_marl.utils.global_streams import GlobalStreams
+
+
+def too_long(call: str, task: str) -> str:
+    return f"A {call} of {task} took longer than env.manager.{call}_timeout."
 
 
 @ENV_REGISTRY.register("lzero_marl_team")
@@ -28,7 +34,7 @@ class TeamEnv(BaseEnv):
     An observation has `task`, the id, and `agent_state` [N, frames, O], each agent's latest native observations.
     `last_action` [N] is -1 after a reset, so that all of an episode's observations can be stacked.
     The reward is the team's. `info` has `phi` and `terminated`, which tells a termination from a time-out, and at
-    the end `eval_episode_return`.
+    the end `eval_episode_return`, and `cut` if it was `env.time_limit` that ended the episode.
     """
 
     observation_space = action_space = reward_space = None  # they depend on the task
@@ -38,6 +44,8 @@ class TeamEnv(BaseEnv):
         self._simulators: dict[str, Simulator] = {}
         self._seed, self._dynamic_seed = 0, True
         self.failure: Exception | None = None  # what the latest call raised, which DI-engine turns into text
+        self.playing, self.called_at = "", 0.0  # the task of the latest call, and when that began
+        self._streams = GlobalStreams()
         if multiprocessing.current_process().name.startswith("subprocess_env_manager"):
             # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -73,30 +81,34 @@ class TeamEnv(BaseEnv):
             return {}
         self._pictures = pictures
         self._task = self.tasks[task or self.cfg.get("first_task") or self.cfg["tasks"][0]]
-        self._name, self._frames, self._return = self._task.name, frames or self.tasks.frames, 0.0
+        self.playing, self._frames, self._return = self._task.name, frames or self.tasks.frames, 0.0
         if seed is None:
             seed = self._seed
             self._seed = int(np.random.default_rng(seed).integers(2**31)) if self._dynamic_seed else seed
         self._memory: np.ndarray | None = None
         self._steps = 0
         with self._noting_failure("reset"):
-            if self._name not in self._simulators:
+            if self.playing not in self._simulators:
                 if self._task.heavy and self.cfg.get("tasks_in_turn"):
                     self.close()
-                self._simulators[self._name] = self._task.simulator()
-            observation = self._observation(self.simulator.reset(seed))
-        return observation | {"last_action": np.full(self._task.num_agents, NO_ACTION)}
+                with self._own_streams(self.cfg.get("build_seed", seed)):
+                    self._simulators[self.playing] = self._task.simulator()
+            with self._own_streams(seed):
+                observation = self._observation(self.simulator.reset(seed))
+        return observation | self._picture() | {"last_action": np.full(self._task.num_agents, NO_ACTION)}
 
     @property
     def simulator(self) -> Simulator:
-        return self._simulators[self._name]
+        return self._simulators[self.playing]
 
     def step(self, action: np.ndarray) -> BaseEnvTimestep:
-        with self._noting_failure("step"):
+        with self._noting_failure("step"), self._own_streams():
             observations, phi, terminated, truncated, extra = self.simulator.step(action)
             observation = self._observation(observations) | {"last_action": np.array(action)}
+        observation |= self._picture()
         self._steps += 1
-        truncated = truncated or (not self._task.time_limit and self._steps >= self.tasks.env.time_limit)
+        if not (terminated or truncated or self._task.time_limit) and self._steps >= self.tasks.env.time_limit:
+            truncated, extra = True, extra | {"cut": True}
         phi = np.array(phi, np.float64)
         fits = phi.shape == (len(self._task.features),)
         reward = float(phi @ self._task.weights) if fits else np.nan  # which `step_all` reports
@@ -114,36 +126,42 @@ class TeamEnv(BaseEnv):
     def __repr__(self) -> str:
         return f"TeamEnv({', '.join(self.cfg['tasks'])})"
 
+    def _own_streams(self, seed: int | None = None) -> AbstractContextManager[None]:
+        return self._streams.installed(seed) if self._task.draws_globally else nullcontext()
+
     @contextmanager
     def _noting_failure(self, call: str) -> Iterator[None]:
-        self.failure = None
+        self.failure, self.called_at = None, time.monotonic()
         try:
             yield
         except Exception as error:
             if isinstance(error, TimeoutError) and not error.args:  # as an alarm raises it
-                error.args = (f"A {call} of {self._name} took longer than env.manager.{call}_timeout.",)
+                error.args = (too_long(call, self.playing),)
             if not isinstance(error, UserError):
-                error.add_note(f"The environment {self._name} raised this in a {call}.")
+                error.add_note(f"The environment {self.playing} raised this in a {call}.")
             self.failure = error
             raise
 
-    def _picture(self) -> np.ndarray | None:
-        """A replay is not worth a run."""
+    def _picture(self) -> dict[str, np.ndarray]:
+        """A replay is not worth a run, and must not change one by what it draws at random."""
+        if not self._pictures:
+            return {}
         try:
-            return self.simulator.render()
+            with GlobalStreams().installed(self._steps) if self._task.draws_globally else nullcontext():
+                picture = self.simulator.render()
         except Exception as error:
-            warnings.warn(f"{self._name} cannot be drawn: {type(error).__name__}: {error}", stacklevel=1)
-            return None
+            warnings.warn(f"{self.playing} cannot be drawn: {type(error).__name__}: {error}", stacklevel=1)
+            picture = None
+        self._pictures = 0 if picture is None else self._pictures - 1
+        return {} if picture is None else {"picture": picture}
 
     def _observation(self, observations: Any) -> dict[str, Any]:
         self._memory = remember(self._memory, self._task.flatten(observations), self._frames)
-        picture = self._picture() if self._pictures else None
-        self._pictures = 0 if picture is None else self._pictures - 1
-        optional = {"picture": picture, "global_state": self.simulator.global_state()}
+        optional = {"global_state": self.simulator.global_state()}
         if self.tasks.env.global_state:
             optional["training_state"] = self.simulator.training_state()
         given = {name: value for name, value in optional.items() if value is not None}
-        return {"task": self._name, "agent_state": self._memory, **given}
+        return {"task": self.playing, "agent_state": self._memory, **given}
 
 
 def _task_set(cfg: Mapping[str, Any]) -> TaskSet:

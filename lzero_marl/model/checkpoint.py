@@ -11,7 +11,7 @@ import torch
 
 from lzero_marl.config import Config, PolicyConfig, released
 from lzero_marl.config.parsing import parse
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, check_format
 from lzero_marl.model import aids
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.stock import own_parts
@@ -156,11 +156,7 @@ def load(path: Path) -> Checkpoint:
 def from_state(path: Path, state: Any) -> Checkpoint:
     if not isinstance(state, dict) or not {"format_version", "model", "config", "spec"} <= state.keys():
         raise UserError(f"{path} is not an lzero-marl checkpoint: it lacks a format version, weights or a config.")
-    if type(state["format_version"]) is not int or state["format_version"] not in FORMAT_VERSIONS:
-        raise UserError(
-            f"{path} has format version {state['format_version']}, and this lzero-marl reads up to "
-            f"{FORMAT_VERSIONS[-1]}. Upgrade lzero-marl."
-        )
+    check_format(path, state["format_version"], FORMAT_VERSIONS)
     weights = state["model"]
     if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
         raise UserError(f"{path} is damaged: its weights are not all finite tensors.")

@@ -1,5 +1,6 @@
 """`curves.png`."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from lzero_marl.utils.files import replacing
+from lzero_marl.utils.outputs import output
 
 
 def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[str], offline: bool) -> None:
@@ -32,6 +33,8 @@ def save_curves(path: Path, rows: Sequence[dict[str, Any]], trained: Sequence[st
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         if axes.lines:
-            axes.legend(fontsize=8)
-    with replacing(path) as partial:
+            legend = axes.legend(axes.lines, [line.get_label() for line in axes.lines], fontsize=8)
+            for name in legend.get_texts():
+                name.set_parse_math(False)
+    with output(path) as partial, warnings.catch_warnings(action="ignore"):  # of letters that its font lacks
         figure.savefig(partial, format="png", dpi=100)

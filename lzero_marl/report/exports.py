@@ -1,24 +1,22 @@
-"""A report's scores as CSV, LaTeX and marl-eval's JSON. A name stays text in each."""
+"""A report's scores as CSV and LaTeX. A name stays text in each."""
 
 import csv
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lzero_marl.report.findings import Finding
 from lzero_marl.report.gathering import Method
-from lzero_marl.report.reading import ROLES, Run
+from lzero_marl.report.reading import ROLES
 from lzero_marl.report.scaling import Scales
-from lzero_marl.utils.files import replacing
+from lzero_marl.utils.outputs import output
 
 COLUMNS = (
     *("statistic", "method", "against", "role", "task", "value", "low", "high", "seeds", "seed", "run", "status"),
     "checkpoint",
 )
+CUT = "env.time_limit cut some of its episodes short"
 LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -30,7 +28,6 @@ LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
     "*": "{*}",
     "\n": " ",
 }
-CURVE_POINTS = 21  # marl-eval needs as many for every run
 
 
 def number(value: float) -> str:
@@ -44,21 +41,29 @@ def write_csv(
     rows: list[dict[str, Any]] = [
         {"statistic": f.statistic, "method": f.method.name, "against": f.against and f.against.name, "role": f.role}
         | {"task": " ".join(f.tasks), "seeds": f.seeds, **f.estimate._asdict()}
+        | {"status": CUT if _is_cut(f) else None}
         for f in found
     ]
     for method in methods:
         for run in method.runs:
             about = {"statistic": "score", "method": method.name, "seed": run.seed, "run": str(run.folder)}
-            scores = [{"role": run.role(task), "task": task, "value": run.score(task)} for task in run.tasks]
-            rows += [about | score | {"checkpoint": run.checkpoint} for score in scores]
+            scores: list[dict[str, Any]] = [
+                {"role": run.role(task), "task": task, "value": run.score(task)} for task in run.tasks
+            ]
+            rows += [about | score | {"checkpoint": run.basis(score["task"])} for score in scores]
     for task, scale in scales.items():
         if scale.random is not None:
             rows += [{"statistic": end, "task": task, "value": getattr(scale, end)} for end in ("random", "best")]
     rows += [{"statistic": "skipped", "run": str(folder), "status": reason} for folder, reason in skipped.items()]
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+    with output(path) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS)
         writer.writeheader()
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+
+
+def _is_cut(finding: Finding) -> bool:
+    runs = finding.method.runs
+    return any(run.means(task).get("cut_rate") for run in runs for task in finding.tasks if task in run.tasks)
 
 
 def _cell(value: Any) -> Any:
@@ -89,7 +94,7 @@ def write_latex(path: Path, methods: Sequence[Method], found: Sequence[Finding],
             mark = " (unseen)" if role == "unseen" else ""
             lines += [r"\hline", *(row(task + mark, ("mean", role, task), scales[task].random) for task in tasks)]
             lines.append(row(f"IQM of the {scales.unit}{mark}", ("iqm", role, False), 0 if scales.are_usable else None))
-    with replacing(path) as partial:
+    with output(path) as partial:
         partial.write_text("\n".join([*lines, r"\hline", r"\end{tabular}", ""]), "utf-8", "replace")
 
 
@@ -104,33 +109,4 @@ def _in_maths(value: float) -> str:
 def _interval(finding: Finding) -> str:
     value, low, high = finding.estimate
     bounds = "" if low is None else rf" {{\scriptsize $[{_in_maths(low)}, {_in_maths(high)}]$}}"
-    return rf"${_in_maths(value)}${bounds} {{\scriptsize ({finding.seeds})}}"
-
-
-def write_marl_eval(path: Path, methods: Sequence[Method]) -> None:
-    """{role: {task: {method: {seed: ...}}}}. marl-eval takes no comma in a method's name, and ignores its case."""
-    tree: dict[str, Any] = {}
-    taken: set[str] = set()
-    for method in methods:
-        name = method.name.replace(",", ";")
-        while name.lower() in taken:
-            name += "'"
-        taken.add(name.lower())
-        for (role, task), runs in method.cells().items():
-            by_seed = {f"seed_{run.seed}": _steps(run, task) for run in runs}
-            tree.setdefault(role, {}).setdefault(task, {})[name] = by_seed
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(tree) + "\n")
-
-
-def _steps(run: Run, task: str) -> dict[str, Any]:
-    """The curve at evenly spaced points, which are updates for a run that took no step, and then the score."""
-    curve = run.curve(task, "env_step")
-    counts, returns = curve if curve[0, -1] else run.curve(task, "train_iter")
-    points = np.linspace(counts[0], counts[-1], CURVE_POINTS).round()
-    steps = {
-        f"step_{i}": {"step_count": int(count), "return": [float(np.interp(count, counts, returns))]}
-        for i, count in enumerate(points, 1)
-    }
-    final = run.held_out.tasks[task].returns if run.held_out else [run.score(task)]
-    return steps | {"absolute_metrics": {"return": final}}
+    return rf"${_in_maths(value)}${bounds} {{\scriptsize ({finding.seeds}{', cut' * _is_cut(finding)})}}"

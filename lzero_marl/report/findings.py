@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from lzero_marl.report import statistics
+from lzero_marl.report import marl_eval, statistics
 from lzero_marl.report.gathering import Method, grouped, identity
 from lzero_marl.report.reading import ROLES, Run
 from lzero_marl.report.scaling import Scales
@@ -59,9 +59,13 @@ def caveats(methods: Sequence[Method], scales: Scales) -> Iterator[str]:
         if _are_unequal(list(steps.values())):
             listed = ", ".join(f"{name} {count:,.0f}" for name, count in steps.items())
             yield f"The methods' budgets on {task} are unequal, in steps: {listed}."
+        if scale.best is None:
+            yield f"There is only one run on {task}, so nothing says what is best there. Give --best to scale it."
         if scales.are_usable and not scale.is_usable:
             lack = "No run has measured a random team" if scale.random is None else "No run is above the random team"
-            yield f"{lack} on {task}, so it has no scale, and is in no interquartile mean or profile."
+            cause = "There is no best score" if scale.best is None else lack
+            yield f"{cause} on {task}, so it has no scale, and is in no interquartile mean or profile."
+    yield from marl_eval.caveats(methods)
     if not scales.are_usable and len(scales) > 1:
         yield "No task has a scale from a random team to a better score, so returns are pooled as they are."
     for twins in grouped(every, lambda run: (identity(run), run.seed, *run.tasks, run.config["run.init"])):
@@ -89,6 +93,8 @@ def _of_method(method: Method, all_seeds: set[str]) -> Iterator[str]:
             facts.append("has one seed, so it has no interval")
         if len(set(map(identity, runs))) > 1:
             facts.append("pools runs of different configs")
+        if any(run.means(task).get("cut_rate") for run in runs):
+            facts.append("has episodes that env.time_limit cut short, so its returns are not of whole episodes")
         if not all(run.held_out for run in runs):
             facts.append("has runs with no held-out score, whose last evaluation takes its place")
         for axis, unit in (("env_step", "steps"), ("train_iter", "updates")):

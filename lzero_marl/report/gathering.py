@@ -1,5 +1,6 @@
 """Groups runs into methods."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from lzero_marl.errors import UserError
 from lzero_marl.report.reading import Run, read_run, run_folders
+from lzero_marl.report.same_tasks import unify_names
 from lzero_marl.runs import FREE_KEYS
 
 _VARIES = (*FREE_KEYS, "seed", "env.tasks", "run.init", "format_version")  # among the runs of one config
@@ -40,6 +42,7 @@ class Method:
 class Gathered(NamedTuple):
     methods: list[Method]
     skipped: dict[Path, str]  # with the reason
+    spellings: dict[str, str]  # the name that a task has here, by each that it has in the runs
 
 
 def gather(folders: Iterable[Path], tags: Sequence[str] = (), names: Mapping[Path, str] | None = None) -> Gathered:
@@ -48,6 +51,7 @@ def gather(folders: Iterable[Path], tags: Sequence[str] = (), names: Mapping[Pat
     if not (chosen := [run for run in runs if not tags or set(tags) & set(run.tags)]):
         known = ", ".join(sorted({tag for run in runs for tag in run.tags})) or "none"
         raise UserError(f"No run has the tag {' or '.join(tags)}. Their tags are: {known}.")
+    spellings = unify_names(chosen)
     chosen = _without_duplicates(chosen, skipped)
     named = grouped([run for run in chosen if _given_name(run)], _given_name)
     methods = [Method(_given_name(group[0]), group) for group in named]
@@ -55,13 +59,13 @@ def gather(folders: Iterable[Path], tags: Sequence[str] = (), names: Mapping[Pat
     repeats = Counter(method.name for method in methods)
     for method in methods[len(named) :]:
         method.name += f" ({method.runs[0].folder})" if repeats[method.name] > 1 else ""
-    return Gathered(methods, skipped)
+    return Gathered(methods, skipped, spellings)
 
 
 def identity(run: Run) -> str:
     """The same for runs that differ only in seed, tasks and budget."""
     fixed = {name: value for name, value in run.config.items() if name not in _VARIES}
-    return repr([sorted(fixed.items()), run.config["stages"], bool(run.config["run.init"])])
+    return json.dumps([fixed, run.config["stages"], bool(run.config["run.init"])], sort_keys=True, default=str)
 
 
 def grouped(runs: Iterable[Run], by: Callable[[Run], Any]) -> list[list[Run]]:

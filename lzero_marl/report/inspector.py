@@ -16,7 +16,7 @@ from lzero_marl.tasks import Task
 class Inspected(NamedTuple):
     task: Task
     number: int  # among the task's episodes, from 0
-    marks: list[str]  # "worst", "best", both or none
+    marks: list[str]  # such as "worst" and "best"
     rewards: list[float]  # of every step
     decisions: list[dict[str, Any]]  # of the steps shown, by agent
     frames: list[str]  # before each of those steps, and after the last; none if the task cannot be drawn

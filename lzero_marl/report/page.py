@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from lzero_marl.utils.files import replacing
+from lzero_marl.utils.outputs import output
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -19,5 +19,5 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # and keys stay in their order
     text = pages.get_template(template).render(values)
-    with replacing(path) as partial:
+    with output(path) as partial:
         partial.write_text(text, "utf-8", "replace")

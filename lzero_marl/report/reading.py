@@ -13,13 +13,16 @@ import numpy as np
 
 from lzero_marl.config import Config, released
 from lzero_marl.config.files import merged, read_yaml
-from lzero_marl.errors import UserError
+from lzero_marl.config.keys import key_names
+from lzero_marl.errors import UserError, check_format
 from lzero_marl.runs.folders import FORMAT_VERSIONS, is_held
-from lzero_marl.runs.scores import Scores, read_scores
+from lzero_marl.runs.identities import read_digests
+from lzero_marl.runs.scores import Scores, cut_note, read_scores
 from lzero_marl.runs.trials import FILE, read_record
 
 AXES = {"env_step": "team steps", "train_iter": "updates", "seconds": "seconds"}
 ROLES = ("trained", "unseen")
+KEYS = tuple(key_names(Config))
 MARKS = {"metrics.jsonl", "config.yaml", FILE}  # of a run folder
 
 
@@ -32,6 +35,7 @@ class Run:
     evaluations: dict[str, list[dict[str, Any]]]  # by task
     held_out: Scores | None
     notes: list[str]
+    digests: dict[str, str]  # of the user's own environments and functions, by name
 
     @property
     def seed(self) -> str:
@@ -56,6 +60,10 @@ class Run:
 
     def score(self, task: str) -> float:
         return self.means(task)["return_mean"]
+
+    def basis(self, task: str) -> str:
+        """Whose score it is, and whether its episodes were whole."""
+        return "; ".join(filter(None, [self.checkpoint, cut_note(self.means(task))]))
 
     def role(self, task: str) -> str:
         tuned = self.config["online.tasks"] if "online" in _texts(self.config["stages"]) else []
@@ -93,10 +101,9 @@ def read_run(folder: Path) -> Run:
     if not MARKS & {path.name for path in folder.iterdir()}:
         raise UserError("It is empty.")
     values, notes = released.upgraded(read_yaml(folder / "config.yaml")), list[str]()
-    if values.get("format_version", 1) not in FORMAT_VERSIONS:
-        raise UserError(f"It has format version {values['format_version']}. Upgrade lzero-marl.")
+    check_format("It", values.get("format_version", 1), FORMAT_VERSIONS)
     config = dict(_dotted(merged(asdict(Config()), values)))
-    if missing := [key for key, _ in _dotted(asdict(Config())) if key not in config]:
+    if missing := [key for key in KEYS if key not in config]:
         raise UserError(f"Its config.yaml is damaged at {missing[0]}.")
     run = Run(
         folder,
@@ -106,6 +113,7 @@ def read_run(folder: Path) -> Run:
         _evaluations(folder / "metrics.jsonl", notes),
         read_scores(folder),
         notes,
+        read_digests(folder),
     )
     if not run.tasks:
         raise UserError(" ".join(["It has no evaluation.", *notes]))
@@ -132,7 +140,8 @@ def _evaluations(path: Path, notes: list[str]) -> dict[str, list[dict[str, Any]]
 
 def _dotted(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
-        yield from _dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        is_section = isinstance(value, dict) and prefix + name not in KEYS
+        yield from _dotted(value, f"{prefix}{name}.") if is_section else [(prefix + name, value)]
 
 
 def _texts(value: Any) -> list[str]:

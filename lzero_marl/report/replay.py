@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from lzero_marl.errors import UserError
-from lzero_marl.utils.files import replacing
+from lzero_marl.utils.outputs import output
 
 
 def check_replay_path(path: Path) -> None:
@@ -20,7 +20,7 @@ def save_replay(path: Path, frames: Sequence[np.ndarray], per_second: int = 4) -
     """Frames of different sizes, from different maps, are fitted to the largest."""
     height, width = (-(-max(frame.shape[axis] for frame in frames) // 2) * 2 for axis in (0, 1))  # H.264 needs even
     images = (ImageOps.pad(Image.fromarray(frame), (width, height), color="white") for frame in frames)
-    with replacing(path) as partial:
+    with output(path) as partial:
         if path.suffix.lower() == ".gif":
             first, *rest = (image.quantize(64, Image.Quantize.FASTOCTREE) for image in images)
             pace = 1000 // per_second

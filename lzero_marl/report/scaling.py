@@ -12,12 +12,12 @@ from lzero_marl.report.gathering import Method
 
 class Scale(NamedTuple):
     random: float | None  # None if no run has measured it
-    best: float
+    best: float | None  # None if it is not given and there is one run, which would be its own measure
     is_given: bool  # else the best is the highest score of any run
 
     @property
     def is_usable(self) -> bool:
-        return self.random is not None and self.best > self.random
+        return self.random is not None and self.best is not None and self.best > self.random
 
 
 class Scales(dict[str, Scale]):
@@ -31,7 +31,8 @@ class Scales(dict[str, Scale]):
             # By seed, since the runs of one seed measure it on the same episodes.
             measured = {run.seed: run.held_out.tasks[task].random["return_mean"] for run in own if run.held_out}
             random = float(np.mean(list(measured.values()))) if measured else None
-            scales[task] = Scale(random, best.get(task, max(run.score(task) for run in own)), task in best)
+            highest = max(run.score(task) for run in own) if len(own) > 1 else None
+            scales[task] = Scale(random, best.get(task, highest), task in best)
         for task, value in best.items():
             if task not in scales:
                 raise UserError(f"A best score is given for {task}, which no run has. {suggest(task, scales)}")
@@ -54,5 +55,5 @@ class Scales(dict[str, Scale]):
         """For aggregating: those of the tasks that have a scale. If no task has one, all, as they are."""
         if not self.are_usable:
             return dict(scores)
-        ends = {task: (self[task].random or 0.0, self[task].best) for task in scores if self[task].is_usable}
+        ends = {task: (self[task].random or 0.0, self[task].best or 0.0) for task in scores if self[task].is_usable}
         return {task: (scores[task] - low) / (high - low) for task, (low, high) in ends.items()}

@@ -11,6 +11,7 @@ from lzero_marl.runs.folders import (
     of_member,
     periodic,
     saved_config,
+    scoring_settings,
     write_config,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "of_member",
     "periodic",
     "saved_config",
+    "scoring_settings",
     "write_config",
 ]

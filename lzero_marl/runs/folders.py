@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -15,9 +16,11 @@ from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
 from lzero_marl.config.sections import ManagerConfig
 from lzero_marl.config.stages import WITH_WEIGHTS
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, check_format
+from lzero_marl.runs.identities import note_digests
 from lzero_marl.utils import user_code
-from lzero_marl.utils.files import remove_partials, replacing
+from lzero_marl.utils.files import as_path, remove_partials
+from lzero_marl.utils.outputs import output
 
 FORMAT_VERSIONS = (1, 2)  # 2 has more keys; a run that needs none of them is written as 1
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
@@ -50,6 +53,17 @@ FREE_KEYS = (
     "pretrain.max_train_iter",
     "offline.max_train_iter",
 )
+# These may change too, and the run is then judged and scored anew. A report takes it for another method.
+SCORING_KEYS = (
+    "policy.eval.temperature",
+    "policy.eval.value_scale",
+    "env.n_evaluator_episode",
+    "env.evaluator_env_num",
+)
+
+
+def scoring_settings(config: Config) -> dict[str, Any]:
+    return {name: value for name, _, value in leaves(config) if name in SCORING_KEYS}
 
 
 def periodic(iteration: int) -> str:
@@ -62,7 +76,7 @@ def of_member(number: int) -> str:
 
 def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     """The file for a run folder (its best), `FOLDER@latest`, `FOLDER@ITERATION`, `FOLDER@memberN` or a file's path."""
-    path, which = Path(run).expanduser(), "best"
+    path, which = as_path(run, "run"), "best"
     if not path.exists() and "@" in path.name:
         before, _, which = str(path).rpartition("@")
         path = Path(before)
@@ -86,8 +100,9 @@ def saved_config(folder: Path) -> Config | None:
     """The config of the run in `folder`; None if it is new or empty."""
     if (folder / "config.yaml").is_file():
         values = read_yaml(folder / "config.yaml")
-        if values.pop("format_version", None) not in FORMAT_VERSIONS:
-            raise UserError(f"{folder} is not a run folder of format version 1 or 2. Choose another --out.")
+        if "format_version" not in values:
+            raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
+        check_format(folder, values.pop("format_version"), FORMAT_VERSIONS)
         return parse(released.upgraded(values))
     if folder.exists() and (not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())):
         raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
@@ -102,6 +117,8 @@ def check_same_run(folder: Path, saved: Config, config: Config, outer: bool = Fa
     idle += ("run.init",) if outer or config.run.init is None else ()
     if saved.policy.algorithm and config.policy.algorithm:  # one has many spellings, so the checkpoint checks its name
         idle += ("policy.algorithm",)
+    if config.env.n_evaluator_episode or not saved.env.n_evaluator_episode:  # else the latest would replace the best
+        idle += SCORING_KEYS
     changes = [
         f"{name} is {old!r} there and {new!r} here"
         for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
@@ -123,7 +140,10 @@ def claim(folder: Path, config: Config, outer: bool = False) -> Iterator[None]:
 @contextmanager
 def locked(folder: Path, wait: bool = False) -> Iterator[None]:
     """Holds `folder` for this process alone. The system frees the lock when the process ends, however it ends."""
-    lock = FileLock(folder / ".lock", blocking=wait, mode=0o644)
+    file = folder / ".lock"
+    if file.is_file() and file.stat().st_size:  # ours is empty, and taking a lock may empty its file
+        raise UserError(f"{file} is another program's. Choose another --out.")
+    lock = FileLock(file, blocking=wait, mode=0o644)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -150,8 +170,9 @@ def is_held(folder: Path) -> bool:
 
 
 def write_config(folder: Path, config: Config) -> None:
-    remove_partials(folder)
-    with replacing(folder / "config.yaml") as partial:
+    remove_partials(folder / "ckpt", "*.pth.tar")
+    with output(folder / "config.yaml") as partial:
         values = {"format_version": released.format_version(config)} | asdict(config)
         partial.write_text(to_yaml(values), "utf-8")
+    note_digests(folder, values)
     user_code.remember(folder, values)

@@ -1,13 +1,15 @@
 """`scores.json`: the one score of a run, from episodes that neither trained nor picked its checkpoint."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from lzero_marl.config import STAGES
 from lzero_marl.config.checking import build
-from lzero_marl.errors import UserError
-from lzero_marl.utils.files import replacing
+from lzero_marl.errors import UserError, check_format
+from lzero_marl.utils.outputs import output, withdraw_output
 
 FILE, FORMAT_VERSION = "scores.json", 2
 
@@ -15,7 +17,7 @@ FILE, FORMAT_VERSION = "scores.json", 2
 @dataclass(frozen=True)
 class TaskScore:
     returns: list[float]  # of each episode
-    means: dict[str, float]  # `return_mean`, and any `win_rate` and other statistics
+    means: dict[str, float]  # `return_mean`, and any `win_rate`, `cut_rate` and other statistics
     random: dict[str, float]  # the same of a random team, from the same starting states
 
 
@@ -34,14 +36,19 @@ class Scores:
         return f"the best checkpoint (update {self.train_iter:,}{who}{', untrained' * self.untrained})"
 
 
+def cut_note(means: Mapping[str, Any]) -> str:
+    """What to say beside a score whose episodes were not all whole; else ""."""
+    return f"env.time_limit cut {100 * means['cut_rate']:.3g}% of the episodes short" if means.get("cut_rate") else ""
+
+
 def write_scores(folder: Path, scores: Scores) -> None:
-    with replacing(folder / FILE) as partial:
+    with output(folder / FILE) as partial:
         partial.write_text(json.dumps(asdict(scores)) + "\n")
 
 
 def forget_scores(folder: Path) -> None:
     """They are out of date once the run trains on."""
-    (folder / FILE).unlink(missing_ok=True)
+    withdraw_output(folder / FILE)
 
 
 def read_scores(folder: Path) -> Scores | None:
@@ -51,8 +58,7 @@ def read_scores(folder: Path) -> Scores | None:
         return None
     try:
         values = json.loads(path.read_bytes())
-        if values["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"it has format version {values['format_version']}. Upgrade lzero-marl.")
+        check_format("it", values["format_version"], [FORMAT_VERSION])
         return build(Scores, values)
     except (ValueError, LookupError, TypeError) as error:
         raise UserError(f"{path} cannot be read: {error}") from None

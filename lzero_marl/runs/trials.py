@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from lzero_marl.config.checking import build
-from lzero_marl.errors import UserError
+from lzero_marl.errors import UserError, check_format
 from lzero_marl.utils.files import replacing
 
 FORMAT_VERSION, FILE = 1, ".trial.json"
@@ -21,6 +21,7 @@ class Record:
     status: Literal["unfinished", "finished", "failed"] = "unfinished"
     error: str = ""
     digest: str = ""  # of the config, so that a larger budget makes it unfinished again
+    source: str = ""  # a digest of the weights that it started from, so that other weights make it start again
     node: str = ""  # the Ray node of its last start
     pid: int = 0  # and its process there
     format_version: int = FORMAT_VERSION
@@ -33,8 +34,7 @@ def read_record(folder: Path) -> Record | None:
         record = build(Record, json.loads((folder / FILE).read_bytes()))
     except ValueError as error:
         raise UserError(f"{folder / FILE} is damaged, or comes from a newer lzero-marl: {error}") from None
-    if record.format_version != FORMAT_VERSION:
-        raise UserError(f"{folder / FILE} has format version {record.format_version}. Upgrade lzero-marl.")
+    check_format(folder / FILE, record.format_version, [FORMAT_VERSION])
     return record
 
 

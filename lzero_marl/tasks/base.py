@@ -1,8 +1,8 @@
 """What a task is. Axes: N agents, O numbers in a native observation, D features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lzero_marl.errors import UserError, suggest
+from lzero_marl.utils.global_streams import GlobalStreams
+from lzero_marl.utils.user_code import Code
 
 Recorded: TypeAlias = "np.ndarray | dict[Any, Recorded]"  # a file's observations [R, N, ...], nested like their space
 
@@ -85,6 +87,7 @@ class Task(ABC):
     continuous = False  # whether each part's choices are points along an axis
     features: tuple[str, ...] = ("reward",)
     weights: tuple[float, ...] = (1.0,)  # the environment's own reward is phi . weights
+    common_reward = False  # whether the engine hands each agent the team's one reward, and not its own part of it
     has_rest = False  # whether the last feature is only what the others leave of the reward
     pictures: list[list[int]] = []  # noqa: RUF012  # in an entity row: first column, height, width and channels
     partly_observed: bool = False
@@ -92,9 +95,11 @@ class Task(ABC):
     reward_suffix = ""  # of an id such as `ID@west=1`
     evaluated_as = ""  # the id that is evaluated in its place, as bots stand in for self-play
     forkable = True  # whether it runs under the `subprocess` manager
+    draws_globally = True  # whether it may use the global generators of random, NumPy or torch; False saves time
     heavy = False  # whether a laptop can hold only a few of its simulators
     frames_per_second = 4  # of a replay
     replay_suffix = ""  # of the engine's own replay files, if it has any
+    given_as: Code | None = None  # set for a task that the user gave as code, and not as an id
 
     @property
     def world(self) -> str:
@@ -104,7 +109,11 @@ class Task(ABC):
     @property
     def folder(self) -> str:
         """The name of its datasets' folder."""
-        return self.world.replace(":", "-") + self.reward_suffix
+        return self.folder_of(self.world)
+
+    def folder_of(self, world: str) -> str:
+        """The same, under another spelling of the id."""
+        return world.replace(":", "-") + self.reward_suffix.replace("/", "%2F")
 
     @property
     def other_folders(self) -> list[str]:
@@ -127,6 +136,11 @@ class Task(ABC):
     def recorded_choices(self, actions: np.ndarray) -> np.ndarray:
         """The choices [S, N, P] for a file's actions. NaN is one that is outside its space."""
         return actions
+
+    @property
+    def known_time_limit(self) -> int:
+        """Steps until a time-out, for files that do not flag one; 0 if it cannot be found."""
+        return self.time_limit
 
     def is_over(self, observations: np.ndarray) -> np.ndarray:
         """Whether the teams' final observations [B, N, O] show a termination, for files that flag none at the limit."""
@@ -157,7 +171,7 @@ class Task(ABC):
     @cached_property
     def state_size(self) -> int:
         """Of `Simulator.training_state`; 0 if there is none."""
-        with closing(self.simulator()) as simulator:
+        with self.trial() as simulator:
             simulator.reset(0)
             state = simulator.training_state()
         return 0 if state is None else len(state)
@@ -178,6 +192,12 @@ class Task(ABC):
 
     @abstractmethod
     def simulator(self) -> Simulator: ...
+
+    @contextmanager
+    def trial(self) -> Iterator[Any]:
+        """A simulator to look the task over in. It draws the same each time, and leaves the program's streams alone."""
+        with GlobalStreams().installed(0), closing(self.simulator()) as simulator:
+            yield simulator
 
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
         """The agents in what the native environment returned, and their observations [n, O]."""

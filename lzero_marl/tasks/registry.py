@@ -6,12 +6,13 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from lzero_marl.errors import UserError
-from lzero_marl.tasks.adapters.libraries import EXAMPLES
+from lzero_marl.tasks.adapters.libraries import EXAMPLES, is_library_id
 from lzero_marl.tasks.base import Task, feature_weights
 from lzero_marl.utils import user_code
+from lzero_marl.utils.user_code import Code
 
 
 class Family(NamedTuple):
@@ -68,6 +69,13 @@ def family_task(name: str) -> Task | None:
         return (plain := family_task(world)) and with_reward(plain, name)
     task = next((task for family in families() if (task := family.find(str(name))) is not None), None)
     return None if task is None else named(task, name)
+
+
+def is_own_code(name: str) -> TypeGuard[Code]:
+    """Whether this is the user's function or task. An id such as smax:MMM has the form of a function too."""
+    if not isinstance(name, Code) or is_library_id(name):
+        return False
+    return name.given is not None or family_task(name) is None
 
 
 def named(task: Task, name: str) -> Task:

@@ -1,5 +1,6 @@
 """The tasks of one command, as objects."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,9 +9,8 @@ from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.libraries import is_library_id, maker_of
 from lzero_marl.tasks.adapters.opening import open_environment
 from lzero_marl.tasks.base import Task
-from lzero_marl.tasks.registry import family_task, find_task, named, with_reward
+from lzero_marl.tasks.registry import find_task, is_own_code, named, with_reward
 from lzero_marl.utils import user_code
-from lzero_marl.utils.user_code import Code
 
 TaskName = str | Task | Callable[[], Any]  # an id, a task, or a function that makes an environment
 REQUIRED = ("family", "num_agents", "observation_size", "num_entities", "entity_size", "action_names")
@@ -62,12 +62,13 @@ class TaskSet:
             return with_reward(self._open(world), name)
         if is_library_id(name):
             return open_environment(str(name), maker_of(name), self.env)
-        if not isinstance(name, Code):
+        if not is_own_code(name):
             return find_task(name)
-        if name.given is None and (task := family_task(name)):  # an id such as smax:MMM has the form of a function
-            return task
-        given = user_code.resolve(name, "env.tasks")
-        return open_environment(str(name), given, self.env) if callable(given) else named(given, name)
+        code = name.renamed(name)  # with its object, and its fingerprint from before it is played
+        given = code.given
+        task = open_environment(str(name), given, self.env) if callable(given) else copy.copy(named(given, name))
+        task.given_as = code
+        return task
 
 
 def _checked(task: Task) -> Task:

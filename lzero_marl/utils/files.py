@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old one or the new."""
+"""Paths, and writing a file so that a crash leaves either the old one or the new."""
 
 import os
 from collections.abc import Iterator
@@ -7,13 +7,20 @@ from pathlib import Path
 
 from lzero_marl.errors import UserError
 
-PARTIAL = ".partial-"
+PARTIAL = ".partial-{}.tmp"
+
+
+def as_path(value: object, role: str) -> Path:
+    """What the user gave as the path of a `role`, such as "run"."""
+    if not isinstance(value, str | os.PathLike):
+        raise UserError(f"The {role} must be given as a path, not as a {type(value).__name__}: {value!r:.80}.")
+    return Path(value).expanduser()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path to write, which then takes the place of `path`."""
-    partial = path.with_name(f"{PARTIAL}{path.name}.tmp")
+    partial = path.with_name(PARTIAL.format(path.name))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -36,7 +43,7 @@ def writing(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot write {path}: {error.strerror or error}. The same command resumes the run.") from error
 
 
-def remove_partials(folder: Path) -> None:
-    """Removes what a killed process left half written."""
-    for leftover in folder.rglob(PARTIAL + "*"):
+def remove_partials(folder: Path, names: str) -> None:
+    """Removes what a killed process left half written of the files with these `names`, a glob."""
+    for leftover in folder.glob(PARTIAL.format(names)):
         leftover.unlink()

@@ -1,11 +1,11 @@
 """Random streams. Each use has its own, so that adding an evaluation never changes a run."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
-Use = Literal["test", "validation", "training", "acting", "targets", "buffer", "selection", "recording"]
-_USES = ("test", "validation", "training", "acting", "targets", "buffer", "selection", "recording")
+Use = Literal["test", "validation", "training", "acting", "targets", "buffer", "selection", "recording", "building"]
+_USES = get_args(Use)
 _SPAN = 2**28
 
 

@@ -16,12 +16,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from lzero_marl.errors import UserError
-from lzero_marl.utils.fingerprints import Fingerprint, fingerprint
+from lzero_marl.utils.fingerprints import Fingerprint, fingerprint, module_name
+from lzero_marl.utils.former_names import former_names
 
 TASK_KEYS = ("env.tasks", "env.judged_tasks", "env.eval_tasks", "adapt.tasks", "online.tasks")
-KEYS = (*TASK_KEYS, "env.entities", "policy.model.encoder", "policy.algorithm")
+IDENTIFIED_KEYS = (*TASK_KEYS, "env.entities", "policy.model.encoder")
+KEYS = (*IDENTIFIED_KEYS, "policy.algorithm")  # an algorithm is known by its own `name`
 _FUNCTION = r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*(-[0-9a-f]{6}|-[0-9a-f]{8})?(~\d+)?"
-_REWARD = r"(@[^@=/:]+=[^@/:]*)*"
+_REWARD = r"(@[^@=]+=[^@/:]*)*"
 _NAME = re.compile(rf"({_FUNCTION}|gym:[\w.]+:[^@]+){_REWARD}")
 
 
@@ -29,20 +31,38 @@ class Code(str):
     """A name that the user gave to this process: with its object, or else as permission to import it."""
 
     given: Any = None
-    fingerprint: Fingerprint | None = None
+    fingerprint: Fingerprint | None = None  # of `given`, which keeps it when it is sent to another process
 
     @classmethod
     def of(cls, given: Any) -> "Code":
         """A function is named by its module and its arguments. A task and an algorithm have a `name`."""
-        marks = fingerprint(given) if callable(given) else Fingerprint(given.name, given.name, (id(given),), ())
-        code = cls(marks.name)
+        marks = fingerprint(given) if callable(given) or hasattr(given, "simulator") else None
+        code = cls(marks.name if marks else given.name)
         code.given, code.fingerprint = given, marks
         return code
 
+    def marks(self) -> Fingerprint:
+        """It imports what was given only by name."""
+        return self.fingerprint or fingerprint(resolve(self, ""), file_in(self))
+
     def renamed(self, name: str) -> "Code":
         code = Code(name)
-        vars(code).update(vars(self))
+        code.given, code.fingerprint = resolve(self, ""), self.marks()
         return code
+
+    def spellings(self) -> list[str]:
+        """The names under which a run or a dataset that has no digest may know it."""
+        marks = self.marks()
+        by_file = [f"{marks.file.name}:{marks.name.rpartition(':')[2]}"] if marks.file else []
+        former = former_names(self.given) if callable(self.given) and not file_in(self) else []
+        return list(dict.fromkeys([str(self), as_module(self), marks.name, *by_file, *former]))
+
+    def answers_to(self, name: str) -> bool:
+        if (file := file_in(name)) and file.exists():
+            return file == self.marks().file and name.rpartition(":")[2] in {
+                spelling.rpartition(":")[2] for spelling in self.spellings()
+            }
+        return as_module(name.partition("~")[0]) in self.spellings()
 
     def __deepcopy__(self, _: Any) -> "Code":
         return self
@@ -58,12 +78,41 @@ def is_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def file_in(name: str) -> Path | None:
+    """Of `file.py:function`."""
+    where = name.rpartition(":")[0]
+    return Path(where).expanduser().resolve() if where.endswith(".py") else None
+
+
+def as_module(name: str) -> str:
+    """`file.py:function` as `module:function`."""
+    file = file_in(name)
+    return f"{module_name(file)}:{name.rpartition(':')[2]}" if file else str(name)
+
+
+def split_reward(name: str) -> tuple[str, str]:
+    """`NAME` and `@red=1@blue=-1`, of the two together."""
+    world = re.sub(rf"{_REWARD}$", "", name)
+    return world, name.removeprefix(world)
+
+
+def plain_reward(reward: str) -> str:
+    """One spelling of `@red=1@blue=-1`."""
+    try:
+        weights = {name: float(weight) for name, weight in (part.split("=") for part in reward.split("@")[1:])}
+    except ValueError:
+        return reward
+    return "".join(f"@{name}={weight!r}" for name, weight in sorted(weights.items()))
+
+
 def without_reward(name: str) -> str:
     """`NAME` of `NAME@red=1@blue=-1`. What the user gave stays a `Code`."""
-    world = re.sub(rf"{_REWARD}$", "", name)
-    if world == name or getattr(name, "given", None) is not None:
-        return name
-    return admit(world) if isinstance(name, Code) else recall(world)
+    world, reward = split_reward(name)
+    if not reward or not isinstance(name, Code):
+        return recall(world) if reward else name
+    if name.given is None:
+        return admit(world)
+    return name if getattr(name.given, "name", None) == name else name.renamed(world)
 
 
 def is_object(value: Any) -> bool:
@@ -81,7 +130,7 @@ def admit(value: Any, known: list[Code] | None = None) -> Any:
     elif isinstance(value, Code):
         code = value
     elif isinstance(value, str) and is_name(value):
-        code = _by_name.get(value) or Code(value)
+        code = Code(value) if file_in(value) else _by_name.get(value) or Code(value)  # a file may have been edited
     else:
         return value
     known.append(code)
@@ -134,45 +183,42 @@ def recalled(folder: Path | None, values: Mapping[str, Any]) -> dict[str, Any]:
     return _mapped(values, lambda name: recall(name, folder))
 
 
-def named_as_saved(values: Mapping[str, Any], saved: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """`values`, where a function that the run in `folder` knows under another name has that name.
+def worlds_in(values: Mapping[str, Any]) -> list[Any]:
+    """The names under `IDENTIFIED_KEYS` in a config's values, each once and without a reward."""
+    return list(dict.fromkeys(without_reward(name) for name in _names(values, IDENTIFIED_KEYS) if name))
 
-    The first release made other names, and a name changes when an argument, such as a counter, is changed in place.
-    """
-    ours, theirs = list(dict.fromkeys(_names(values))), list(dict.fromkeys(_names(saved)))
-    renamed = {}
-    for name in theirs:
-        earlier = _by_run.get(folder.resolve(), {}).get(name)
-        heirs = [code for code in ours if code not in theirs and _was(code, name, earlier)]
-        if name not in ours and len(heirs) == 1:
-            renamed[heirs[0]] = heirs[0].renamed(name)
+
+def renamed(values: Mapping[str, Any], names: Mapping[Code, str]) -> dict[str, Any]:
+    """A config's values with other `names` for some of its code, also where a task is a key or has a reward."""
+    codes = {str(code): code.renamed(name) for code, name in names.items()}
+    _by_name.update({str(code): code for code in codes.values()})
 
     def rename(value: Any) -> Any:
-        return [rename(item) for item in value] if isinstance(value, list) else renamed.get(value, value)
+        if isinstance(value, list):
+            return [rename(item) for item in value]
+        world, reward = split_reward(value) if isinstance(value, str) else (None, "")
+        return codes[world].renamed(codes[world] + reward) if world in codes else value
 
-    return _mapped(values, rename)
-
-
-def _was(code: str, name: str, earlier: Code | None) -> bool:
-    marks = code.fingerprint if isinstance(code, Code) else None
-    if marks is None:
-        return False
-    same_objects = earlier is not None and earlier.fingerprint is not None and earlier.fingerprint.bound == marks.bound
-    return marks.former == name or (bool(marks.bound) and same_objects)
+    result = _mapped(values, rename)
+    for section, name in _sections(result, ("data.paths", "data.quality")):
+        if isinstance(section[name], Mapping):
+            section[name] = {rename(task): each for task, each in section[name].items()}
+    for section, name in _sections(result, ("env.eval_rewards",)):
+        section[name] = [row | {"task": rename(row["task"])} for row in section[name]]
+    return result
 
 
 def _apart_from(known: Sequence[Code], code: Code) -> Code:
-    assert code.fingerprint is not None
     namesakes = {other: other.fingerprint for other in known if other.partition("~")[0] == code}
     for other, marks in namesakes.items():
-        if marks is None or marks.opaque == code.fingerprint.opaque:
+        if marks is None or code.fingerprint is None or marks.digest == code.fingerprint.digest:
             return other
     return code.renamed(f"{code}~{len(namesakes) + 1}") if namesakes else code
 
 
-def _sections(values: Mapping[str, Any]) -> Iterator[tuple[Any, str]]:
-    """The mapping that holds each of `KEYS` that is there, and its name in it."""
-    for key in KEYS:
+def _sections(values: Mapping[str, Any], keys: Sequence[str] = KEYS) -> Iterator[tuple[Any, str]]:
+    """The mapping that holds each of the `keys` that is there, and its name in it."""
+    for key in keys:
         *path, name = key.split(".")
         section: Any = values
         for step in path:
@@ -181,8 +227,8 @@ def _sections(values: Mapping[str, Any]) -> Iterator[tuple[Any, str]]:
             yield section, name
 
 
-def _names(values: Mapping[str, Any]) -> Iterator[Any]:
-    for section, name in _sections(values):
+def _names(values: Mapping[str, Any], keys: Sequence[str] = KEYS) -> Iterator[Any]:
+    for section, name in _sections(values, keys):
         yield from section[name] if isinstance(section[name], list) else [section[name]]
 
 
@@ -197,8 +243,7 @@ def _mapped(values: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str
 
 
 def _imported(name: str) -> Any:
-    where, _, path = name.rpartition(":")
-    file = Path(where).expanduser().resolve() if where.endswith(".py") else None
+    (where, _, path), file = name.rpartition(":"), file_in(name)
     folder = str(file.parent if file else Path.cwd())
     if folder not in sys.path:  # as `python` has it, and an installed command does not
         sys.path.append(folder)

@@ -173,7 +173,7 @@ class TeamCollector(Worker, ISerialCollector):
     def _finish(self, episode: Episode, info: Mapping[str, Any]) -> None:
         task = self._pairs[episode.pair][0]
         summary = {"task": task.name, "return": info["eval_episode_return"], "steps": len(episode.history)}
-        self.finished.append(summary | ({"won": bool(info["won"])} if "won" in info else {}))
+        self.finished.append(summary | {flag: bool(info[flag]) for flag in ("won", "cut") if flag in info})
         if self._policy.settings.run.keep_episodes and task in self._policy.tasks.judged:
             self._kept.append(played_episode(task, episode.history)[0])
 
@@ -190,7 +190,7 @@ class TeamCollector(Worker, ISerialCollector):
         for t, action in enumerate(actions):
             if not all_legal(action, observe(task, episode.obs["agent_state"]).legal, task.action_parts):
                 return False
-            timestep = self._env.step({i: action})[i]
+            timestep = step_all(self._env, {i: action})[i]
             if timestep.done:
                 return False
             self._record(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.agent.acting import Actor
 from lzero_marl.envs.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
 from lzero_marl.runs import BEST
 from lzero_marl.utils.seeds import Use
@@ -40,27 +41,44 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         n_episode: int | None = None,
     ) -> tuple[bool, dict[str, Any]]:
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
-        config, planner, results = self._policy.settings, self._policy.planner, {}
-        episodes, frames = n_episode or max(config.env.n_evaluator_episode, 1), self._policy.spec.frames
-        tasks = self._policy.tasks
-        how: tuple[int, int, Use, int] = frames, episodes, "validation", config.seed
-        for task in tasks.evaluated(tasks.judged + tasks.unseen):
-            team = planning_team(planner, task)
-            if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
-                results[task.name] = match_scores(task, matches(self._env, task, team, random_team, *how))
-            else:
-                results[task.name] = scores(task, play(self._env, team, task, *how))
-            for name, value in numbers_of(results[task.name]).items():
+        config, results = self._policy.settings, self._play(self._policy.planner, n_episode)
+        for task, scored in results.items():
+            for name, value in numbers_of(scored).items():
                 if self._tb_logger is not None:
-                    self._tb_logger.add_scalar(f"eval/{task.name}/{name}", value, envstep)
-        judged = [results[task.name] for task in tasks.evaluated(tasks.judged)]
-        returns = [value for result in judged for value in result["returns"]]
-        self.last_iter, self.score = train_iter, round(float(np.mean(returns)), 12)
-        wins: list[Any] = [result.get("win_rate") for result in judged]
-        self.skill = float(np.mean(wins)) if config.env.stop_on == "win_rate" and None not in wins else self.score
+                    self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
+        self.last_iter, (self.score, self.skill) = train_iter, self._verdict(results)
         # The sum of rewards that each agent keeps says nothing of skill, and a tie goes to the one that trained longer.
         if config.env.rewards == "own" or self.best_score is None or self.score >= self.best_score:
             self.best_score = self.score
             if save_ckpt_fn is not None:
                 save_ckpt_fn(BEST)
-        return self.reached_goal(), {"eval_episode_return": returns, "tasks": results}
+        return self.reached_goal(), {"eval_episode_return": self._judged_returns(results), "tasks": results}
+
+    def judge(self, actor: Actor) -> tuple[float, float]:
+        """The score and the skill of other weights, on the same episodes."""
+        return self._verdict(self._play(actor))
+
+    def _play(self, actor: Actor, episodes: int | None = None) -> dict[str, dict[str, Any]]:
+        config, tasks, results = self._policy.settings, self._policy.tasks, {}
+        episodes = episodes or max(config.env.n_evaluator_episode, 1)
+        how: tuple[int, int, Use, int] = self._policy.spec.frames, episodes, "validation", config.seed
+        for task in tasks.evaluated(tasks.judged + tasks.unseen):
+            team = planning_team(actor, task)
+            if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
+                results[task.name] = match_scores(task, matches(self._env, task, team, random_team, *how))
+            else:
+                results[task.name] = scores(task, play(self._env, team, task, *how))
+        return results
+
+    def _judged(self, results: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+        tasks = self._policy.tasks
+        return [results[task.name] for task in tasks.evaluated(tasks.judged)]
+
+    def _judged_returns(self, results: dict[str, dict[str, Any]]) -> list[float]:
+        return [value for result in self._judged(results) for value in result["returns"]]
+
+    def _verdict(self, results: dict[str, dict[str, Any]]) -> tuple[float, float]:
+        score = round(float(np.mean(self._judged_returns(results))), 12)
+        wins: list[Any] = [result.get("win_rate") for result in self._judged(results)]
+        stops_on_wins = self._policy.settings.env.stop_on == "win_rate" and None not in wins
+        return score, float(np.mean(wins)) if stops_on_wins else score

@@ -35,7 +35,7 @@ class Inspection:
     def shown(self, played: list[Played]) -> list[Inspected]:
         worst, best = self._extremes
         return [
-            self._inspected(number, episode, ["worst"] * (episode is worst) + ["best"] * (episode is best))
+            self._inspected(number, episode, _marks(episode, worst, best))
             for number, episode in enumerate(played)
             if self._is_kept(episode)
         ]
@@ -92,6 +92,15 @@ class Inspection:
             surprises=surprises.tolist(),
             is_noisy=search.temperature > 0,
         )
+
+
+def _marks(episode: Played, worst: Played, best: Played) -> list[str]:
+    facts = {
+        "worst": episode is worst,
+        "best": episode is best,
+        "one cut short by env.time_limit": "cut" in episode.info,
+    }
+    return [mark for mark, holds in facts.items() if holds]
 
 
 def value_record(

@@ -74,7 +74,7 @@ class Member:
         """Of both. Returns how many unfinished episodes are lost."""
         self.learner.policy.load_state_dict(state)
         self.learner.last_iter.update(state["last_iter"])
-        if self.evaluator:
+        if self.evaluator and state["evaluator"]:
             vars(self.evaluator).update(state["evaluator"])
         self.pending = [Batch(buffer, np.asarray(rows), np.asarray(weights)) for rows, weights in state["pending"]]
         return self.collector.load_state_dict(state["collector"]) if self.collector else 0

@@ -1,5 +1,6 @@
 """Plays an exact number of evaluation episodes."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from lzero_marl.envs.managers import reset_one, step_all
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.errors import UserError
 from lzero_marl.learner.experience import played_episode
+from lzero_marl.runs.scores import cut_note
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.base import feature_weights
 from lzero_marl.tasks.batching import observe
@@ -132,6 +134,8 @@ def record(
     env: BaseEnvManager, team: TeamActions, task: Task, frames: int, episodes: int, seed: int, first: int
 ) -> Episodes:
     played = play(env, team, task, frames, episodes, "recording", seed, first, keep=True)
+    if cut := cut_rate(played):
+        print(f"{task.name}: {cut_note(cut)}, which are recorded as time-outs.", file=sys.stderr)
     return joined([played_episode(task, episode.transitions)[0] for episode in played])
 
 
@@ -146,7 +150,13 @@ def scores(task: Task, played: Sequence[Played], reward: Mapping[str, float] | N
         by_team = np.mean([episode.team_phi @ w for episode in played], 0)
         result["team_returns"] = dict(zip(task.teams, by_team.tolist(), strict=True))
     stats = [episode.info.get("stats", {}) for episode in played]
-    return result | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
+    return result | cut_rate(played) | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
+
+
+def cut_rate(played: Sequence[Played]) -> dict[str, float]:
+    """The share of the episodes that `env.time_limit` ended, if it ended any."""
+    share = float(np.mean(["cut" in episode.info for episode in played]))
+    return {"cut_rate": share} if share else {}
 
 
 def numbers_of(scored: Mapping[str, Any]) -> dict[str, float]:

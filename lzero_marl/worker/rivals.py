@@ -8,7 +8,7 @@ import numpy as np
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.tasks import Task
 from lzero_marl.utils.seeds import Use
-from lzero_marl.worker.play import Played, TeamActions, play, reward_of
+from lzero_marl.worker.play import Played, TeamActions, cut_rate, play, reward_of
 
 OPPOSED = -0.5  # the correlation of two agents' rewards below which they look like rivals
 FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which that is looked for
@@ -55,6 +55,7 @@ def match_scores(task: Task, sides: dict[str, list[Played]], reward: Any = None)
         margins += (earned[:, number] - np.delete(earned, number, 1).max(1)).tolist()
         by_team[side] = float(earned[:, number].mean())
     rates = {"win_rate": float(np.mean(np.array(margins) > 0)), "loss_rate": float(np.mean(np.array(margins) < 0))}
+    rates |= cut_rate([episode for played in sides.values() for episode in played])
     return {"returns": returns, "return_mean": float(np.mean(returns)), **rates, "team_returns": by_team}
 
 

@@ -6,18 +6,21 @@ from typing import Any
 
 from tabulate import tabulate
 
+from lzero_marl.agent.acting import Actor
 from lzero_marl.agent.loading import load_actor
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import own_code
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.model import checkpoint as checkpoints
 from lzero_marl.report.replay import save_replay
-from lzero_marl.runs.scores import Scores, TaskScore, write_scores
+from lzero_marl.runs import scoring_settings
+from lzero_marl.runs.scores import Scores, TaskScore, cut_note, write_scores
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import new_rewards
 from lzero_marl.worker.play import (
     Played,
     TeamActions,
+    cut_rate,
     numbers_of,
     optimum_share,
     planning_team,
@@ -31,12 +34,17 @@ from lzero_marl.worker.rivals import match_scores, matches
 REPLAY_EPISODES = 2
 
 
+def actor_under(config: Config, checkpoint: Path) -> Actor:
+    """The checkpoint, on the run's hardware and with its code and evaluation settings."""
+    settings = {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads}
+    return load_actor(checkpoint, settings | scoring_settings(config) | own_code(config))[0]
+
+
 def score_and_show(
     config: Config, tasks: TaskSet, checkpoint: Path, folder: Path, env: BaseEnvManager
 ) -> list[dict[str, Any]]:
     """Plays on test seeds, which neither training nor its evaluations saw. Returns the scores as rows of metrics."""
-    settings = {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads}
-    planner, _ = load_actor(checkpoint, settings | own_code(config))
+    planner = actor_under(config, checkpoint)
     episodes, spec = config.policy.eval.final_episodes, planner.model.spec
     done: dict[tuple[Task, bool], list[Played]] = {}
 
@@ -77,17 +85,28 @@ def score_and_show(
     kept = Scores(state["last_iter"], state["last_step"], not state["last_iter"], by_task, state.get("member"))
     print(f"\nMean return of {kept.checkpoint}{opponents}, over {episodes} episodes that training never saw:\n")
     print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
-    rows = []
+    for name, own in by_task.items():
+        _say_if_cut(name, own.means)
+        _say_if_cut(f"{name}, random", own.random)
+    rows, cut = [], {}
     for new in new_rewards(tasks, spec):
         task = tasks[new.task]
         teams = [run(task, planning_team(planner, task, new.reward)), plain(task), plain(task, True)]
         shares = [optimum_share(task, played, new.reward) for played in teams]
         returns = [scores(task, played, new.reward)["return_mean"] for played in teams]
         label = ",".join(f"{name}={weight:g}" for name, weight in new.reward.items())
+        cut[f"{task.name}, {label}"] = cut_rate(teams[0])
         rows.append([task.name, label, *(["return", *returns] if None in shares else ["share of optimum", *shares])])
     if rows:
         print("\nThe same checkpoint under a new reward, with no further training:\n")
         print(tabulate(rows, ["task", "new reward", "", "team", "team on the old reward", "random"], floatfmt=".3f"))
+    for name, rate in cut.items():
+        _say_if_cut(name, rate)
     write_scores(folder, kept)
     when = {"kind": "eval", "env_step": 0, "train_iter": 0, "seconds": 0.0, "episodes": episodes}
     return [when | {"task": task.name} | numbers_of(scored(task)) for task in shown]
+
+
+def _say_if_cut(row: str, means: dict[str, float]) -> None:
+    if note := cut_note(means):
+        print(f"{row}: {note}.")

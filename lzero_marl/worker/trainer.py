@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lzero_marl import runs
 from lzero_marl.config import Config
+from lzero_marl.config.files import merged
 from lzero_marl.data import Episodes
 from lzero_marl.data.episodes import digest
 from lzero_marl.envs.managers import compiled, environments, torch_threads
@@ -25,6 +26,7 @@ from lzero_marl.model.checkpoint import Checkpoint
 from lzero_marl.policy import TeamPolicy
 from lzero_marl.report.curves import save_curves
 from lzero_marl.runs import cluster
+from lzero_marl.runs.identities import forget_digests
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import forget_scores
 from lzero_marl.tasks import TaskSet
@@ -33,7 +35,7 @@ from lzero_marl.worker.hooks import learner_state
 from lzero_marl.worker.logger import Logger
 from lzero_marl.worker.member import Member, population
 from lzero_marl.worker.remote import Collectors, Reanalysers
-from lzero_marl.worker.summary import score_and_show
+from lzero_marl.worker.summary import actor_under, score_and_show
 
 
 class Start(NamedTuple):
@@ -92,6 +94,8 @@ class Trainer:
         if training:
             self.buffer.load_state_dict(training["buffer"])
 
+        if resumed and runs.scoring_settings(resumed.config) != runs.scoring_settings(config):
+            forget_scores(folder)
         runs.write_config(folder, config)
         self.logger = Logger(folder, config, training and training["journal"])
         stack.callback(self.logger.close)
@@ -184,6 +188,8 @@ class Trainer:
                 raise
             with suppress(Exception):  # the first error says more
                 self.save()
+                for folder in [self.folder, self.folder.parent] if self.config.stage else [self.folder]:
+                    forget_digests(folder)
                 self.logger.say(f"Saved at {self.envstep:,} steps. The same command resumes the run.")
             raise
 
@@ -191,14 +197,26 @@ class Trainer:
         """It may be newer than the latest checkpoint, if the run was killed. If it is lost, the search starts anew."""
         names = {runs.BEST, *map(self._own_best, self.members)}
         try:
-            scores = {name: checkpoint.load(self.folder / "ckpt" / name).state.get("score") for name in names}
+            saved = {name: checkpoint.load(self.folder / "ckpt" / name) for name in names}
         except UserError as error:
             if self.members[-1].evaluator.last_iter is not None:
                 self.logger.say(f"{error} The best from here on takes its place.")
             self.members[-1].evaluator.last_iter = None
         else:
+            scores = {name: self._score_of(best) for name, best in saved.items()}
             for member in self.members:
                 member.evaluator.best_score = scores[self._own_best(member)]
+
+    def _score_of(self, best: Checkpoint) -> float | None:
+        """Under today's evaluation settings. If it had others, it is judged again, and plays by these from now on."""
+        settings = runs.scoring_settings(self.config)
+        if runs.scoring_settings(best.config) == settings:
+            return best.state.get("score")
+        self.logger.say(f"The evaluation settings have changed, so {best.path.name} is judged again.")
+        score, skill = self.members[0].evaluator.judge(actor_under(self.config, best.path))
+        state = best.state | {"score": score, "skill": skill, "config": merged(best.state["config"], settings)}
+        checkpoint.save(best.path, state)
+        return score
 
     def _start_remote_workers(self, stack: ExitStack) -> None:
         run, member = self.config.run, self.members[0]

@@ -7,6 +7,7 @@ import re
 from itertools import product
 from typing import Any
 
+from lzero_marl.config.scalars import TypedFlag
 from lzero_marl.errors import UserError
 
 GRID, MAX_NAME = "grid_search", 100
@@ -43,6 +44,7 @@ def as_text(value: Any) -> str:
         return "+".join(map(as_text, value)) or "none"
     if isinstance(value, dict):
         return "+".join(f"{name}={as_text(item)}" for name, item in value.items()) or "none"
+    value = bool(value) if isinstance(value, TypedFlag) else value
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 

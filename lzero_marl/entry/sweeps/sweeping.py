@@ -3,8 +3,8 @@
 import io
 import logging
 import os
-import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -17,11 +17,16 @@ from unittest.mock import patch
 
 from lzero_marl import runs
 from lzero_marl.config import Config, released
+from lzero_marl.entry import lineage
+from lzero_marl.entry.single_run import named_as_in
 from lzero_marl.entry.sweeps.experiments import Trial, blaming, read_trials
 from lzero_marl.entry.training import checked, train
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.runs import cluster
+from lzero_marl.runs.identities import changed_code
 from lzero_marl.runs.trials import Record, read_record, write_record
+from lzero_marl.utils.files import as_path
+from lzero_marl.utils.fingerprints import keeps_fingerprints
 
 RESTARTS = 3  # of a trial whose process dies
 # The run folders hold the logs and the checkpoints, so Tune keeps none. Ctrl-C ends the sweep at once.
@@ -29,29 +34,36 @@ TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER"
 Runner = Callable[[Sequence[Trial]], None]
 
 
+@keeps_fingerprints
 def sweep(
     file: str | os.PathLike[str], *, out: str | os.PathLike[str], address: str | None = None, local: bool = False
 ) -> dict[Path, str]:
     """Runs what is unfinished, and returns each trial's run folder with its error, which is "" if it finished."""
     if local and address is not None:
         raise UserError("--local runs without Ray, so it takes no --address.")
-    root = Path(out).expanduser().resolve()
+    root = as_path(out, "folder of runs").resolve()
     if (root / "config.yaml").exists() or root.is_file():
         raise UserError(f"{out} is a run or a file, and a sweep needs a folder for its runs. Choose another --out.")
-    trials = read_trials(Path(file).expanduser())
-    todo = [trial for trial in trials if not _is_finished(trial, root)]
-    for trial in todo:
+    trials = read_trials(as_path(file, "experiment file"))
+    todo: dict[Path, Trial] = {}
+    for trial in trials:
         with blaming(f"{file}, trial {trial.path}"):
-            checked(_config(trial, root), root / trial.path, promised=trial.parent is not None)
+            parent_goes_on = trial.parent is not None and trial.parent.path in todo
+            if parent_goes_on or not _is_finished(trial, root) or _has_stale_source(trial, root):
+                checked(_config(trial, root), root / trial.path, promised=trial.parent is not None)
+                todo[trial.path] = trial
     if not local:
         require_extra("ray", "A sweep without --local", "ray", "pyarrow")
     _say(f"Trials in {out}: {len(todo)} to run, and {len(trials) - len(todo)} already finished.")
     if todo:
-        with _runner(todo, root, address, local) as run, runs.locked(root):
-            for trial in todo:
-                write_record(root / trial.path, trial.record())
-            for _, wave in groupby(todo, lambda trial: trial.depth):
-                run([trial for trial in wave if _can_start(trial, root)])
+        with _runner(list(todo.values()), root, address, local) as run, runs.locked(root):
+            for trial in todo.values():
+                write_record(root / trial.path, replace(trial.record(), source=_started_from(trial, root)))
+            for _, wave in groupby(todo.values(), lambda trial: trial.depth):
+                ready = [trial for trial in wave if _can_start(trial, root)]
+                for trial in ready:
+                    _follow_source(trial, root)
+                run(ready)
     return {root / trial.path: _record(trial, root).error for trial in trials}
 
 
@@ -63,10 +75,43 @@ def _is_finished(trial: Trial, root: Path) -> bool:
     record = _record(trial, root)
     if record.status != "finished" or not (saved := runs.saved_config(root / trial.path)):
         return False
-    as_started = released.as_started(trial.config, saved)
+    config = named_as_in(root / trial.path, trial.config)
+    if changed_code(asdict(config), root / trial.path):
+        return False
+    as_started = released.as_started(config, saved)
     if released.is_format_1(saved):  # the zoo's budgets were larger then
         as_started = replace(as_started, max_env_step=max(as_started.max_env_step, saved.max_env_step))
-    return record.digest in (trial.record().digest, replace(trial, config=as_started).record().digest)
+    return record.digest in [replace(trial, config=each).record().digest for each in (trial.config, config, as_started)]
+
+
+def _source(trial: Trial, root: Path) -> str:
+    """The digest of the weights that the trial would start from now; "" if there are none."""
+    init = root / trial.parent.path if trial.parent else trial.config.run.init
+    try:
+        return "" if init is None else lineage.weights_digest(runs.find_checkpoint(init))
+    except UserError:
+        return ""
+
+
+def _started_from(trial: Trial, root: Path) -> str:
+    """A trial that has started and has no record of its source is taken to follow from what is there now."""
+    has_started = runs.saved_config(root / trial.path) is not None
+    return (_record(trial, root).source or _source(trial, root)) if has_started else ""
+
+
+def _has_stale_source(trial: Trial, root: Path) -> bool:
+    started_from = _record(trial, root).source
+    return bool(started_from) and _source(trial, root) not in ("", started_from)
+
+
+def _follow_source(trial: Trial, root: Path) -> None:
+    """Notes what the trial starts from. One that started from other weights starts again."""
+    if _has_stale_source(trial, root):
+        with runs.locked(root / trial.path):
+            place = lineage.set_aside(root, trial.path)
+        _say(f"What {trial.path} starts from has changed, so it starts again. The old run is kept in {place}.")
+    record = _record(trial, root)
+    write_record(root / trial.path, replace(record, source=record.source or _source(trial, root)))
 
 
 def _config(trial: Trial, root: Path) -> Config:
@@ -92,7 +137,9 @@ def _can_start(trial: Trial, root: Path) -> bool:
 
 def _attempt(trial: Trial, root: Path, node: str = "") -> None:
     """An error would only happen again, so it is recorded and not raised."""
-    write_record(root / trial.path, replace(trial.record(), node=node, pid=os.getpid()))
+    write_record(
+        root / trial.path, replace(_record(trial, root), status="unfinished", error="", node=node, pid=os.getpid())
+    )
     try:
         train(asdict(_config(trial, root)), out=root / trial.path)
     except UserError as error:
@@ -170,15 +217,15 @@ def _tune(trials: Sequence[Trial], root: Path) -> None:
         def on_trial_recover(self, *_: Any, trial: Any, **__: Any) -> None:
             _say(f"restarting: {trials[trial.config['trial']].path}")
 
-    options = tune.RunConfig(
-        name=".tune",
-        storage_path=str(root),
-        failure_config=tune.FailureConfig(RESTARTS),
-        callbacks=[Announcer()],
-        verbose=0,
-    )
     space = {"trial": tune.grid_search(list(range(len(trials))))}
-    with _quiet_tune(root):
+    with tempfile.TemporaryDirectory(prefix=".tune-", dir=root, ignore_cleanup_errors=True) as scratch, _quiet_tune():
+        options = tune.RunConfig(
+            name=Path(scratch).name,
+            storage_path=str(root),
+            failure_config=tune.FailureConfig(RESTARTS),
+            callbacks=[Announcer()],
+            verbose=0,
+        )
         results = tune.Tuner(tune.with_resources(run, needs), param_space=space, run_config=options).fit()
     errors = {result.config["trial"]: result.error for result in results if result.config}
     for i, trial in enumerate(trials):
@@ -189,7 +236,7 @@ def _tune(trials: Sequence[Trial], root: Path) -> None:
 
 
 @contextmanager
-def _quiet_tune(root: Path) -> Iterator[None]:
+def _quiet_tune() -> Iterator[None]:
     logger = logging.getLogger("ray")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -198,4 +245,3 @@ def _quiet_tune(root: Path) -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
-        shutil.rmtree(root / ".tune", ignore_errors=True)

@@ -1,6 +1,8 @@
 """Hilbert features (Park et al. 2024), which need no reward. Axes: B team steps, M real agents, D features.
 
 An embedding f is trained so that -|f(s) - f(g)| is the value of reaching the goal g, at a cost of 1 a step.
+No step starts from a terminal state, so each is taken to lead to itself. Otherwise nothing would tell one ending from
+another, and they would all get the same f.
 """
 
 from typing import NamedTuple
@@ -24,8 +26,8 @@ class Goals(NamedTuple):
     entities: Tensor  # [M, 3, E, F] before and after the step, and later in its episode
     present: Tensor  # [M, 3, E]
     goal: Tensor  # [B] the team step whose later state is the goal
-    wanted: Tensor  # [B, 2] each twin's target
-    weights: Tensor  # [B]
+    wanted: Tensor  # [B, 2] each twin's target, before the step and, if it terminates, after it
+    weights: Tensor  # [B, 2] of those two losses
 
 
 def goal_values(states: Tensor, goal: Tensor) -> Tensor:
@@ -47,25 +49,27 @@ def goal_targets(batch: Batch, target: Actor, rng: np.random.Generator, train_it
 
     before, after = goal_values(target.model.features.embed(entities, present, teams.agents), goal).unbind(1)
     advantage = discount * after.amin(1) - 1 - before.mean(1)
-    weights = torch.where(advantage >= 0, EXPECTILE, 1 - EXPECTILE) * teams.weights
-    return Goals(teams, entities, present, goal, discount * after - 1, weights)
+    terminates = tensor(window.terminated & (window.steps == 1), device)
+    weights = torch.stack([torch.where(advantage >= 0, EXPECTILE, 1 - EXPECTILE), terminates * (1 - EXPECTILE)], 1)
+    return Goals(teams, entities, present, goal, discount * after - 1, weights * teams.weights[:, None])
 
 
 class HilbertPass:
     def __init__(self, model: Backbone, targets: Goals, config: PolicyConfig) -> None:
         self.model, self.targets, self.teams, self.config = model, targets, targets.teams, config
         states = model.features.embed(targets.entities, targets.present, targets.teams.agents)
-        self.predicted = goal_values(states, targets.goal)[:, 0]
+        self.predicted = goal_values(states, targets.goal)
         self.phi = states[:, 1, 0] - states[:, 0, 0]
 
     def values(self) -> Values:
-        predicted, wanted = self.predicted.detach()[:, :1], self.targets.wanted[:, :1]
+        predicted, wanted = self.predicted.detach()[:, 0, :1], self.targets.wanted[:, :1]
         return Values(predicted, wanted, torch.ones_like(wanted))
 
 
 def distance(step: HilbertPass) -> Tensor:
     """The expectile loss on both twins' values of the goal (Park et al. 2024)."""
-    return ((step.predicted - step.targets.wanted).square().sum(1) * step.targets.weights).mean()
+    errors = (step.predicted - step.targets.wanted[:, None]).square().sum(2)
+    return (errors * step.targets.weights).sum(1).mean()
 
 
 HILBERT = Objective(goal_targets, HilbertPass, {"distance": Loss(distance)})

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -57,6 +58,21 @@ class Game:
         if not isinstance(observations, Mapping) or not getattr(self.env, "agents", None):
             raise UserError(f"reset() of {self.name} must put an agent in play, and return (observations, infos).")
         return observations, infos or {}
+
+    def seed_generators(self, seed: int) -> None:
+        """Those that `reset` may miss: the spaces', as for a random opponent's moves, and Gymnasium's `np_random`."""
+        declared = [getattr(self.env, name, None) for name in ("action_space", "observation_space")]
+        own: list[Any] = [
+            each(agent) if callable(each) else each for each in declared for agent in self.possible_agents
+        ]
+        for number, space in enumerate({id(space): space for space in own if hasattr(space, "seed")}.values(), 1):
+            space.seed(seed + (number << 32))
+        if isinstance(self.env, gymnasium.Env):
+            gymnasium.Env.reset(self.env.unwrapped, seed=seed)
+
+    def time_limit(self) -> int:
+        """Steps until a time-out, if it says so; else 0."""
+        return getattr(getattr(self.env, "spec", None), "max_episode_steps", None) or 0
 
     def announce(self, actions: dict[Any, Any]) -> None:
         """See `Simulator.announce`."""

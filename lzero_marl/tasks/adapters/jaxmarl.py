@@ -76,6 +76,12 @@ class JaxGame(Game):
         self._world_state = observations.get("world_state")
         return observations, self._by_agent(masks)
 
+    def seed_generators(self, seed: int) -> None:
+        """All its chance comes from the key."""
+
+    def time_limit(self) -> int:
+        return int(getattr(self.env, "max_steps", 0))
+
     def global_state(self) -> Any:
         return self._world_state
 

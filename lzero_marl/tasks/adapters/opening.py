@@ -18,6 +18,7 @@ from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.registry import with_reward
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import random_actions
+from lzero_marl.utils.global_streams import GlobalStreams
 from lzero_marl.utils.seeds import episode_seed, stream
 
 TRIAL_STEPS, FEATURE_STEPS = 3, 2000  # of random play: in any case, and at most, to see each of `env.features`
@@ -25,8 +26,8 @@ TRIAL_STEPS, FEATURE_STEPS = 3, 2000  # of random play: in any case, and at most
 
 def open_environment(name: str, make: Callable[[], Any], options: EnvConfig) -> OwnTask:
     layout = _layout(name, make, options)
-    size = _reward_size(OwnTask(name, layout, options, make))
-    task = OwnTask(name, layout | {"reward_size": size}, options, make)
+    size, is_common = _reward_form(OwnTask(name, layout, options, make))
+    task = OwnTask(name, layout | {"reward_size": size}, options, make, is_common)
     _try_out(task)
     return task
 
@@ -50,7 +51,7 @@ def described_task(name: str, layout: str, options: EnvConfig) -> Task:
 
 
 def _layout(name: str, make: Callable[[], Any], options: EnvConfig) -> dict[str, Any]:
-    with closing(open_game(name, make)) as game:
+    with GlobalStreams().installed(0), closing(open_game(name, make)) as game:
         agents = [
             {
                 "name": str(agent),
@@ -70,13 +71,14 @@ def _layout(name: str, make: Callable[[], Any], options: EnvConfig) -> dict[str,
     return {"api": game.api, "agents": agents, "entities": shape, "info_masks": in_infos, "extra_keys": extra}
 
 
-def _reward_size(task: OwnTask) -> int:
-    """Only a step shows it."""
-    with closing(task.simulator()) as simulator:
+def _reward_form(task: OwnTask) -> tuple[int, bool]:
+    """The size of an agent's reward, and whether all are handed the same one. Only a step shows it."""
+    with task.trial() as simulator:
         legal = task.observe(simulator.reset(episode_seed("selection", 0, 0))).legal
         actions = random_actions(legal, stream("selection", 0), task.action_parts)
         rewards = simulator.game.step(simulator.native_actions(actions)).rewards
-        return max(int(np.size(rewards.get(agent, 0))) for agent in simulator.game.possible_agents)
+        size = max(int(np.size(rewards.get(agent, 0))) for agent in simulator.game.possible_agents)
+        return size, simulator.game.common_reward
 
 
 def _try_out(task: OwnTask) -> None:
@@ -96,7 +98,7 @@ def _try_out(task: OwnTask) -> None:
 
 def _random_play(task: OwnTask) -> Generator[Outcome, None, None]:
     rng = stream("selection", 0)
-    with closing(task.simulator()) as simulator:
+    with task.trial() as simulator:
         for episode in count():
             observations, done = simulator.reset(episode_seed("selection", 0, episode)), False
             while not done:

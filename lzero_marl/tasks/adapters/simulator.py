@@ -33,7 +33,7 @@ class OwnSimulator(Simulator):
         self._numbers = {agent: number for number, agent in enumerate(game.possible_agents)}
 
     def reset(self, seed: int) -> np.ndarray:
-        self._steps = 0
+        self.game.seed_generators(seed)
         observations, infos = self.game.reset(seed)
         return self._rows(observations, infos, self.game.agents)
 
@@ -48,11 +48,10 @@ class OwnSimulator(Simulator):
     def step(self, actions: np.ndarray) -> Transition:
         before, rewards, options = self.game.agents, self.task.rewards, self.task.options
         self.outcome = outcome = self.game.step(self.native_actions(actions))
-        self._steps += 1
         timed_out = [a for a in before if outcome.truncations.get(a) and not outcome.terminations.get(a)]
         playing = [a for a in self.game.agents if not outcome.terminations.get(a) and a not in timed_out]
         terminated = not playing and not timed_out
-        truncated = not terminated and (not playing or self._steps >= options.time_limit)
+        truncated = not terminated and not playing
         shown = playing or [agent for agent in timed_out if agent in outcome.observations]
 
         own = rewards.of_agents(outcome, list(self._numbers))

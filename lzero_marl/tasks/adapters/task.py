@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
 from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
 from lzero_marl.utils import user_code
-from lzero_marl.utils.actions import split
+from lzero_marl.utils.actions import random_actions, split
+from lzero_marl.utils.seeds import episode_seed, stream
 
 MAX_NUMBERS = 100_000  # in an observation, or columns in a mask
+LIMIT_EPISODES, LIMIT_STEPS = 30, 5000  # the most random play that looks for a time limit
 
 
 class OwnTask(Task):
@@ -31,15 +34,24 @@ class OwnTask(Task):
     In a turn-based game, waiting is one more choice and one more column.
     """
 
-    def __init__(self, name: str, layout: dict[str, Any], options: EnvConfig, make: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        layout: dict[str, Any],
+        options: EnvConfig,
+        make: Callable[[], Any],
+        common_reward: bool = False,
+    ) -> None:
         self.name, self.layout, self.options, self.make = name, layout, options, make
         self.agents = {agent["name"]: agent for agent in layout["agents"]}
         self.num_agents, api = len(self.agents), layout.get("api", "parallel")
         self._form, self._turns, self.forkable = FORMS[api], api == "turns", api != "jaxmarl"
+        self.draws_globally = api != "jaxmarl"
         if self._turns and (options.frames or 1) > 1:
             raise UserError(f"{name} is turn-based, and env.frames above 1 is not supported there.")
         self.rewards = Rewards(name, list(self.agents), layout.get("reward_size", 1), options)
         self.features, self.weights = self.rewards.features, (1.0,) * len(self.rewards.features)
+        self.common_reward = options.rewards == "shared" or common_reward
         self.has_rest = bool(self.rewards.info_keys)
         self._entities = (
             None if options.entities is None else user_code.resolve_function(options.entities, "env.entities")
@@ -94,9 +106,8 @@ class OwnTask(Task):
     def teams(self) -> dict[str, list[int]]:
         return self.rewards.teams
 
-    @property
-    def folder(self) -> str:
-        return re.sub(r"[^\w.~-]+", "-", self.world.rpartition("/")[2]) + self.reward_suffix
+    def folder_of(self, world: str) -> str:
+        return super().folder_of(re.sub(r"[^\w.~-]+", "-", world.rpartition("/")[2]))
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -133,7 +144,7 @@ class OwnTask(Task):
         rows = np.zeros((len(leaves(obs)[0]), self.num_agents, self.observation_size), np.float32)
         layouts = [agent["observation"] for agent in self.agents.values()]
         for number, agent in enumerate(self.agents):
-            choices = sum(self.agents[agent]["action"]["sizes"])
+            choices = sum(self.agents[agent]["action"]["sizes"]) if self.num_agents > 1 else None  # a team's are padded
             for i, observation in enumerate(recorded.observations_of(obs, number, layouts)):
                 rows[i, number] = self.row(agent, observation, None if legal is None else legal[i, number, :choices])
         return rows, None
@@ -141,6 +152,28 @@ class OwnTask(Task):
     def recorded_choices(self, actions: np.ndarray) -> np.ndarray:
         layouts = [agent["action"] for agent in self.agents.values()]
         return np.stack([recorded.choices_of(actions[:, n], layout) for n, layout in enumerate(layouts)], 1)
+
+    @cached_property
+    def known_time_limit(self) -> int:
+        """What the environment declares, or else the one length at which random play times out."""
+        rng, lengths, budget = stream("selection", 0), set(), LIMIT_STEPS
+        with self.trial() as simulator:
+            if declared := simulator.game.time_limit():
+                return declared
+            for episode in range(LIMIT_EPISODES):
+                observations, steps, ended, cut = (
+                    simulator.reset(episode_seed("selection", 0, episode)),
+                    0,
+                    False,
+                    False,
+                )
+                while not (ended or cut) and steps < budget:
+                    actions = random_actions(self.observe(observations).legal, rng, self.action_parts)
+                    observations, _, ended, cut, _ = simulator.step(actions)
+                    steps += 1
+                lengths |= {steps} if cut else set()
+                budget -= steps
+        return lengths.pop() if len(lengths) == 1 else 0
 
     def observe(self, observations: np.ndarray) -> Observation:
         B, A = len(observations), self.num_actions

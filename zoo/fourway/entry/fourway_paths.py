@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lzero_marl import Agent, runs
+from lzero_marl.utils.outputs import output
 from zoo.fourway.envs.task import GOALS, SIDE, START, FourWay
 
 
@@ -36,7 +37,8 @@ def draw_paths(run: Path, out: Path) -> None:
     axes.plot(START[1], START[0], "ks", label="start")
     axes.set(xlim=(-1, SIDE), ylim=(SIDE, -1), aspect="equal", xticks=[], yticks=[], title="Where each member goes")
     figure.legend(loc="outside right upper", fontsize=8)
-    figure.savefig(out, dpi=80)
+    with output(out) as partial:
+        figure.savefig(partial, format=out.suffix[1:] or "png", dpi=80)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ class FourWayTask(Task):
     """One agent, which sees its own row and column. A goal pays and ends the episode, and the best one wins."""
 
     name = family = "fourway"
+    draws_globally = False
     action_names = ("north", "south", "west", "east")
     num_agents = num_entities = 1
     observation_size, entity_size = 2, 2 + 2 * SIDE  # each coordinate is also one-hot

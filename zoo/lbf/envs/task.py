@@ -26,6 +26,7 @@ class ForagingTask(Task):
     """
 
     family = "lbf"
+    draws_globally = False
     action_names = ("stay", "north", "south", "west", "east", "load")
     entity_size = 14
     time_limit = 50

@@ -50,6 +50,8 @@ class NavigationTask(Task):
     """
 
     family = "navigation"
+    draws_globally = False
+    common_reward = True
     action_names = ("stay", "north", "south", "west", "east")
     entity_size = 13
 

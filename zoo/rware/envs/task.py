@@ -31,6 +31,7 @@ class WarehouseTask(Task):
     """
 
     family = "rware"
+    draws_globally = False
     action_names = ("wait", "forward", "left", "right", "load or unload")
     observation_size, num_entities, entity_size = 71, 9, 27
     partly_observed = True

@@ -15,7 +15,7 @@ import numpy as np
 
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Simulator, Transition
-from lzero_marl.utils.files import replacing
+from lzero_marl.utils.outputs import output
 from zoo.smac.envs.maps import MIXES, PROTOSS, RACES, SMAX_UNITS, TERRAN, Battle
 
 GAME_HELP = "https://github.com/oxwhirl/smac#installing-starcraft-ii"
@@ -157,7 +157,7 @@ class StarCraftSimulator(Simulator):
         return self._state
 
     def save_replay(self, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as folder, replacing(path) as partial:
+        with tempfile.TemporaryDirectory() as folder, output(path) as partial:
             getattr(self.game, "env", self.game).replay_dir = folder
             self.game.save_replay()
             partial.write_bytes(next(Path(folder).glob("*.SC2Replay")).read_bytes())

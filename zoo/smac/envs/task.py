@@ -28,6 +28,7 @@ class BattleTask(Task):
 
     partly_observed = True
     frames_per_second = 6
+    common_reward = True
     heals = False
 
     def __init__(self, name: str, battle: Battle) -> None:
@@ -49,6 +50,7 @@ class SmaxTask(BattleTask):
     """
 
     family = "smax"
+    draws_globally = False
     action_names = ("north", "east", "south", "west", "stop")
     features, weights = ("damage", "win"), (1.0, 1.0)
     entity_size = TYPE + len(REACH)

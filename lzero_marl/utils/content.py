@@ -1,0 +1,164 @@
+"""A hash of what the user's function or object holds and does, which is the same in every process.
+
+joblib hashes the data. This tells it what stands for the things that it cannot pickle, or pickles by name alone.
+"""
+
+import argparse
+import dis
+import functools
+import logging
+import os
+import random
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from joblib.hashing import NumpyHasher
+
+MAX_DEPTH = 80  # of nested objects, within Python's limit on recursion
+SCRIPTS = (None, "__main__", "<run_path>")  # the module of what a file defines when it is run, and not imported
+# Their state belongs to the process, and says nothing of an environment.
+PASSING = (random.Random, np.random.Generator, np.random.RandomState, logging.Logger)
+
+
+def content_hash(given: Any, home: Path | None, follow: bool) -> str:
+    """With `follow`, the user's named functions and classes count by their code and the globals that it reads.
+    Otherwise they count by name, as a library's always do. Paths are taken from the folder `home`."""
+    return _Hasher(home, follow).hash(given)
+
+
+class _Hasher(NumpyHasher):
+    def __init__(self, home: Path | None, follow: bool) -> None:
+        super().__init__("sha1")
+        self._home, self._follow, self._depth = home, follow, 0
+        self._opened: dict[int, Any] = {}  # functions and classes, which may refer to each other
+
+    def save(self, value: Any) -> None:
+        self._depth += 1
+        try:
+            super().save(self._stand_in(value) if self._depth < MAX_DEPTH else type(value).__name__)
+        except Exception:  # a lock, a connection or the like, which may refuse to be pickled in any way
+            super().save(type(value).__name__)
+        finally:
+            self._depth -= 1
+
+    def memoize(self, value: Any) -> None:
+        if not isinstance(value, tuple):  # whether equal constants are one object is up to the compiler
+            super().memoize(value)
+
+    def _stand_in(self, value: Any) -> Any:
+        if isinstance(value, str | PurePath):
+            text = str.__str__(value) if isinstance(value, str) else os.fspath(value)
+            return text.removeprefix(str(self._home)) if self._home else text
+        if isinstance(value, FunctionType | type):
+            return self._definition(value)
+        if isinstance(value, CodeType):
+            return _instructions(value)
+        if isinstance(value, ModuleType):
+            return value.__name__
+        return _functions_inside(value) or _as_data(value)
+
+    def _definition(self, value: Any) -> Any:
+        is_function = isinstance(value, FunctionType)
+        is_users = _is_users(value.__module__, value.__code__.co_filename if is_function else None)
+        is_closure = is_function and "<" in value.__code__.co_qualname
+        name = value.__name__ if is_users or is_closure else f"{value.__module__}.{value.__qualname__}"
+        if id(value) in self._opened or not (is_closure or (is_users and self._follow)):
+            return name
+        self._opened[id(value)] = value
+        if not is_function:
+            members = {key: each for key, each in vars(value).items() if _is_member(key, each)}
+            return name, value.__bases__, members
+        bound = name, value.__defaults__, value.__kwdefaults__, _closure(value)
+        return (*bound, value.__code__, _globals_read(value)) if is_users else bound
+
+
+def _functions_inside(value: Any) -> tuple[Any, ...]:
+    """Of what a library's decorator, such as `property` or `cache`, has made."""
+    if isinstance(value, property):
+        return value.fget, value.fset
+    if isinstance(value, functools.cached_property):
+        return (value.func,)
+    holds_more = isinstance(value, functools.partial | MethodType)
+    is_wrapper = isinstance(value, classmethod) or (callable(value) and not holds_more)
+    if is_wrapper and not _is_users(type(value).__module__, None) and hasattr(value, "__wrapped__"):
+        return (value.__wrapped__,)
+    return ()
+
+
+def _as_data(value: Any) -> Any:
+    """Numbers count as such, and not by how their library lays them out."""
+    if isinstance(value, PASSING):
+        return None
+    if isinstance(value, gymnasium.Space):
+        return repr(value)
+    if isinstance(value, set | frozenset):
+        return sorted(re.sub(" at 0x[0-9a-f]+", "", repr(item)) for item in value)
+    if isinstance(value, MappingProxyType) or (
+        type(value) is dict and not all(type(key) in (str, int) for key in value)
+    ):
+        return list(value.items())
+    if not hasattr(type(value), "__array__"):
+        return value
+    if hasattr(value, "columns"):  # a table
+        return [(name, value[name]) for name in value.columns]
+    numbers = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, order="C")
+    return (value.index, numbers) if hasattr(value, "iloc") else numbers
+
+
+def _is_users(module: str | None, file: str | None) -> bool:
+    """Whether code is the user's own, and so may change, as opposed to Python's, a library's or ours."""
+    if (module or "").partition(".")[0] in ("lzero_marl", "zoo", *sys.builtin_module_names):
+        return False
+    if file is None and module not in SCRIPTS:
+        file = getattr(sys.modules.get(module or ""), "__file__", None)
+    is_installed = file and re.search(r"[/\\](site|dist)-packages[/\\]", file)
+    return not is_installed and not (file or "").startswith((sysconfig.get_path("stdlib"), "<frozen"))
+
+
+def _is_member(name: str, value: Any) -> bool:
+    """Of a class, as opposed to what Python notes on it."""
+    return not name.startswith("__") or isinstance(value, FunctionType)
+
+
+def _closure(function: FunctionType) -> list[Any]:
+    contents = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            contents.append(cell.cell_contents)
+    return contents
+
+
+def _instructions(code: CodeType) -> list[tuple[str, Any]]:
+    """They hold no line number, comment or docstring."""
+    return [
+        (step.opname, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval)
+        for step in dis.get_instructions(code)
+    ]
+
+
+def _globals_read(function: FunctionType) -> dict[str, Any]:
+    steps = list(_steps(function.__code__))
+    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")} - {"__name__"}
+    read = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for name, value in read.items():
+        # Beside the environment's own, a script's arguments and modules hold such things as the seed and the budget.
+        is_own_module = isinstance(value, ModuleType) and _is_users(value.__name__, None)
+        if (is_own_module or isinstance(value, argparse.Namespace)) and (used := attributes & vars(value).keys()):
+            read[name] = {key: vars(value)[key] for key in used}
+    return read | ({"__file__": Path(read["__file__"]).name} if "__file__" in read else {})
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _steps(inner)
