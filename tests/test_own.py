@@ -44,7 +44,8 @@ def simulator(make, **settings):
 )
 @pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
-    trained(partial(Cues, **options), 480, policy__learn__learning_rate=3e-3)
+    updates = 800 if "unlike" in options else 480  # five cues take longer to tell apart than three
+    trained(partial(Cues, **options), updates, policy__learn__learning_rate=3e-3, policy__collect__epsilon_start=0.5)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 

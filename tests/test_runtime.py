@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tiny
 from lzero_marl import Agent, UserError, make_configs, train
-from lzero_marl.config import PolicyType
+from lzero_marl.config import Config, PolicyType
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.envs import TeamEnv
@@ -53,7 +53,7 @@ def test_the_serial_pipeline_learns_in_subprocesses_and_refuses_a_misspelt_key()
         tiny.config(["tiny:delay:1"], env__manager__type="subprocess", env__collector_env_num=2)
     )
     try:
-        serial_pipeline((main, create), seed=0, max_train_iter=300)
+        serial_pipeline((main, create), seed=Config().seed, max_train_iter=300)
     finally:
         for child in multiprocessing.active_children():  # DI-engine's pipeline leaves its workers running
             child.kill()
