@@ -21,14 +21,13 @@ tasks.register(tiny.FAMILY)
 
 def pytest_addoption(parser):
     parser.addoption("--optimiser-off", action="store_true", help="run the tests marked `learns`, which must then fail")
-    parser.addoption("--learning-seed", type=int, metavar="N", help="run the tests marked `learns` with that seed")
+    parser.addoption("--learning-seed", type=int, metavar="N", help="the seed of runs, for the tests marked `learns`")
 
 
 def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path.name != "test_ray.py")  # the longest go first, or one worker would end alone
-    if config.getoption("--optimiser-off") or config.getoption("--learning-seed") is not None:
-        items[:] = [item for item in items if item.get_closest_marker("learns")]
     if config.getoption("--optimiser-off"):
+        items[:] = [item for item in items if item.get_closest_marker("learns")]
         for item in items:
             item.add_marker(pytest.mark.xfail(strict=True, raises=AssertionError))
 

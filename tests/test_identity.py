@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas
+import pyarrow
 import pytest
 import torch
 import yaml
@@ -128,6 +129,7 @@ def test_any_change_to_what_it_reaches_changes_the_digest():
         lambda n: pandas.DataFrame({"price": [1.0, n]}),
         lambda n: pandas.Series([1, 2], index=[0, n]),
         lambda n: torch.full((2000,), 1.0).index_fill(0, torch.tensor([1000]), n).requires_grad_(),
+        lambda n: pyarrow.table({"price": [1, n]}),
         lambda n: torch.nn.PReLU(init=n),
         lambda n: [threading.Lock(), {"deep": [np.array([None, n])]}],
     ],

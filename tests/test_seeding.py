@@ -1,6 +1,7 @@
 """A seed covers all that an environment draws from."""
 
 import random
+import time
 
 import gymnasium
 import numpy as np
@@ -31,9 +32,14 @@ class Dice(gymnasium.Env):
     def __init__(self):
         self.observation_space, self.action_space = spaces.Box(-9, 9, (8,)), spaces.Discrete(3)
         self.built = sum(draws())
+        self.new, self.old, self.python = np.random.default_rng(), np.random.RandomState(), random.Random()
+        self.torch = torch.Generator().manual_seed(time.time_ns())
 
     def roll(self):
         own = [self.action_space.sample(), self.np_random.random(), self.observation_space.sample()[0]]
+        own[0] += (
+            self.new.random() + self.old.rand() + self.python.random() + torch.rand((), generator=self.torch).item()
+        )
         return np.array(draws() + own, np.float32)
 
     def reset(self, seed=None, options=None):

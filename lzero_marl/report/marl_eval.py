@@ -4,7 +4,7 @@ marl-eval reads `step_N` of every run under one role as the same moment, so they
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,13 +28,15 @@ def write(path: Path, methods: Sequence[Method]) -> None:
     tree: dict[str, Any] = {}
     taken: set[str] = set()
     axes = {role: _axis(methods, role) for role in ROLES}
+    is_cut = any("cut_rate" in run.means(task) for method in methods for run in method.runs for task in run.tasks)
+    measures = {"return": "return_mean"} | ({"cut_rate": "cut_rate"} if is_cut else {})  # the same for every run
     for method in methods:
         name = method.name.replace(",", ";")
         while name.lower() in taken:
             name += "'"
         taken.add(name.lower())
         for (role, task), runs in method.cells().items():
-            by_seed = {f"seed_{run.seed}": _steps(run, task, axes[role]) for run in runs}
+            by_seed = {f"seed_{run.seed}": _steps(run, task, axes[role], measures) for run in runs}
             tree.setdefault(role, {}).setdefault(task, {})[name] = by_seed
     with output(path) as partial:
         partial.write_text(json.dumps(tree) + "\n")
@@ -58,13 +60,13 @@ def _axis(methods: Sequence[Method], role: str) -> Axis:
     return Axis("env_step", 0, 0)
 
 
-def _steps(run: Run, task: str, axis: Axis) -> dict[str, Any]:
-    """The curve at evenly spaced points, and then the score. A run that never moved along the axis is level."""
-    counts, returns = run.curve(task, axis.name)
+def _steps(run: Run, task: str, axis: Axis, measures: Mapping[str, str]) -> dict[str, Any]:
+    """The curves at evenly spaced points, and then the score. A run that never moved along the axis is level."""
+    curves = {name: run.curve(task, axis.name, measure) for name, measure in measures.items()}
     steps = {
-        f"step_{i}": {"step_count": int(count), "return": [float(np.interp(count, counts, returns))]}
+        f"step_{i}": {"step_count": int(count)}
+        | {name: [float(np.interp(count, *own))] for name, own in curves.items()}
         for i, count in enumerate(np.linspace(0, axis.shortest, POINTS).round(), 1)
     }
-    final = run.held_out.tasks[task].returns if run.held_out else [run.score(task)]
-    cut = {"cut_rate": [rate]} if (rate := run.means(task).get("cut_rate")) else {}
-    return steps | {"absolute_metrics": {"return": final, **cut}}
+    final = {name: [run.means(task).get(measure, 0.0)] for name, measure in measures.items()}
+    return steps | {"absolute_metrics": final | ({"return": run.held_out.tasks[task].returns} if run.held_out else {})}

@@ -74,7 +74,7 @@ class Run:
         """[2, points], from the last stage that trained. A task that was only scored has one point."""
         every = self.evaluations.get(task) or [dict.fromkeys(AXES, 0) | self.means(task)]
         rows = [row for row in every if row.get("stage") != "zero_shot"] or every
-        points = {row[axis]: row[measure] for row in rows if row.get("stage") == rows[-1].get("stage")}
+        points = {row[axis]: row.get(measure, 0.0) for row in rows if row.get("stage") == rows[-1].get("stage")}
         return np.array(sorted(points.items()), float).T
 
 

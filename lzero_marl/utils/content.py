@@ -8,7 +8,6 @@ import dis
 import functools
 import logging
 import os
-import random
 import re
 import sys
 import sysconfig
@@ -22,10 +21,10 @@ import gymnasium
 import numpy as np
 from joblib.hashing import NumpyHasher
 
+from lzero_marl.utils.seeds import is_generator
+
 MAX_DEPTH = 80  # of nested objects, within Python's limit on recursion
 SCRIPTS = (None, "__main__", "<run_path>")  # the module of what a file defines when it is run, and not imported
-# Their state belongs to the process, and says nothing of an environment.
-PASSING = (random.Random, np.random.Generator, np.random.RandomState, logging.Logger)
 
 
 def content_hash(given: Any, home: Path | None, follow: bool) -> str:
@@ -63,7 +62,10 @@ class _Hasher(NumpyHasher):
             return _instructions(value)
         if isinstance(value, ModuleType):
             return value.__name__
-        return _functions_inside(value) or _as_data(value)
+        try:
+            return _functions_inside(value) or _as_data(value)
+        except Exception:  # it only looked like an array or a table
+            return value
 
     def _definition(self, value: Any) -> Any:
         is_function = isinstance(value, FunctionType)
@@ -95,7 +97,7 @@ def _functions_inside(value: Any) -> tuple[Any, ...]:
 
 def _as_data(value: Any) -> Any:
     """Numbers count as such, and not by how their library lays them out."""
-    if isinstance(value, PASSING):
+    if is_generator(value) or isinstance(value, logging.Logger):  # their state is the process's
         return None
     if isinstance(value, gymnasium.Space):
         return repr(value)

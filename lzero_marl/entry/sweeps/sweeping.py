@@ -16,15 +16,14 @@ from typing import Any
 from unittest.mock import patch
 
 from lzero_marl import runs
-from lzero_marl.config import Config, released
+from lzero_marl.config import Config
 from lzero_marl.entry import lineage
-from lzero_marl.entry.single_run import named_as_in
 from lzero_marl.entry.sweeps.experiments import Trial, blaming, read_trials
+from lzero_marl.entry.sweeps.progress import has_stale_source, is_finished, record_of, source_of, started_from
 from lzero_marl.entry.training import checked, train
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.runs import cluster
-from lzero_marl.runs.identities import changed_code
-from lzero_marl.runs.trials import Record, read_record, write_record
+from lzero_marl.runs.trials import write_record
 from lzero_marl.utils.files import as_path
 from lzero_marl.utils.fingerprints import keeps_fingerprints
 
@@ -49,7 +48,7 @@ def sweep(
     for trial in trials:
         with blaming(f"{file}, trial {trial.path}"):
             parent_goes_on = trial.parent is not None and trial.parent.path in todo
-            if parent_goes_on or not _is_finished(trial, root) or _has_stale_source(trial, root):
+            if parent_goes_on or not is_finished(trial, root) or has_stale_source(trial, root):
                 checked(_config(trial, root), root / trial.path, promised=trial.parent is not None)
                 todo[trial.path] = trial
     if not local:
@@ -58,60 +57,23 @@ def sweep(
     if todo:
         with _runner(list(todo.values()), root, address, local) as run, runs.locked(root):
             for trial in todo.values():
-                write_record(root / trial.path, replace(trial.record(), source=_started_from(trial, root)))
+                write_record(root / trial.path, replace(trial.record(), source=started_from(trial, root)))
             for _, wave in groupby(todo.values(), lambda trial: trial.depth):
                 ready = [trial for trial in wave if _can_start(trial, root)]
                 for trial in ready:
                     _follow_source(trial, root)
                 run(ready)
-    return {root / trial.path: _record(trial, root).error for trial in trials}
-
-
-def _record(trial: Trial, root: Path) -> Record:
-    return read_record(root / trial.path) or trial.record()
-
-
-def _is_finished(trial: Trial, root: Path) -> bool:
-    record = _record(trial, root)
-    if record.status != "finished" or not (saved := runs.saved_config(root / trial.path)):
-        return False
-    config = named_as_in(root / trial.path, trial.config)
-    if changed_code(asdict(config), root / trial.path):
-        return False
-    as_started = released.as_started(config, saved)
-    if released.is_format_1(saved):  # the zoo's budgets were larger then
-        as_started = replace(as_started, max_env_step=max(as_started.max_env_step, saved.max_env_step))
-    return record.digest in [replace(trial, config=each).record().digest for each in (trial.config, config, as_started)]
-
-
-def _source(trial: Trial, root: Path) -> str:
-    """The digest of the weights that the trial would start from now; "" if there are none."""
-    init = root / trial.parent.path if trial.parent else trial.config.run.init
-    try:
-        return "" if init is None else lineage.weights_digest(runs.find_checkpoint(init))
-    except UserError:
-        return ""
-
-
-def _started_from(trial: Trial, root: Path) -> str:
-    """A trial that has started and has no record of its source is taken to follow from what is there now."""
-    has_started = runs.saved_config(root / trial.path) is not None
-    return (_record(trial, root).source or _source(trial, root)) if has_started else ""
-
-
-def _has_stale_source(trial: Trial, root: Path) -> bool:
-    started_from = _record(trial, root).source
-    return bool(started_from) and _source(trial, root) not in ("", started_from)
+    return {root / trial.path: record_of(trial, root).error for trial in trials}
 
 
 def _follow_source(trial: Trial, root: Path) -> None:
     """Notes what the trial starts from. One that started from other weights starts again."""
-    if _has_stale_source(trial, root):
+    if has_stale_source(trial, root):
         with runs.locked(root / trial.path):
             place = lineage.set_aside(root, trial.path)
         _say(f"What {trial.path} starts from has changed, so it starts again. The old run is kept in {place}.")
-    record = _record(trial, root)
-    write_record(root / trial.path, replace(record, source=record.source or _source(trial, root)))
+    record = record_of(trial, root)
+    write_record(root / trial.path, replace(record, source=record.source or source_of(trial, root)))
 
 
 def _config(trial: Trial, root: Path) -> Config:
@@ -128,7 +90,7 @@ def _config(trial: Trial, root: Path) -> Config:
 
 
 def _can_start(trial: Trial, root: Path) -> bool:
-    if trial.parent is None or _is_finished(trial.parent, root):
+    if trial.parent is None or is_finished(trial.parent, root):
         return True
     _end(trial, root, f"It starts from {trial.parent.path}, which failed.")
     _announce(trial, root)
@@ -138,7 +100,7 @@ def _can_start(trial: Trial, root: Path) -> bool:
 def _attempt(trial: Trial, root: Path, node: str = "") -> None:
     """An error would only happen again, so it is recorded and not raised."""
     write_record(
-        root / trial.path, replace(_record(trial, root), status="unfinished", error="", node=node, pid=os.getpid())
+        root / trial.path, replace(record_of(trial, root), status="unfinished", error="", node=node, pid=os.getpid())
     )
     try:
         train(asdict(_config(trial, root)), out=root / trial.path)
@@ -153,12 +115,12 @@ def _attempt(trial: Trial, root: Path, node: str = "") -> None:
 
 def _end(trial: Trial, root: Path, error: str) -> None:
     write_record(
-        root / trial.path, replace(_record(trial, root), status="failed" if error else "finished", error=error)
+        root / trial.path, replace(record_of(trial, root), status="failed" if error else "finished", error=error)
     )
 
 
 def _announce(trial: Trial, root: Path) -> None:
-    record = _record(trial, root)
+    record = record_of(trial, root)
     _say(f"{record.status}: {trial.path}" + (f": {record.error}" if record.error else ""))
 
 
@@ -229,7 +191,7 @@ def _tune(trials: Sequence[Trial], root: Path) -> None:
         results = tune.Tuner(tune.with_resources(run, needs), param_space=space, run_config=options).fit()
     errors = {result.config["trial"]: result.error for result in results if result.config}
     for i, trial in enumerate(trials):
-        if _record(trial, root).status == "unfinished":
+        if record_of(trial, root).status == "unfinished":
             cause = getattr(errors.get(i), "cause", None)
             _end(trial, root, str(cause) if isinstance(cause, UserError) else f"Its process died {RESTARTS + 1} times.")
             _announce(trial, root)

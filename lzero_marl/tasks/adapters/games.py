@@ -11,6 +11,7 @@ from gymnasium import spaces
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.forms import FORMS
 from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
+from lzero_marl.utils.seeds import is_generator, reseed
 
 EVERYONE, OLD_TIME_OUT = "__all__", "TimeLimit.truncated"  # RLlib's key among the endings, and gym's in an info
 
@@ -60,15 +61,18 @@ class Game:
         return observations, infos or {}
 
     def seed_generators(self, seed: int) -> None:
-        """Those that `reset` may miss: the spaces', as for a random opponent's moves, and Gymnasium's `np_random`."""
+        """Those that `reset` may miss: its own attributes', Gymnasium's `np_random`, and its spaces', from which it
+        may draw a random opponent's moves."""
+        inner = getattr(self.env, "unwrapped", self.env)
+        if isinstance(inner, gymnasium.Env):
+            gymnasium.Env.reset(inner, seed=seed)
         declared = [getattr(self.env, name, None) for name in ("action_space", "observation_space")]
-        own: list[Any] = [
-            each(agent) if callable(each) else each for each in declared for agent in self.possible_agents
-        ]
-        for number, space in enumerate({id(space): space for space in own if hasattr(space, "seed")}.values(), 1):
-            space.seed(seed + (number << 32))
-        if isinstance(self.env, gymnasium.Env):
-            gymnasium.Env.reset(self.env.unwrapped, seed=seed)
+        held = [each(agent) if callable(each) else each for each in declared for agent in self.possible_agents]
+        held = [space for space in held if hasattr(space, "seed")]
+        attributes = {**getattr(inner, "__dict__", {}), "_np_random": None}
+        held += [value for value in attributes.values() if is_generator(value)]
+        for number, source in enumerate({id(each): each for each in held}.values(), 1):
+            reseed(source, seed + (number << 32))
 
     def time_limit(self) -> int:
         """Steps until a time-out, if it says so; else 0."""
