@@ -139,6 +139,15 @@ def test_a_closure_counts_by_its_data(data):
     assert first == equal and first.digest != other.digest and first.name != other.name
 
 
+def test_an_installed_librarys_code_counts_only_where_it_has_no_name():
+    source = "def make(): return {}\nfirst, second = lambda: make(), lambda: make(2)"
+    old, new = ({"__name__": "library"} for _ in range(2))
+    for version, names in enumerate((old, new)):
+        exec(compile(source.format(version), "/lib/site-packages/library.py", "exec"), names)
+    assert fingerprint(old["make"]) == fingerprint(new["make"])
+    assert fingerprint(old["first"]) == fingerprint(new["first"]) != fingerprint(new["second"])
+
+
 def test_a_long_chain_or_a_cycle_has_a_digest():
     chain = cycle = []
     for _ in range(5000):

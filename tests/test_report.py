@@ -141,6 +141,11 @@ def test_the_report_page_says_what_is_missing_and_works_from_the_keyboard(table_
         "theirs is missing seed 3, which other runs have (a, b, far).",
         "theirs has runs with no held-out score, whose last evaluation takes its place (a, b, far).",
         *(f"The methods' budgets on {task} are unequal, in steps: ours 500, theirs 300." for task in ("a", "b", "far")),
+        *(
+            f"In the export for marl-eval, the curves on {role} tasks end with the shortest run, at 300 team steps. "
+            "The longest took 500, and each final score is of a whole run."
+            for role in ("trained", "unseen")
+        ),
         "No task has a scale from a random team to a better score, so returns are pooled as they are.",
     ]
     assert page.locator("#curves-env_step").is_visible() and page.locator("#tasks tbody tr:visible").count() == 6

@@ -59,12 +59,12 @@ def caveats(methods: Sequence[Method], scales: Scales) -> Iterator[str]:
         if _are_unequal(list(steps.values())):
             listed = ", ".join(f"{name} {count:,.0f}" for name, count in steps.items())
             yield f"The methods' budgets on {task} are unequal, in steps: {listed}."
-        if scale.best is None:
-            yield f"There is only one run on {task}, so nothing says what is best there. Give --best to scale it."
         if scales.are_usable and not scale.is_usable:
             lack = "No run has measured a random team" if scale.random is None else "No run is above the random team"
             cause = "There is no best score" if scale.best is None else lack
             yield f"{cause} on {task}, so it has no scale, and is in no interquartile mean or profile."
+    if lone := [task for task, scale in scales.items() if scale.best is None]:
+        yield f"A task with only one run has no best score to scale by, unless --best gives one ({', '.join(lone)})."
     yield from marl_eval.caveats(methods)
     if not scales.are_usable and len(scales) > 1:
         yield "No task has a scale from a random team to a better score, so returns are pooled as they are."

@@ -68,18 +68,22 @@ class _Hasher(NumpyHasher):
             return value
 
     def _definition(self, value: Any) -> Any:
-        is_function = isinstance(value, FunctionType)
-        is_users = _is_users(value.__module__, value.__code__.co_filename if is_function else None)
-        is_closure = is_function and "<" in value.__code__.co_qualname
-        name = value.__name__ if is_users or is_closure else f"{value.__module__}.{value.__qualname__}"
+        if isinstance(value, type):
+            is_users, is_closure = _is_users(value.__module__, None), False
+            name = value.__name__ if is_users else f"{value.__module__}.{value.__qualname__}"
+        else:  # by its code, since `functools.wraps` lends a function the names of another
+            code = value.__code__
+            is_users, is_closure = _is_users(value.__module__, code.co_filename), "<" in code.co_qualname
+            name = code.co_name if is_users else f"{value.__globals__.get('__name__')}.{code.co_qualname}"
         if id(value) in self._opened or not (is_closure or (is_users and self._follow)):
             return name
         self._opened[id(value)] = value
-        if not is_function:
-            members = {key: each for key, each in vars(value).items() if _is_member(key, each)}
-            return name, value.__bases__, members
+        if isinstance(value, type):
+            return name, value.__bases__, {key: each for key, each in vars(value).items() if _is_member(key, each)}
         bound = name, value.__defaults__, value.__kwdefaults__, _closure(value)
-        return (*bound, value.__code__, _globals_read(value)) if is_users else bound
+        if is_users:
+            return *bound, code, _globals_read(value)
+        return (*bound, code) if code.co_name == "<lambda>" else bound
 
 
 def _functions_inside(value: Any) -> tuple[Any, ...]:
