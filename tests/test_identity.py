@@ -175,6 +175,9 @@ def test_every_spelling_is_one_run_one_dataset_and_one_task(monkeypatch):
         assert data_info(collect("random", task, "random", number, out="data"))["episodes"] == number
     assert (os.listdir("runs"), len(list(Path("data").glob("[!.]*/random/*")))) == (["corner-make_env_seed0"], 1)
     assert list(eval_policy("runs/corner-make_env_seed0", tasks=spellings[1], episodes=1)["tasks"]) == [spellings[1]]
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="different run"):
+        patch.setattr("corner.PRIZE", 5)
+        train(spellings[1], max_train_iter=9, settings=QUICK)
     train(spellings[1], out="runs/other", seed=1, max_train_iter=1, settings=QUICK | {"env.eval_tasks": [as_script]})
     for forget in (False, True):  # a run of format 2 has no digests
         if forget:

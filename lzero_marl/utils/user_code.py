@@ -59,9 +59,8 @@ class Code(str):
 
     def answers_to(self, name: str) -> bool:
         if (file := file_in(name)) and file.exists():
-            return file == self.marks().file and name.rpartition(":")[2] in {
-                spelling.rpartition(":")[2] for spelling in self.spellings()
-            }
+            functions = [spelling.rpartition(":")[2] for spelling in self.spellings()]
+            return file == self.marks().file and name.rpartition(":")[2] in functions
         return as_module(name.partition("~")[0]) in self.spellings()
 
     def __deepcopy__(self, _: Any) -> "Code":
@@ -130,7 +129,8 @@ def admit(value: Any, known: list[Code] | None = None) -> Any:
     elif isinstance(value, Code):
         code = value
     elif isinstance(value, str) and is_name(value):
-        code = Code(value) if file_in(value) else _by_name.get(value) or Code(value)  # a file may have been edited
+        code = Code(value)  # with no fingerprint, and from a file with no object, since either may have changed
+        code.given = None if file_in(value) else getattr(_by_name.get(value), "given", None)
     else:
         return value
     known.append(code)
