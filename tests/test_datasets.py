@@ -254,14 +254,14 @@ def test_each_quality_from_a_config():
 
 @pytest.mark.learns
 def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
-    config = tiny.config(["tiny:delay"], data__check_iters=40)
-    folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=2400)
+    config = tiny.config(["tiny:delay"], teams=True, data__check_iters=40)
+    folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=1200)
     rows = read_metrics(next(Path("capped").rglob("metrics.jsonl")))
     best = max(row["return_mean"] for row in rows if row["kind"] == "eval")
     assert f"The step cap came before a score of 5. The best policy scored {best:.3g}." in capsys.readouterr().err
     assert best > 0.8 and data_info(folder)["return_mean"] == pytest.approx(best, abs=0.1)  # random: 1/3
     greedy = {"policy.eval.temperature": 0}
     folder = collect(
-        train(config, out="run", max_train_iter=400), "tiny:delay:3", "expert", 50, out="data", settings=greedy
+        train(config, out="run", max_train_iter=300), "tiny:delay:3", "expert", 50, out="data", settings=greedy
     )
     assert data_info(folder)["agents"] == 3 and data_info(folder)["return_mean"] > 0.8
