@@ -18,6 +18,7 @@ import pyarrow
 import pytest
 import torch
 import yaml
+from gymnasium import spaces
 
 import record_names
 from lzero_marl import UserError, train
@@ -58,7 +59,7 @@ def helper(x):
 class Game(Cues):
     """A game."""
 
-    board, kinds, shelf = torch.eye(2), {Kind.RED: {"x", "y", "z"}, Kind.BLUE: set()}, spaces.Discrete(4)
+    board, kinds, shelf = torch.eye(2).bfloat16(), {Kind.RED: {"x", "y", "z"}, Kind.BLUE: set()}, spaces.Discrete(4)
 
     @property
     def bonus(self):
@@ -123,6 +124,22 @@ def test_any_change_to_what_it_reaches_changes_the_digest():
     assert len({digest_of(VARIED), *(digest_of(VARIED.replace(*edit)) for edit in edits)}) == len(edits) + 1
 
 
+class Depot:
+    def __init__(self, stock):
+        self.stock = stock
+
+
+def depots_that_all_know_each_other(stock):
+    depots = {Depot(stock * number) for number in range(40)}
+    for depot in depots:
+        depot.others = depots - {depot}
+    return depots
+
+
+def long_box(middle):
+    return spaces.Box(0, np.insert(np.ones(3000, np.float32), 1500, middle))
+
+
 @pytest.mark.parametrize(
     "data",
     [
@@ -132,6 +149,11 @@ def test_any_change_to_what_it_reaches_changes_the_digest():
         lambda n: pyarrow.table({"price": [1, n]}),
         lambda n: torch.nn.PReLU(init=n),
         lambda n: [threading.Lock(), {"deep": [np.array([None, n])]}],
+        lambda n: pandas.DataFrame([[1, n]], columns=["price", "price"]),
+        lambda n: np.ma.masked_equal([1, 2, 3], n),
+        lambda n: {"price": n}.values(),
+        lambda n: spaces.Dict(stock=long_box(n)),
+        depots_that_all_know_each_other,
     ],
 )
 def test_a_closure_counts_by_its_data(data):

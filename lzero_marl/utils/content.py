@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -24,6 +24,7 @@ from joblib.hashing import NumpyHasher
 from lzero_marl.utils.seeds import is_generator
 
 MAX_DEPTH = 80  # of nested objects, within Python's limit on recursion
+MEMBER_DEPTH = 6  # within a member of a set. Each is hashed apart, and may refer to all the others.
 SCRIPTS = (None, "__main__", "<run_path>")  # the module of what a file defines when it is run, and not imported
 
 
@@ -34,10 +35,11 @@ def content_hash(given: Any, home: Path | None, follow: bool) -> str:
 
 
 class _Hasher(NumpyHasher):
-    def __init__(self, home: Path | None, follow: bool) -> None:
+    def __init__(self, home: Path | None, follow: bool, depth: int = 0) -> None:
         super().__init__("sha1")
-        self._home, self._follow, self._depth = home, follow, 0
+        self._home, self._follow, self._depth = home, follow, depth
         self._opened: dict[int, Any] = {}  # functions and classes, which may refer to each other
+        self._members: dict[tuple[int, int], tuple[Any, str]] = {}  # by id and depth. Holding one keeps its id its own.
 
     def save(self, value: Any) -> None:
         self._depth += 1
@@ -62,10 +64,20 @@ class _Hasher(NumpyHasher):
             return _instructions(value)
         if isinstance(value, ModuleType):
             return value.__name__
+        if isinstance(value, set | frozenset):  # their order is the process's
+            return sorted(self._hash_apart(member) for member in value)
         try:
             return _functions_inside(value) or _as_data(value)
         except Exception:  # it only looked like an array or a table
             return value
+
+    def _hash_apart(self, member: Any) -> str:
+        depth = max(self._depth, MAX_DEPTH - MEMBER_DEPTH)
+        if (id(member), depth) not in self._members:
+            apart = _Hasher(self._home, self._follow, depth)
+            apart._members = self._members
+            self._members[id(member), depth] = member, apart.hash(member)
+        return self._members[id(member), depth][1]
 
     def _definition(self, value: Any) -> Any:
         if isinstance(value, type):
@@ -103,19 +115,24 @@ def _as_data(value: Any) -> Any:
     """Numbers count as such, and not by how their library lays them out."""
     if is_generator(value) or isinstance(value, logging.Logger):  # their state is the process's
         return None
-    if isinstance(value, gymnasium.Space):
-        return repr(value)
-    if isinstance(value, set | frozenset):
-        return sorted(re.sub(" at 0x[0-9a-f]+", "", repr(item)) for item in value)
+    if isinstance(value, gymnasium.Space):  # its text leaves out the middle of a long array
+        return repr(value), [getattr(value, part, None) for part in ("low", "high", "nvec", "start", "spaces")]
+    if isinstance(value, memoryview | KeysView | ValuesView | ItemsView):
+        return list(value)
+    if isinstance(value, np.ma.MaskedArray):
+        return value.data, np.ma.getmaskarray(value)
     if isinstance(value, MappingProxyType) or (
         type(value) is dict and not all(type(key) in (str, int) for key in value)
     ):
         return list(value.items())
     if not hasattr(type(value), "__array__"):
         return value
-    if hasattr(value, "columns"):  # a table
-        return [(name, value[name]) for name in value.columns]
-    numbers = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, order="C")
+    if hasattr(value, "columns"):  # a table. In pandas, two columns may have one name.
+        return list(value.items()) if hasattr(value, "iloc") else [(name, value[name]) for name in value.columns]
+    if hasattr(value, "detach"):  # a tensor. NumPy lacks some of torch's short floats.
+        is_short = value.is_floating_point() and value.element_size() < 4
+        value = (value.float() if is_short else value).detach().cpu()
+    numbers = np.asarray(value, order="C")
     return (value.index, numbers) if hasattr(value, "iloc") else numbers
 
 
