@@ -17,7 +17,7 @@ import numpy as np
 from keeping import RESULTS, keep
 
 from lzero_marl import Agent, train
-from lzero_marl.agent.loading import load_actor, load_config_of
+from lzero_marl.agent.loading import load_planner, load_config_of
 from lzero_marl.entry import eval_policy
 from lzero_marl.envs.managers import environments
 from lzero_marl.tasks import TaskSet
@@ -61,7 +61,7 @@ def at_random(run: Path, task: Any, seed: int, episodes: int = EPISODES, reward:
 
 def summed_features(run: Path, task: Any, seed: int, reward: Any) -> np.ndarray:
     """[D], the mean over episodes, when the team plays for `reward` or else for the task's own."""
-    actor, config = load_actor(run, {})
+    actor, config = load_planner(run, {})
     config = with_tasks(config, [user_code.admit(task)])
     tasks = TaskSet(config.env)
     with environments(config, tasks, "eval") as env:

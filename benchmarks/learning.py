@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from keeping import keep
 
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import parse
 from lzero_marl.data.folders import find_parts
@@ -48,7 +48,7 @@ def played(task: str, team: TeamActions, frames: int, seed: int, count: int) -> 
 
 
 def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = None, **settings: Any) -> list[Played]:
-    actor, _ = load_actor(run, {"run.threads": 1} | settings)
+    actor, _ = load_planner(run, {"run.threads": 1} | settings)
     return played(task, planning_team(actor, find_task(task), reward), actor.model.spec.frames, seed, episodes)
 
 

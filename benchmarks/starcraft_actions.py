@@ -10,7 +10,7 @@ import numpy as np
 from keeping import keep
 
 from lzero_marl import train
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.data import Episodes
 from lzero_marl.data.folders import parts_under
 from lzero_marl.data.reading import load_episodes
@@ -39,7 +39,7 @@ def main() -> None:
     write_part(args.out / "data" / TASK.folder / "medium" / "split" / "part_0.h5", TASK, learned, {})
     settings = {"env": {"tasks": [TASK.name], "n_evaluator_episode": 0}, "run.threads": 1}
     settings |= {"data": {"root": str(args.out / "data"), "quality": "medium"}}
-    actor, _ = load_actor(train("smac_ez", out=args.out / "run", stages="offline", settings=settings), {})
+    actor, _ = load_planner(train("smac_ez", out=args.out / "run", stages="offline", settings=settings), {})
     seen, actions = decisions(held_out, actor.model.spec.frames)
     ones, counts = (
         np.ones((len(actions), 1), np.float32),

@@ -59,15 +59,14 @@ def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[st
 @cache
 def random_score(entry: Entry, seed: int) -> float:
     """From the same starting states."""
-    from lzero_marl.envs.managers import environments
+    from lzero_marl.play.episodes import RandomPlayer, evaluating, play, scores
     from lzero_marl.tasks import TaskSet
-    from lzero_marl.worker.play import play, random_team, scores
 
     config = load_config({"env.tasks": [entry.task]})
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
+    with evaluating(config, tasks) as envs:
         (task,) = tasks.trained
-        return scores(task, play(env, random_team, task, 1, EPISODES, "test", TEST_SEED + seed))[entry.measure]
+        return scores(task, play(envs[task], RandomPlayer(task), EPISODES, "test", TEST_SEED + seed))[entry.measure]
 
 
 def main(argv: Sequence[str] | None = None) -> None:

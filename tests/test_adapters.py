@@ -47,7 +47,7 @@ def episode(task, seed):
 
 
 def small(make, updates=8, **settings):
-    config = tiny.config([make], updates=updates, teams=True, env__n_evaluator_episode=2, env__time_limit=40)
+    config = tiny.config([make], updates=updates, env__n_evaluator_episode=2, env__time_limit=40)
     del config["policy"]["type"], config["env"]["tasks"]
     return train(make, out="run", settings=tiny.merged(config, settings))
 

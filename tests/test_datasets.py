@@ -254,7 +254,7 @@ def test_each_quality_from_a_config():
 
 @pytest.mark.learns
 def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
-    config = tiny.config(["tiny:delay"], teams=True, data__check_iters=40)
+    config = tiny.config(["tiny:delay"], data__check_iters=40)
     folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=1200)
     rows = read_metrics(next(Path("capped").rglob("metrics.jsonl")))
     best = max(row["return_mean"] for row in rows if row["kind"] == "eval")

@@ -61,7 +61,7 @@ def test_scarce_rewards_get_longer_rounds_that_keep_every_reward_and_resume_exac
     monkeypatch.setattr("lzero_marl.worker.collector.STEPS_PER_OUTCOME", 16)
 
     def trained(out, odds, updates=48):
-        config = tiny.config([f"tiny:lottery:1:{odds}"], teams=True, env__n_evaluator_episode=0)
+        config = tiny.config([f"tiny:lottery:1:{odds}"], env__n_evaluator_episode=0)
         return torch.load(train(config, out=out, max_train_iter=updates) / "ckpt/ckpt_latest.pth.tar")
 
     assert trained("common", 1)["last_step"] == 6 * 32

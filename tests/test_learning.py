@@ -17,7 +17,7 @@ def score(task, **options):
 
 @pytest.mark.parametrize("policy", tiny.PLANNERS)
 def test_a_delayed_reward_with_teams_of_two_sizes(policy):
-    train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 300, teams=True), out="run")
+    train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 300), out="run")
     assert score("tiny:delay:2") > 0.95  # random: 1/3
     assert score("tiny:delay:5") > 0.9
 
@@ -41,12 +41,12 @@ def test_tiny_rewards():
 
 
 def test_huge_costs():
-    train(tiny.config(["tiny:cost:1:3000"], updates=300, teams=True), out="run")
+    train(tiny.config(["tiny:cost:1:3000"], updates=300), out="run")
     assert score("tiny:cost:1:3000") > -150  # random: -2000
 
 
 def test_a_time_out_is_worth_more_than_a_termination():
-    train(tiny.config(["tiny:stay:1"], updates=640, teams=True, policy__discount=0.8), out="run")
+    train(tiny.config(["tiny:stay:1"], updates=640, policy__discount=0.8), out="run")
     assert score("tiny:stay:1") == 1  # the action that earns less now
     agent = Agent.load("run@latest", settings=GREEDY)
     agent.act([[1, 1, 1, 1]])
@@ -91,6 +91,6 @@ def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda():
     train(
-        tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, teams=True, policy__cuda=True, run__threads=2), out="run"
+        tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, policy__cuda=True, run__threads=2), out="run"
     )
     assert score("tiny:delay:1") > 0.95

@@ -8,8 +8,8 @@ import torch
 
 import tiny
 from lzero_marl import Agent, UserError, train
-from lzero_marl.agent.context import Perception, past_of
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.perception import Perception, past_of
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.buffer import GameBuffer, Segment
 from lzero_marl.config import BufferConfig
 from lzero_marl.entry import diagnose, eval_policy
@@ -29,7 +29,7 @@ def score(task, run="run@latest"):
 @pytest.mark.learns
 @pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
 def test_a_memory_keeps_a_cue_for_six_steps(policy):
-    train(tiny.config(["tiny:wait:1"], policy, 720, teams=True), out="run", settings=MEMORY)
+    train(tiny.config(["tiny:wait:1"], policy, 720), out="run", settings=MEMORY)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     assert policy == "ma_q" or (agent._planner.fused and agent._planner.native_encoder)
@@ -40,14 +40,14 @@ def test_a_memory_keeps_a_cue_for_six_steps(policy):
 
 
 def test_without_a_memory_that_cue_is_lost():
-    train(tiny.config(["tiny:wait:1"], updates=100, teams=True), out="run")
+    train(tiny.config(["tiny:wait:1"], updates=100), out="run")
     assert 0.2 < score("tiny:wait:1") < 0.47
 
 
 @pytest.mark.learns
 @pytest.mark.parametrize("policy", ["ma_muzero", "ma_sampled_efficientzero", "ma_q"])
 def test_unshared_weights_let_agents_that_see_the_same_act_differently(policy):
-    train(tiny.config(["tiny:differ"], policy, 160, teams=True), out="run", settings=UNSHARED)
+    train(tiny.config(["tiny:differ"], policy, 160), out="run", settings=UNSHARED)
     assert score("tiny:differ") == 1  # greedy agents that share their weights score 0, and random ones 1/9
     agent = Agent.load("run@latest", settings=GREEDY)
     assert agent.act(np.ones((2, 4))) == (0, 2) and agent.act({1: np.ones(4)}) == {1: 2}
@@ -60,7 +60,7 @@ def test_unshared_weights_let_agents_that_see_the_same_act_differently(policy):
 
 @pytest.mark.learns
 def test_the_critic_learns_what_only_the_global_state_shows():
-    train(tiny.config(["tiny:hidden:1"], updates=320, teams=True), out="run", settings=STATE)
+    train(tiny.config(["tiny:hidden:1"], updates=320), out="run", settings=STATE)
     last = [row for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"][-1]
     assert last["critic_loss"] < 0.02 * last["value_loss"]
 
@@ -69,7 +69,7 @@ def test_the_critic_learns_what_only_the_global_state_shows():
 def test_the_mixer_learns_what_only_the_global_state_shows():
     errors = []
     for settings in ({}, STATE):
-        run = train(tiny.config(["tiny:hidden:2"], "ma_q", 200, teams=True), out=f"run{len(errors)}", settings=settings)
+        run = train(tiny.config(["tiny:hidden:2"], "ma_q", 200), out=f"run{len(errors)}", settings=settings)
         errors.append([row for row in read_metrics(run / "metrics.jsonl") if row["kind"] == "train"][-1]["value_error"])
     assert errors[0] > 0.4 and errors[1] < 0.1  # a coin is worth 0 or 1
 
@@ -79,10 +79,10 @@ def test_the_mixer_learns_what_only_the_global_state_shows():
 def test_novelty_favours_the_unseen_and_is_in_no_return(policy):
     returns = []
     callback = lambda event: event.kind == "episode" and returns.append(event.values["return"])  # noqa: E731
-    config = tiny.config(["tiny:wait:1"], policy, 104, teams=True)
+    config = tiny.config(["tiny:wait:1"], policy, 104)
     train(config, out="run", settings=NOVELTY, callbacks=[callback])
     assert set(returns) == {0, 1}
-    model = load_actor("run@latest", {})[0].model
+    model = load_planner("run@latest", {})[0].model
     rows = torch.tensor([[[0.0, 0, 0, 0]], [[1, 1, 1, 1]]])
     usual, unseen = model.novelty.bonus(model.inputs(rows), torch.ones(2, 1, dtype=torch.bool)).tolist()
     assert usual == 0 and unseen == pytest.approx(1 - 104 / 500)  # it fades over half of `lr_decay_iters`
@@ -91,7 +91,7 @@ def test_novelty_favours_the_unseen_and_is_in_no_return(policy):
 @pytest.mark.parametrize("policy", ["ma_efficientzero", "ma_q"])
 def test_all_the_options_together_resume_exactly(policy):
     config = tiny.config(
-        [FORAGING], policy, 40, teams=True, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2
+        [FORAGING], policy, 40, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2
     )
     settings = MEMORY | UNSHARED | NOVELTY | STATE
     settings |= {"policy.collect.segment_steps": 7, "policy.other.replay_buffer.capacity": 150}
@@ -105,7 +105,7 @@ def test_all_the_options_together_resume_exactly(policy):
 
 
 def test_a_memory_is_the_same_in_play_in_an_agent_and_in_one_pass():
-    train(tiny.config([FORAGING], updates=16, teams=True, env__n_evaluator_episode=0), out="run", settings=MEMORY)
+    train(tiny.config([FORAGING], updates=16, env__n_evaluator_episode=0), out="run", settings=MEMORY)
     agent = Agent.load("run")
     model, task, perception = agent._planner.model, agent._task, Perception()
     simulator, views, played = task.simulator(), [], [np.array([-1, -1])]
@@ -142,7 +142,7 @@ def test_a_history_stays_inside_its_episode_and_what_is_not_overwritten():
 
 @pytest.mark.learns
 def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
-    config = tiny.config(["tiny:recall:1"], updates=200, teams=True)
+    config = tiny.config(["tiny:recall:1"], updates=200)
     settings = MEMORY | {"stages": ["collect", "offline"], "data": {"quality": "random", "episodes": 300}}
     settings |= {"offline": {"learning_rate": 4e-3}, "policy.learn.burn_in": 2}
     train(config, out="run", settings=settings, max_train_iter=24)
@@ -166,5 +166,5 @@ def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
 )
 def test_what_cannot_be_combined_is_refused_before_training(settings, message):
     with pytest.raises(UserError, match=message):
-        train(tiny.config(["tiny:delay"], teams=True), out="run", settings=settings)
+        train(tiny.config(["tiny:delay"]), out="run", settings=settings)
     assert not Path("run").exists()

@@ -45,7 +45,7 @@ def test_the_constraints(constraint, weights):
 
 
 def test_one_member_is_no_population():
-    config = tiny.config(["tiny:delay"], updates=16, teams=True)
+    config = tiny.config(["tiny:delay"], updates=16)
     train(config, out="plain")
     train(config, out="one", settings={"population": {"size": 1, "mode": "curiosity", "weight": 5}})
     assert state("one") == state("plain")
@@ -56,7 +56,7 @@ def test_one_member_is_no_population():
     [{"mode": "curiosity", "distance": "kl"}, {"bisector": True, "delayed": False}, {"constraint": "soft"}],
 )
 def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
-    config = tiny.config(["tiny:delay"], updates=24, teams=True, population={"size": 3, **options}, run__threads=2)
+    config = tiny.config(["tiny:delay"], updates=24, population={"size": 3, **options}, run__threads=2)
     train(config, out="whole", settings={"policy.eval.eval_freq": 12})
     for updates in (12, 24):
         train(config, out="broken", max_train_iter=updates, settings={"policy.eval.eval_freq": 12, "run.threads": 1})
@@ -82,7 +82,7 @@ def test_a_diversity_loss_keeps_members_apart_where_sharing_alone_does_not():
         "bisector": {"bisector": True},
     }.items():
         population = {"size": 2, "constraint": "none", "delayed": False, **options}
-        train(tiny.config(["tiny:length:1"], updates=96, teams=True, population=population, run__log_iters=8), out=name)
+        train(tiny.config(["tiny:length:1"], updates=96, population=population, run__log_iters=8), out=name)
         reached[name] = rows(name, "train")[-1]["diversity"]
     assert reached["sharing"] < 0.1 and min(reached["loss"], reached["bisector"]) > 0.5, reached
 

@@ -55,7 +55,7 @@ class Dice(gymnasium.Env):
 
 
 def trained(out, updates, **settings):
-    return train(tiny.config([Dice], updates=updates, teams=True, env__n_evaluator_episode=2, **settings), out=out)
+    return train(tiny.config([Dice], updates=updates, env__n_evaluator_episode=2, **settings), out=out)
 
 
 def returns(run, **options):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import tiny
 from lzero_marl import UserError, train
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.agent.planner import Planner, reward_novelty
 from lzero_marl.buffer import Batch, GameBuffer
 from lzero_marl.config import BufferConfig
@@ -83,7 +83,7 @@ def test_team_targets_are_those_of_plain_loops():
 
 @pytest.mark.learns
 def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
-    config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=320, teams=True)
+    config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=320)
     train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])
     train(config, out="run", settings={"run.threads": 2})
     scores = eval_policy("run@latest", tasks="tiny:delay:5", episodes=40, settings={"policy.eval.temperature": 0})
@@ -145,8 +145,8 @@ def test_a_reward_is_as_new_as_its_largest_change_whatever_its_size():
 
 
 def test_the_prior_is_corrected_only_for_what_z_does_not_know():
-    run = train(tiny.config(["tiny:fruit"], "sf_muzero", 40, teams=True, env__n_evaluator_episode=0), out="run")
-    planner, _ = load_actor(run, {})
+    run = train(tiny.config(["tiny:fruit"], "sf_muzero", 40, env__n_evaluator_episode=0), out="run")
+    planner, _ = load_planner(run, {})
     model, z = planner.model, np.array([[1, 0]], np.float32)
     estimate = planner.estimate(np.array([[[1, 1, 0, 0]]], np.float32), np.ones((1, 1), bool), z, 3)
 
@@ -168,14 +168,14 @@ def test_the_prior_is_corrected_only_for_what_z_does_not_know():
 
 @pytest.mark.parametrize(("given", "counts"), [(None, (5, 8)), (0, (0, 0)), (3, (3, 3))])
 def test_a_checkpoint_plays_with_more_simulations_unless_they_are_set(given, counts):
-    config = tiny.config(["tiny:delay"], updates=1, teams=True, policy__search__num_simulations=given)
-    actor, saved = load_actor(train(config, out="run"), {})
+    config = tiny.config(["tiny:delay"], updates=1, policy__search__num_simulations=given)
+    actor, saved = load_planner(train(config, out="run"), {})
     assert (saved.policy.search.simulations, actor.config.search.simulations) == counts
 
 
 @pytest.mark.parametrize(("z", "favoured"), [([1, 0], [0, 1, 0, 0, 0, 0]), ([1, 1], [0, 1, 0, 1, 0, 0])])
 def test_only_a_reward_that_z_pays_for_makes_the_steps_before_it_favoured(z, favoured):
-    config = with_units(load_config(tiny.config(["tiny:fruit"], "sf_muzero", teams=True)))
+    config = with_units(load_config(tiny.config(["tiny:fruit"], "sf_muzero")))
     tasks, seen = TaskSet(config.env), {"task": "tiny:fruit", "agent_state": np.ones((2, 1, 4), np.float32)}
     step = {"obs": seen, "next_obs": seen, "action": np.zeros(2, int), "terminated": True}
     steps = [step | {"phi": phi} for phi in np.array([[0, 0], [1, 0], [0, 0], [0, 1], [0, 0]])]

@@ -136,7 +136,7 @@ def test_learned_features_serve_each_task_and_explain_a_new_mix(learned):
 @pytest.mark.learns
 def test_a_team_plays_a_new_mix_of_learned_features(root):
     """Random data leaves it open which trained z is the better start, so this needs the default search."""
-    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400, teams=True)
+    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400)
     run = train(config, out="run", settings={"offline.bootstrap": "search"})
     recorded = adapt(run, MIX, data=collect("random", MIX, "random", 20, out="data"), out="recorded")
     assert score(recorded, MIX) == score(adapt(run, MIX, episodes=20, out="played"), MIX) == 2

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 
 import tiny
 from lzero_marl import Agent, UserError, train
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.entry import diagnose, eval_policy
 from lzero_marl.model.units import Units
-from lzero_marl.targets.units import (
+from lzero_marl.targets.scales import (
     Rewards,
     centred_magnitudes,
     column_units,
@@ -149,7 +149,7 @@ def test_a_terminal_state_is_still_worth_nothing(kind):
     """Staying for 1 a step is worth 5, and ending for 2 is worth 2, wherever the values' centre lies."""
     config = tiny.config(["tiny:stay:1"], kind, 400, policy__discount=0.8, policy__collect__epsilon_start=0.5)
     train(config, out="run", settings={"env.standardise": True})
-    actor, _ = load_actor("run@latest", GREEDY)
+    actor, _ = load_planner("run@latest", GREEDY)
     seen, ones = observe(find_task("tiny:stay:1"), np.ones((1, 1, 4), np.float32)), np.ones((1, 1), np.float32)
     if kind == "ma_q":
         psi = actor.action_values(*map(torch.from_numpy, (seen.entities, seen.present, ones)), 3)

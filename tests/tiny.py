@@ -6,7 +6,6 @@ import signal
 import numpy as np
 
 from lzero_marl.config.files import merged
-from lzero_marl.config.released import PER_AGENT
 from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 
 PLANNERS = ["ma_muzero", "ma_efficientzero", "ma_sampled_efficientzero", "sf_muzero", "sf_efficientzero"]
@@ -268,21 +267,12 @@ class TinyTask(Task):
 FAMILY = Family(lambda name: TinyTask(name, *name.split(":")[1:]) if name.startswith("tiny:") else None, "tiny:delay")
 
 
-def config(tasks, policy="ma_muzero", updates=200, teams=False, **settings):
-    """A small model. In `settings`, `__` stands for a dot.
-
-    With `teams` it has the default learner, on schedules that ignore the budget. Without, it has the one for single
-    agents' windows, whose updates take a third of the time.
-    """
-    if teams:
-        learner = {
-            "policy.learn": {"update_per_collect": 8, "learning_rate": 4e-3, "lr_decay_iters": 1000},
-            "policy.collect.epsilon_decay_steps": 300,
-        }
-    else:
-        is_own = any(callable(task) or str(task).startswith("parallel:") for task in tasks)
-        learner = PER_AGENT | {"policy.learn.batch_size": 32}
-        learner |= {"env": {"standardise": None, "pictures": "convolved"}} if is_own else {}
+def config(tasks, policy="ma_muzero", updates=200, **settings):
+    """The default learner with a small model, on schedules that ignore the budget. In `settings`, `__` is a dot."""
+    learner = {
+        "policy.learn": {"update_per_collect": 8, "learning_rate": 4e-3, "lr_decay_iters": 1000},
+        "policy.collect.epsilon_decay_steps": 300,
+    }
     base = {
         "max_train_iter": updates,
         "env": {"tasks": tasks, "collector_env_num": 8, "evaluator_env_num": 8, "n_evaluator_episode": 8},

@@ -1,4 +1,4 @@
-"""The half of an algorithm that acting needs, and acting for several teams at once."""
+"""The half of an algorithm that acting needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.agent.exploring import Explore
 from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.agent.joint import JointPlanner
 from lzero_marl.agent.planner import Planner
@@ -15,14 +14,14 @@ from lzero_marl.config import PolicyConfig, PolicyType
 from lzero_marl.errors import UserError
 from lzero_marl.model import Backbone
 from lzero_marl.model.stock import own_parts, stock_model
-from lzero_marl.tasks import Observation, Spec, Task
-from lzero_marl.utils.actions import all_legal, random_actions
+from lzero_marl.tasks import Observation, Spec
+from lzero_marl.utils.actions import all_legal
 from lzero_marl.utils.contracts import check_outputs, is_ours, name_of
 
-Actor = Planner | GreedyPolicy
+AnyPlanner = Planner | GreedyPolicy
 
 
-def stock_planner(model: Any, config: PolicyConfig, threads: int = 1) -> Actor:
+def stock_planner(model: Any, config: PolicyConfig, threads: int = 1) -> AnyPlanner:
     if not config.plans:
         return GreedyPolicy(model, config)
     if model.spec.kinds:
@@ -37,15 +36,15 @@ class Acting:
     name: str
     type: PolicyType
     model: Callable[[Spec, PolicyConfig], Backbone] = stock_model
-    planner: Callable[[Any, PolicyConfig, int], Actor] = stock_planner
+    planner: Callable[[Any, PolicyConfig, int], AnyPlanner] = stock_planner
 
-    def actor(self, model: Backbone, config: PolicyConfig, threads: int = 1) -> Actor:
-        actor = self.planner(model, config, threads)
+    def planner_for(self, model: Backbone, config: PolicyConfig, threads: int = 1) -> AnyPlanner:
+        planner = self.planner(model, config, threads)
         searcher = JointPlanner if config.search.coordinated else Planner
         wanted = searcher if config.plans else GreedyPolicy
-        if not isinstance(actor, wanted):
+        if not isinstance(planner, wanted):
             raise UserError(f"The planner ({name_of(self.planner)}) must be a {wanted.__name__} with this config.")
-        return actor
+        return planner
 
     def needs(self, model: Backbone, config: PolicyConfig) -> dict[str, str]:
         """The user's code that this model cannot play without, by the part that it is."""
@@ -57,8 +56,8 @@ class Acting:
         return needs
 
 
-def decide(
-    actor: Actor,
+def checked_plan(
+    planner: AnyPlanner,
     seen: Observation,
     z: np.ndarray,
     w: np.ndarray,
@@ -66,48 +65,16 @@ def decide(
     evaluating: bool,
     sizes: Sequence[int] | None = None,
 ) -> Any:
-    """`actor.plan`, checked if it is the user's."""
-    result = actor.plan(seen, z, w, rng, evaluating, sizes)
-    if not is_ours(actor):
+    """`planner.plan`, checked if it is the user's."""
+    result = planner.plan(seen, z, w, rng, evaluating, sizes)
+    if not is_ours(planner):
         outputs = [getattr(result, name, None) for name in ("action", "policy")]
-        check_outputs("planner", actor, outputs, action=(len(z),), policy=seen.legal.shape)
-        parts, columns = actor.model.spec.action_parts, seen.legal.shape[1]
+        check_outputs("planner", planner, outputs, action=(len(z),), policy=seen.legal.shape)
+        parts, columns = planner.model.spec.action_parts, seen.legal.shape[1]
         exists = (
             result.action.dtype.kind in "iu"
             and 0 <= result.action.min() <= result.action.max() < (columns // parts) ** parts
         )
         if not exists or not all_legal(result.action, seen.legal, parts):
-            raise UserError(f"The planner ({name_of(actor)}) chose an action that is not legal.")
+            raise UserError(f"The planner ({name_of(planner)}) chose an action that is not legal.")
     return result
-
-
-def act(
-    actor: Actor,
-    tasks: Sequence[Task],
-    seen: Observation,
-    z: np.ndarray,
-    w: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    epsilon: np.ndarray | float = 0.0,
-    explore: Explore = random_actions,
-    evaluating: bool = False,
-    watch: Callable[[Any], None] | None = None,
-) -> list[dict[str, np.ndarray]]:
-    """Each team's `action` [N] and `policy` [N, A], from one search. z, w and epsilon are per team.
-
-    `seen` has the agents of all the teams, in order. `watch` is shown the search.
-    """
-    sizes = [task.num_agents for task in tasks]
-    result = decide(actor, seen, z.repeat(sizes, 0), w.repeat(sizes, 0), rng, evaluating, sizes)
-    if watch is not None:
-        watch(result)
-    actions = result.action
-    if np.any(epsilon):
-        explores = rng.random(len(actions)) < np.broadcast_to(epsilon, len(sizes)).repeat(sizes)
-        actions = np.where(explores, explore(seen.legal, rng, tasks[0].action_parts), actions)
-    decisions, start = [], 0
-    for task in tasks:
-        team = slice(start, start := start + task.num_agents)
-        decisions.append({"action": actions[team], "policy": result.policy[team, : task.num_actions]})
-    return decisions

@@ -2,25 +2,23 @@
 
 import os
 from collections.abc import Callable, Hashable, Mapping
-from itertools import count, islice
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lzero_marl.agent.acting import Acting, Actor, decide
-from lzero_marl.agent.context import recalled_after, with_context
-from lzero_marl.agent.explaining import check_explainable, explain
-from lzero_marl.agent.loading import given_tasks, load_actor
-from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
+from lzero_marl.agent.acting import Acting, AnyPlanner
+from lzero_marl.agent.actor import Actor, Decision
+from lzero_marl.agent.explaining import check_explainable
+from lzero_marl.agent.loading import given_tasks, load_planner
+from lzero_marl.agent.task_vectors import vectors_to_follow
 from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError
-from lzero_marl.tasks import Observation, Task, TaskSet
+from lzero_marl.tasks import Seen, Task, TaskSet
 from lzero_marl.tasks.adapters.opening import described_task
-from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
-from lzero_marl.utils.actions import NO_ACTION
 from lzero_marl.utils.seeds import stream
 
 
@@ -36,27 +34,16 @@ class View(NamedTuple):
 class Decided(NamedTuple):
     views: list[View]
     is_batch: bool
-    result: Any  # of the search, with a row for each agent of each view
-    legal: Any
-
-
-class Recollection(NamedTuple):
-    """What one agent keeps from step to step."""
-
-    frames: np.ndarray | None = None  # [frames, O]
-    recalled: np.ndarray | float = 0.0  # [H], with a recurrent memory
-    action: int = NO_ACTION
+    decision: Decision
 
 
 class Agent:
     """A trained team, or any part of one. Unless its search is coordinated, each member plans from its own view."""
 
-    def __init__(self, planner: Actor, task: Task, reward: Mapping[str, float] | None = None) -> None:
-        self._planner, self._task = planner, task
-        self._w = reward_weights(planner.model.spec, task, reward)
-        self._vectors = vectors_to_follow(planner, task, self._w)
-        self._rng = np.random.default_rng()
-        self._memories: dict[tuple[int, Hashable], Recollection] = {}  # by environment and agent
+    def __init__(self, planner: AnyPlanner, task: Task, reward: Mapping[str, float] | None = None) -> None:
+        vectors = vectors_to_follow(planner, task, reward_weights(planner.model.spec, task, reward))
+        self._task, self._actor, self._rng = task, Actor(planner, task, reward, vectors), np.random.default_rng()
+        self._seats: dict[int, dict[Hashable, int]] = {}  # by environment, each agent's place in the actor's arrays
         self._last: Decided | None = None
 
     @classmethod
@@ -83,7 +70,7 @@ class Agent:
             "env.entities": entities,
             "policy.algorithm": algorithm,
         }
-        planner, config = load_actor(run, merged(settings or {}, {k: v for k, v in chosen.items() if v is not None}))
+        planner, config = load_planner(run, merged(settings or {}, {k: v for k, v in chosen.items() if v is not None}))
         if task is None and len(set(config.env.tasks)) > 1:
             raise UserError(f"Say which task to play, with task=. This run trained on {', '.join(config.env.tasks)}.")
         name = config.env.tasks[0] if task is None else user_code.admit(task)
@@ -99,7 +86,8 @@ class Agent:
 
         With `env`, only the environment at that place in a batch starts anew.
         """
-        self._memories = {key: memory for key, memory in self._memories.items() if env not in (None, key[0])}
+        self._actor.reset(slice(None) if env is None else np.array([env]))
+        self._seats = {place: seats for place, seats in self._seats.items() if env not in (None, place)}
         self._last = None
         if seed is not None:
             self._rng = stream("acting", seed)
@@ -111,18 +99,12 @@ class Agent:
         For a list of several environments' observations, and of their masks, it gives a list, from one search.
         """
         views, is_batch = self._views(observations, masks)
-        if not any(view.agents for view in views):
-            self._last = Decided(views, is_batch, None, None)
-            return [{} for _ in views] if is_batch else {}
-        (seen, memories), sizes = self._seen(views), [len(view.agents) for view in views if view.agents]
-        z = best_vectors(self._planner, seen, sizes, self._vectors, self._w).repeat(sizes, 0)
-        result = decide(self._planner, seen, z, np.tile(self._w, (len(z), 1)), self._rng, evaluating=True, sizes=sizes)
-        for (key, memory), action in zip(memories.items(), result.action.tolist(), strict=True):
-            self._memories[key] = memory._replace(action=action)
-        self._last, actions = Decided(views, is_batch, result, seen.legal), iter(result.action.tolist())
+        seats = [self._seated(env, view.agents) for env, view in enumerate(views)]
+        decision = self._actor.act(np.arange(len(views)), self._seen(views, seats), self._rng)
+        self._last = Decided(views, is_batch, decision)
         answers: list[Any] = [
-            self._task.answer(view.given, view.agents, list(islice(actions, len(view.agents)))) if view.agents else {}
-            for view in views
+            self._task.answer(view.given, view.agents, actions[own].tolist()) if view.agents else {}
+            for view, own, actions in zip(views, seats, decision.columns.actions, strict=True)
         ]
         return answers if is_batch else answers[0]
 
@@ -133,13 +115,13 @@ class Agent:
         value split by reward feature; and `actions`: for each legal one by name, its `prior`, `visits`, `policy` and,
         if it was tried, `value` and `features`.
         """
-        check_explainable(self._planner)
+        check_explainable(self._actor.planner)
         if self._last is None:
             raise UserError("There is no decision to explain yet. Call act first.")
-        (views, is_batch, result, legal), rows = self._last, count()
+        views, is_batch, decision = self._last
         reasons = [
-            {agent: explain(self._planner, self._task, result, legal, self._w, next(rows)) for agent in view.agents}
-            for view in views
+            {agent: self._actor.explain(decision, env, self._seats[env][agent]) for agent in view.agents}
+            for env, view in enumerate(views)
         ]
         return reasons if is_batch else reasons[0]
 
@@ -165,38 +147,37 @@ class Agent:
 
     def _view(self, observations: Any, masks: Any) -> View:
         if isinstance(observations, Mapping) and not observations:
-            return View(observations, [], np.empty(0), None)
+            return View(observations, [], np.empty((0, self._task.observation_size)), None)
         agents, flat = self._task.read(observations, masks)
         return View(observations, agents, flat, None if masks is None else self._task.read_masks(masks, agents))
 
-    def _seen(self, views: list[View]) -> tuple[Observation, dict[tuple[int, Hashable], Recollection]]:
-        """What the model takes, and each agent's memories with these views added."""
-        model, flat = self._planner.model, np.concatenate([view.flat for view in views if view.agents])
-        keys = [(env, agent) for env, view in enumerate(views) for agent in view.agents]
-        before = [self._memories.get(key, Recollection()) for key in keys]
-        frames = [remember(own.frames, row, model.spec.frames) for own, row in zip(before, flat, strict=True)]
-        seen, first = observe(self._task, np.stack(frames)), 0
+    def _seen(self, views: list[View], seats: list[list[int]]) -> Seen:
+        """Whole teams, in which an agent that was not given is out of play."""
+        size = max(self._task.num_agents, 1 + max(max(own, default=0) for own in seats))
+        obs = np.zeros((len(views), size, self._task.observation_size), np.float32)
+        given = np.zeros((len(views), size), bool)
+        for env, (view, own) in enumerate(zip(views, seats, strict=True)):
+            obs[env, own], given[env, own] = view.flat, True
+        seen = self._task.look(obs)
         legal = seen.legal.copy()
-        for view in views:
+        for env, (view, own) in enumerate(zip(views, seats, strict=True)):
             if view.legal is not None:
-                legal[first : first + len(view.agents)] = view.legal
-            first += len(view.agents)
-        recalled = np.zeros((len(keys), model.recurrent_size), np.float32)
-        if model.recurrent_size:
-            for row, own in zip(recalled, before, strict=True):
-                row[:] = own.recalled
-            previous = np.array([own.action for own in before])
-            recalled = recalled_after(model, recalled, seen, previous, self._task.alive(flat))
-        kinds = np.array([self._kind_of(agent) for _, agent in keys]) if model.spec.kinds else None
-        entities = with_context(seen.entities, recalled if model.recurrent_size else None, kinds)
-        return Observation(entities, seen.present, legal), dict(
-            zip(keys, map(Recollection, frames, recalled), strict=True)
-        )
+                legal[env, own] = view.legal
+        return seen._replace(legal=legal, in_play=given, acting=given & seen.acting)
 
-    def _kind_of(self, agent: Hashable) -> int:
+    def _seated(self, env: int, agents: list[Hashable]) -> list[int]:
+        """Each agent's number in the task. One with a name that the task does not know takes the first free one."""
+        seats = self._seats.setdefault(env, {})
+        numbers = {agent: self._number_of(agent) for agent in agents if agent not in seats}
+        for agent in sorted(numbers, key=lambda agent: numbers[agent] is None):
+            taken, number = set(seats.values()), numbers[agent]
+            seats[agent] = next(n for n in count() if n not in taken) if number is None or number in taken else number
+        return [seats[agent] for agent in agents]
+
+    def _number_of(self, agent: Hashable) -> int | None:
         """A zoo task numbers its agents, and its environment's own names end in those numbers."""
         names = self._task.agent_names
         name = str(agent) if str(agent) in names else str(agent).rpartition("_")[2]
-        if name not in names:
+        if name not in names and self._actor.planner.model.spec.kinds:
             raise UserError(f"With unshared weights, {agent!r} must be one of the agents {', '.join(names)}.")
-        return self._planner.model.spec.kinds.index(self._task.kinds[names.index(name)])
+        return names.index(name) if name in names else None

@@ -4,33 +4,35 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.agent.sampling import Sampled
 from lzero_marl.errors import UserError
 from lzero_marl.mcts import Result
 from lzero_marl.tasks import Task
 
 
-def check_explainable(actor: Actor) -> None:
-    if not actor.config.plans:
-        raise UserError(f"{actor.config.type} does not search, so there is no search to inspect.")
+def check_explainable(planner: AnyPlanner) -> None:
+    if not planner.config.plans:
+        raise UserError(f"{planner.config.type} does not search, so there is no search to inspect.")
 
 
-def explain(actor: Actor, task: Task, result: Result, legal: np.ndarray, w: np.ndarray, row: int) -> dict[str, Any]:
-    """The decision in one row of the latest search, as `Agent.explain` describes it. `legal` is [B, A] and w is [D]."""
-    names, features = task.all_action_names, actor.model.spec.features or ["reward"]
-    worth = actor.model.reward_weights(w[None])[0] * np.abs(w).max()
+def explain(
+    planner: AnyPlanner, task: Task, result: Result, row: int, legal: np.ndarray, w: np.ndarray
+) -> dict[str, Any]:
+    """The decision in one row of the latest search, as `Agent.explain` describes it. `legal` is [A] and w is [D]."""
+    names, features = task.all_action_names, planner.model.spec.features or ["reward"]
+    worth = planner.model.reward_weights(w[None])[0] * np.abs(w).max()
 
     def valued(psi: np.ndarray) -> dict[str, Any]:
-        psi = psi + actor.model.value_centre()
+        psi = psi + planner.model.value_centre()
         return {"value": float(psi @ worth), "features": dict(zip(features, (psi * worth + 0.0).tolist(), strict=True))}
 
     actions = {
         names[a]: {name: getattr(result, name)[row, a].item() for name in ("prior", "visits", "policy")}
         | (valued(result.action_psi[row, a]) if result.visits[row, a] else {"value": None, "features": None})
-        for a in np.flatnonzero(legal[row])
+        for a in np.flatnonzero(legal)
     }
-    width = legal.shape[1] // task.action_parts
+    width = len(legal) // task.action_parts
     plan = [", ".join(names[part * width + choice] for part, choice in enumerate(step)) for step in _line(result, row)]
     return {"action": plan[0], "plan": plan, **valued(result.psi[row]), "actions": actions}
 

@@ -26,7 +26,7 @@ class GreedyPolicy:
     def __init__(self, model: ValueModel, config: PolicyConfig, threads: int = 1) -> None:
         self.model, self.config = model, config
         self.refresh()
-        self._encoder = NativeEncoders(model, config)
+        self._encoder = NativeEncoders.of(model, config)
 
     def describe(self) -> str:
         reason = self._encoder.reason

@@ -11,7 +11,6 @@ from lzero_marl.agent.planner import Estimate, Planner
 from lzero_marl.agent.sampling import Sampled
 from lzero_marl.mcts import Result
 from lzero_marl.tasks import Observation
-from lzero_marl.tasks.batching import as_teams
 from lzero_marl.utils.actions import join
 
 BY_ACTION = ("policy", "prior", "visits", "q", "action_psi")
@@ -68,3 +67,15 @@ class JointPlanner(Planner):
         sizes = sizes or [len(z)]
         teams, team_of = as_teams(seen, sizes, self.model.spec.action_parts), np.arange(len(sizes)).repeat(sizes)
         return teams, team_of, self.estimate(*teams[:2], z[np.cumsum(sizes) - 1], teams.legal.shape[1])
+
+
+def as_teams(seen: Observation, sizes: Sequence[int], parts: int) -> Observation:
+    """Consecutive agents as teams of these sizes: entities [B, N, E, F], present [B, N, E] and legal [B, N * A].
+
+    A place that no agent fills sees nothing, and has one choice in each part.
+    """
+    real = np.arange(max(sizes)) < np.array(sizes)[:, None]
+    entities, present, legal = (np.zeros((*real.shape, *part.shape[1:]), part.dtype) for part in seen)
+    legal[..., :: legal.shape[2] // parts] = True
+    entities[real], present[real], legal[real] = seen
+    return Observation(entities, present, legal.reshape(len(real), -1))

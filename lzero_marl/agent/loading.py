@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-from lzero_marl.agent.acting import Acting, Actor
+from lzero_marl.agent.acting import Acting, AnyPlanner
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
 from lzero_marl.config.parsing import parse
@@ -17,7 +17,7 @@ from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
 
 
-def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[Actor, Config]:
+def load_planner(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tuple[AnyPlanner, Config]:
     """A run's model, on the CPU unless the settings ask for the GPU, and its config with the settings applied."""
     saved = checkpoint.load(find_checkpoint(run))
     config = _config(saved, merged({}, settings))
@@ -28,8 +28,7 @@ def load_actor(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> tupl
         raise saved.refusal()
     else:  # whatever else was the user's is needed only to train
         acting = Acting(policy.type, policy.type)
-    spec = replace(saved.spec, standardised=bool(config.env.standardise))  # refused if a setting has changed it
-    return acting.actor(saved.model(acting.model, policy, spec), policy, config.run.threads), config
+    return acting.planner_for(saved.model(acting.model, policy), policy, config.run.threads), config
 
 
 def load_config_of(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> Config:

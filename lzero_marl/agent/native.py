@@ -3,8 +3,8 @@
 Attention over a handful of entities is many tiny operations, and torch spends most of its time between them.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +15,7 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.mcts.network import Network
 from lzero_marl.model import Backbone, TeamModel
+from lzero_marl.model.operations import standing_in
 from lzero_marl.model.stock import departure, overridden
 
 
@@ -106,27 +107,11 @@ def _scalable(output: Symbol) -> Symbol:
 class NativeEncoder:
     """Runs an encoder's forward and backward passes in native code, as one step of torch's autograd."""
 
-    def __init__(self, encoder: nn.Module, program: Program | None) -> None:
-        self._encoder, self._program = encoder, program
-        if program is not None:
-            self._network = Network(program.inputs, program.layers(), trainable=True)
-            self._parameters = program.parameters
-            self._places: list[int] = []
+    def __init__(self, program: Program) -> None:
+        self._program, self._parameters, self._places = program, program.parameters, list[int]()
+        self._network = Network(program.inputs, program.layers(), trainable=True)
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Within this block, calls of the encoder come here. With no program, they stay in torch."""
-        if self._program is None:
-            yield
-            return
-        vars(self._encoder)["forward"] = self._forward
-        try:
-            yield
-        finally:
-            del vars(self._encoder)["forward"]
-
-    def _forward(self, entities: Tensor, present: Tensor) -> Tensor:
-        assert self._program is not None
+    def __call__(self, entities: Tensor, present: Tensor) -> Tensor:
         if self._places != (places := [parameter.data_ptr() for parameter in self._parameters]):
             self._places, self._layers = places, self._program.layers()  # views of the parameters' memory
         self._network.load(self._layers)
@@ -134,19 +119,19 @@ class NativeEncoder:
 
 
 class NativeEncoders:
-    """The same for a model's encoder, or for that of each kind of agent."""
+    """Stands in for those of some encoders that have a native form. Each thread needs its own."""
 
-    def __init__(self, model: Backbone, config: PolicyConfig) -> None:
-        forms = [(own.encoder, encoder_program(own, config)) for own in model.of_each_kind()]
-        self._encoders = [NativeEncoder(encoder, native.program) for encoder, native in forms]
+    def __init__(self, forms: Sequence[tuple[nn.Module, Native]]) -> None:
+        self._stand_ins = {encoder: NativeEncoder(native.program) for encoder, native in forms if native.program}
         self.reason = forms[0][1].reason
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for encoder in self._encoders:
-                stack.enter_context(encoder.in_use())
-            yield
+    @classmethod
+    def of(cls, model: Backbone, config: PolicyConfig) -> "NativeEncoders":
+        """For a model's encoder, or for that of each kind of agent."""
+        return cls([(own.encoder, encoder_program(own, config)) for own in model.of_each_kind()])
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return standing_in(self._stand_ins)
 
 
 class _Encode(torch.autograd.Function):

@@ -1,13 +1,9 @@
 """Search with unshared weights: the agents of each kind search in that kind's networks. Axes: B agents."""
 
-from collections.abc import Sequence
-from dataclasses import fields, replace
-from typing import Any
-
 import numpy as np
 
+from lzero_marl.agent.joining import joined_columns, joined_results
 from lzero_marl.agent.planner import Estimate, Planner
-from lzero_marl.agent.sampling import Sampled
 from lzero_marl.config import PolicyConfig
 from lzero_marl.mcts import Result
 from lzero_marl.model import TeamModel
@@ -33,7 +29,7 @@ class UnsharedPlanner(Planner):
         groups, order = self._groups(kinds)
         each = [own.estimate(entities[rows, :, :-1], present[rows], z[rows], num_actions) for own, rows in groups]
         names = ("latent", "logits", "psi", "z") + (("actions",) if each[0].actions.ndim == 3 else ())
-        return each[0]._replace(kinds=kinds, **_joined(each, names, order))
+        return each[0]._replace(kinds=kinds, **joined_columns(each, names, order))
 
     def search(
         self, estimate: Estimate, legal: np.ndarray, w: np.ndarray, rng: np.random.Generator, evaluating: bool = False
@@ -41,25 +37,9 @@ class UnsharedPlanner(Planner):
         assert estimate.kinds is not None
         groups, order = self._groups(estimate.kinds)
         each = [own.search(estimate.rows(rows), legal[rows], w[rows], rng, evaluating) for own, rows in groups]
-        columns = _joined(each, [spec.name for spec in fields(each[0]) if spec.name != "tree"], order)
-        columns |= {"root": np.arange(len(order))} if isinstance(each[0], Sampled) else {}
-        return replace(each[0], tree=Trees([result.tree for result in each], order), **columns)  # type: ignore[arg-type]
+        return joined_results(each, order)
 
     def _groups(self, kinds: np.ndarray) -> tuple[list[tuple[Planner, np.ndarray]], np.ndarray]:
         """Each planner that has rows, with them, and the order that puts their results back in place."""
         groups = [(self._planners[kind], np.flatnonzero(kinds == kind)) for kind in np.unique(kinds)]
         return groups, np.concatenate([rows for _, rows in groups]).argsort()
-
-
-class Trees:
-    """Several searches' trees, read as one."""
-
-    def __init__(self, trees: Sequence[Any], order: np.ndarray) -> None:
-        self._trees, self._order = trees, order
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return np.concatenate([tree[name] for tree in self._trees])[self._order]
-
-
-def _joined(parts: Sequence[Any], names: Sequence[str], order: np.ndarray) -> dict[str, Any]:
-    return {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in names}

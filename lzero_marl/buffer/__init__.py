@@ -1,5 +1,6 @@
-"""The game buffer."""
+"""The record that steps are kept in, and replay."""
 
-from lzero_marl.buffer.game import Batch, GameBuffer, History, Segment, Window
+from lzero_marl.buffer.record import Record
+from lzero_marl.buffer.replay import Batch, Replay
 
-__all__ = ["Batch", "GameBuffer", "History", "Segment", "Window"]
+__all__ = ["Batch", "Record", "Replay"]

@@ -38,6 +38,11 @@ _KINDS = {
     "dict": "a mapping",
     "model": "a mapping of keys to values",
 }
+_REMOVED = {
+    "policy.learn.batch_size": "Did you mean 'policy.learn.batch_teams'? A batch always holds whole teams.",
+    "env.standardise": "Leave it out: units always come from the data.",
+    "env.pictures": "Leave it out: pictures always go through a convolution.",
+}
 _LIMITS = {"greater_than_equal": "at least", "greater_than": "above", "less_than_equal": "at most"}
 
 
@@ -158,7 +163,7 @@ def _type_at(kind: Any, steps: list[Any]) -> Any:
 
 def _hint(name: str, path: str, section: Any, cls: type, prefix: str) -> str:
     """Our name for a key of LightZero's, the same name elsewhere in the config, or else the nearest one beside it."""
-    if translated := lightzero.advice(path):
+    if translated := _REMOVED.get(path) or lightzero.advice(path):
         return translated
     if elsewhere := [dotted for dotted in key_names(cls, prefix) if dotted.rpartition(".")[2] == name]:
         return f"Did you mean '{elsewhere[0]}'?"

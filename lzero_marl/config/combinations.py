@@ -4,18 +4,14 @@ from lzero_marl.config.sections import Config
 from lzero_marl.errors import UserError
 
 EXCLUDED = {  # what each rules out
-    "policy.model.recurrent": ["policy.search.coordinated"],
     "policy.model.shared=false": ["policy.search.coordinated"],
-    "policy.learn.novelty_weight": ["policy.search.coordinated", "stages"],
-    "env.global_state": ["stages", "policy.type=ma_bc", "policy.q.mixer=none", "policy.q.mixer=vdn"],
+    "env.global_state": ["policy.type=ma_bc", "policy.q.mixer=none", "policy.q.mixer=vdn"],
     "population.size above 1": [
         "a model-free policy.type",
         "policy.model.recurrent",
-        "policy.search.coordinated",
         "stages",
         "run.collectors",
         "run.reanalysers",
-        "run.keep_episodes",
     ],
     "population.bisector": ["population.mode=sharing", "population.mode=curiosity"],
 }
@@ -38,7 +34,6 @@ def _chosen(config: Config) -> set[str]:
         "policy.model.recurrent": policy.model.recurrent,
         "policy.model.shared=false": not policy.model.shared,
         "policy.search.coordinated": policy.search.coordinated,
-        "policy.learn.novelty_weight": policy.learn.novelty_weight > 0,
         "env.global_state": config.env.global_state,
         "population.size above 1": population.size > 1,
         "population.bisector": population.size > 1 and population.bisector,
@@ -46,6 +41,5 @@ def _chosen(config: Config) -> set[str]:
         "stages": bool(set(config.stages) - {"adapt", "zero_shot"}),  # which train nothing
         "run.collectors": run.collectors > 0,
         "run.reanalysers": run.reanalysers > 0,
-        "run.keep_episodes": run.keep_episodes,
     }
     return {name for name, is_chosen in options.items() if is_chosen}

@@ -22,9 +22,7 @@ COUNTERPARTS = {
     "policy.model.lstm_hidden_size": Counterpart("policy.model.memory_size"),
     "policy.model.num_of_sampled_actions": Counterpart("policy.search.sampled_actions"),
     "policy.model.self_supervised_learning_loss": Counterpart("policy.learn.consistency_weight", "0 turns it off."),
-    "policy.model.categorical_distribution": Counterpart(
-        "env.standardise", "Heads are scalar, in units from the data."
-    ),
+    "policy.model.categorical_distribution": Counterpart(note="Heads are scalar, in units from the data."),
     "policy.model_path": Counterpart("run.init"),
     "policy.use_wandb": Counterpart("run.wandb"),
     "policy.collector_env_num": Counterpart("env.collector_env_num"),
@@ -45,7 +43,7 @@ COUNTERPARTS = {
     "policy.eps": Counterpart("policy.collect.epsilon_start", "Also `epsilon_end` and `epsilon_decay_steps`."),
     "policy.update_per_collect": Counterpart("policy.learn.update_per_collect"),
     "policy.replay_ratio": Counterpart("policy.learn.update_per_collect", "The ratio is this over `n_sample`."),
-    "policy.batch_size": Counterpart("policy.learn.batch_teams", "`policy.learn.batch_size` counts single agents."),
+    "policy.batch_size": Counterpart("policy.learn.batch_teams", "It counts whole teams."),
     "policy.num_unroll_steps": Counterpart("policy.learn.unroll_steps"),
     "policy.lstm_horizon_len": Counterpart("policy.learn.unroll_steps", "A value prefix is as long as the unroll."),
     "policy.td_steps": Counterpart("policy.learn.td_steps", "It counts from a window's start, not from each step."),

@@ -1,7 +1,6 @@
 """From nested values to a checked config."""
 
 import json
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -15,8 +14,6 @@ from lzero_marl.config.sections import Config
 from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
-
-EXPLORING_SHARE = 0.2  # of the budget
 
 
 def parse(values: Mapping[str, Any]) -> Config:
@@ -54,8 +51,6 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"run.reanalysers needs a planning policy, not {config.policy.type}.")
     if config.run.collectors and config.run.keep_episodes:
         raise UserError("run.keep_episodes, which the replay qualities use, needs run.collectors=0.")
-    if config.env.standardise and learn.reward_scale is not None:
-        raise UserError("policy.learn.reward_scale fixes the units that env.standardise fits. Set only one.")
     if config.policy.features.w_low >= config.policy.features.w_high:
         raise UserError("policy.features.w_low must be below policy.features.w_high.")
     if config.policy.features.kind == "hilbert" and "features" not in config.online.freeze:
@@ -71,37 +66,13 @@ def parse(values: Mapping[str, Any]) -> Config:
 
 
 def with_settings(values: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's values under the user's settings. An algorithm among those brings its own `policy.type`, and
-    `batch_teams` takes the place of the config's `batch_size`."""
+    """A config's values under the user's settings. An algorithm among those brings its own `policy.type`."""
     settings = merged({}, settings)
-    with suppress(LookupError, TypeError):  # there is none, or `parse` will say what is wrong
-        if settings["policy"]["learn"]["batch_teams"]:
-            values = merged(values, {"policy.learn.batch_size": None})
     if isinstance(settings.get("policy"), dict) and settings["policy"].get("algorithm"):
         policy = values.get("policy")
         if isinstance(policy, Mapping):
             values = {**values, "policy": {name: value for name, value in policy.items() if name != "type"}}
     return user_code.admitted(merged(values, settings))
-
-
-def with_schedule_lengths(config: Config) -> PolicyConfig:
-    """The policy, with a length for each schedule that follows the budget. A member of a population has its share."""
-    learn, collect = config.policy.learn, config.policy.collect
-    updates_per_step = learn.update_per_collect / collect.n_sample
-    steps = min(config.max_env_step / config.population.size, (config.max_train_iter or math.inf) / updates_per_step)
-    updates = config.max_train_iter if config.from_data and config.max_train_iter else steps * updates_per_step
-    return replace(
-        config.policy,
-        learn=replace(learn, lr_decay_iters=learn.lr_decay_iters or math.ceil(updates)),
-        collect=replace(collect, epsilon_decay_steps=collect.epsilon_decay_steps or math.ceil(EXPLORING_SHARE * steps)),
-    )
-
-
-def with_units(config: Config) -> Config:
-    """The config of a model that starts from nothing, with `env.standardise` decided."""
-    if config.env.standardise is not None:
-        return config
-    return replace(config, env=replace(config.env, standardise=config.policy.learn.reward_scale is None))
 
 
 def own_code(config: Config) -> dict[str, Any]:

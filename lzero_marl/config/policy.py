@@ -95,9 +95,9 @@ class ModelConfig:
     latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
     hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
     action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
-    memory_size: int = key(32, "Size of the value prefix's recurrent memory (EfficientZero).", low=1, high=4096)
-    recurrent: bool = key(False, "Each agent has a [recurrent memory](options.md#memory) of its episode.")
-    recurrent_size: int = key(32, "Size of that memory.", low=1, high=4096)
+    memory_size: int = key(32, "Size of the value prefix's memory (EfficientZero).", low=1, high=4096)
+    recurrent: bool = key(False, "Each agent has a [recurrent state](options.md#a-recurrent-state) of its episode.")
+    recurrent_size: int = key(32, "Size of that state.", low=1, high=4096)
     shared: bool = key(True, "false gives [each kind of agent](options.md#unshared-weights) networks of its own.")
 
 
@@ -107,12 +107,6 @@ class LearnConfig:
     batch_teams: int = key(
         32,
         "Whole teams in a batch, with [targets for their means](method.md#team-targets).",
-        low=1,
-        high=65536,
-    )
-    batch_size: int | None = key(
-        None,
-        "If set, it takes the place of `batch_teams`, and a planner learns from this many single agents' windows.",
         low=1,
         high=65536,
     )
@@ -128,7 +122,7 @@ class LearnConfig:
     reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
     reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
     burn_in: int = key(
-        24, "With a recurrent memory: steps before a window that it reads again, and learns from.", low=0, high=1000
+        24, "With a recurrent state: steps before a window that it reads again, and learns from.", low=0, high=1000
     )
     novelty_weight: float = key(
         0.0, "The largest [bonus for a novel observation](options.md#novelty), over the largest reward.", low=0
@@ -165,7 +159,7 @@ class LearnConfig:
         dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
     )
     reward_scale: float | None = key(
-        None, "The unit in which rewards and values are learned; null follows the largest seen.", above=0
+        None, "The unit in which rewards and values are learned; null takes both from the data.", above=0
     )
 
 
@@ -195,7 +189,7 @@ class EvalConfig:
     temperature: float | None = key(
         None,
         "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
-        "but 0 for agents with no teammates, and where `env.standardise` has found the observations continuous.",
+        "but 0 for agents with no teammates, and where training has found the observations continuous.",
         low=0,
     )
     value_scale: float | None = key(
@@ -280,6 +274,10 @@ class PolicyConfig:
         return self.type.endswith("zero")
 
     @property
+    def clones(self) -> bool:
+        return self.type == "ma_bc"
+
+    @property
     def successor_features(self) -> bool:
         return self.type.startswith("sf_")
 
@@ -291,20 +289,15 @@ class PolicyConfig:
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
 
-    @property
-    def batch_count(self) -> int:
-        """The rows that are drawn for a batch."""
-        return self.learn.batch_size or self.learn.batch_teams
-
     def search_for(
-        self, evaluating: bool, continuous: bool = False, alone: bool = False, novelty: float = 0.0
+        self, evaluating: bool, continuous: bool = False, alone: bool = False, shift: float = 0.0
     ) -> SearchConfig:
-        """For `continuous` observations or not, and agents `alone` in their teams or not. `novelty` is 0 for a trained
+        """For `continuous` observations or not, and agents `alone` in their teams or not. `shift` is 0 for a trained
         reward, and at most 1."""
         usual = LONE_SCALE if alone else TEAM_SCALE
         if not evaluating:
             return replace(self.search, value_scale=usual) if self.search.value_scale is None else self.search
-        usual = (1 - novelty) * PLAY_SHARE * usual + novelty * NEW_REWARD_SCALE
+        usual = (1 - shift) * PLAY_SHARE * usual + shift * NEW_REWARD_SCALE
         value_scale = usual if self.eval.value_scale is None else self.eval.value_scale
         temperature = float(not (continuous or alone)) if self.eval.temperature is None else self.eval.temperature
         return replace(self.search, temperature=temperature, value_scale=value_scale)

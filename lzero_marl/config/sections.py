@@ -11,11 +11,11 @@ from lzero_marl.config.transfer import AdaptConfig, DataConfig, OfflineConfig, O
 @dataclass(frozen=True)
 class ManagerConfig:
     type: Literal["base", "subprocess"] = key(
-        "base", "DI-engine's env manager. `subprocess` is faster only for environments slower than about 1 ms a step."
+        "base", "`subprocess` gives each environment a process, which is faster only if a step takes over about 1 ms."
     )
     step_timeout: float | None = key(None, "Seconds after which a step is an error; null is 600.", above=0)
     reset_timeout: float | None = key(None, "The same for a reset.", above=0)
-    connect_timeout: float = key(60.0, "`subprocess`: seconds to wait for a process to answer a reset.", above=0)
+    connect_timeout: float = key(60.0, "`subprocess`: seconds to wait for a process to start.", above=0)
     max_retry: int = key(1, "Attempts at a step or a reset that raises.", low=0)
     retry_type: Literal["reset", "renew"] = key("reset", "Whether a failed reset is tried in a new environment.")
     retry_waiting_time: float = key(0.1, "Seconds between attempts at a reset.", low=0)
@@ -49,11 +49,6 @@ class EnvConfig:
         high=64,
     )
     global_state: bool = key(False, "Use the environment's [global state](options.md#the-global-state) in training.")
-    standardise: bool | None = key(
-        None,
-        "Take the [units](method.md#units) of observations and rewards from the data. null does so for a new run, "
-        "unless `reward_scale` is set, and otherwise follows the run that is resumed or started from.",
-    )
     entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
     rewards: Literal["sum", "shared", "own"] = key(
         "sum",
@@ -66,14 +61,14 @@ class EnvConfig:
         "keys of each agent's info. What they leave of a scalar reward is the feature `rest`.",
     )
     teams: dict[str, list[str]] = key(dict, "Your own environment: the agents who share a reward, by the team's name.")
-    pictures: Literal["convolved", "flat"] = key(
-        "convolved",
-        "Your own environment: pixels go through a convolution; or they are plain numbers, and any 3-D table with up "
-        "to 4 channels is shrunk like them.",
-    )
     image_pixels: int = key(256, "Your own environment: a larger image is shrunk to this many pixels.", low=1)
     action_bins: int = key(
         11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
+    )
+    layouts: list[str] = key(
+        list,
+        "Your own environment: how a trained model reads its spaces, where a new one would differ. It is filled in "
+        "from the checkpoint that a run starts from.",
     )
     time_limit: int = key(
         10_000, "Unless the task has a limit, an episode that gets this long is cut, and scores say so.", low=1

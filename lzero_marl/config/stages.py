@@ -17,6 +17,10 @@ def stage_policy(config: Config, stage: Stage) -> PolicyConfig:
     """A stage's own keys take the place of those of the same name in `policy.learn`."""
     own, policy = asdict(getattr(config, stage)), config.policy
     changed = {spec.name: own[spec.name] for spec in fields(LearnConfig) if spec.name in own}
+    if stage != "online":  # fixed data leaves nothing to explore
+        changed["novelty_weight"] = 0.0
+    if stage == "pretrain":
+        changed["batch_teams"] = config.pretrain.batch_size
     if stage == "offline" and policy.plans:
         changed["value_weight"] = policy.learn.value_weight * config.offline.value_factor
     if stage == "pretrain" and policy.features.kind == "hilbert":  # rewards must not even choose the steps
@@ -36,6 +40,7 @@ def stage_config(config: Config, stage: Stage) -> Config:
     else:
         own_budget = getattr(config, stage).max_train_iter
         budget = min(own_budget, budget or own_budget)
+        env = replace(env, global_state=False)  # a dataset does not hold the state that training uses
         env = replace(env, n_evaluator_episode=0) if stage == "pretrain" else env
         if "zero_shot" in config.stages:  # which prints the table
             policy = replace(policy, eval=replace(policy.eval, final_episodes=0))

@@ -1,5 +1,1 @@
-"""Recorded episodes, and the files that hold them."""
-
-from lzero_marl.data.episodes import Episodes
-
-__all__ = ["Episodes"]
+"""The files that hold recorded episodes."""

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def read_padded(file: h5py.File, path: Path, task: Task | None) -> Iterator[Reco
     for block in blocks:
         values = {name: hdf5.read(field, path, block) for name, field in fields.items()}
         if len((recording := _unpadded(values, has_finals, block.start, path)).lengths):
-            yield recording
+            yield replace(recording, provenance=provenance)
 
 
 def _provenance(file: h5py.File, path: Path) -> dict[str, Any]:

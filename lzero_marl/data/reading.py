@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lzero_marl.buffer.record import Record, joined
 from lzero_marl.data import hdf5
-from lzero_marl.data.episodes import Episodes, joined
 from lzero_marl.data.flat import read_flat
 from lzero_marl.data.folders import named_parts
 from lzero_marl.data.minari import minari_episodes, minari_tables, read_minari_hdf5, read_minari_tables
@@ -19,11 +19,11 @@ from lzero_marl.errors import UserError
 from lzero_marl.tasks import Task
 
 
-def load_episodes(parts: Sequence[Path], task: Task, most: int | None = None) -> Episodes:
+def load_episodes(parts: Sequence[Path], task: Task, most: int | None = None) -> Record:
     """All the episodes, or `most` of them spread evenly over the parts, so that a mixed set stays mixed."""
     blocks = [recording.episodes(task) for recording in _checked(parts, task)]
     if len({block.features.shape[1] for block in blocks}) > 1:  # ours beside theirs
-        blocks = [block._replace(features=block.features[:, :0]) for block in blocks]
+        blocks = [block.plus(features=block.features[:, :0]) for block in blocks]
     episodes = joined(blocks)
     if not (count := len(episodes.starts)):
         raise UserError(f"{parts[0]} has no step with an observation after it.")

@@ -6,11 +6,13 @@ Axes: E episodes, S steps, R = S + E observations, N agents, A actions, P parts 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lzero_marl.data.episodes import Episodes
+from lzero_marl.buffer import Record
 from lzero_marl.errors import UserError
+from lzero_marl.migrations.rows import migrate_rows
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.base import Recorded, leaves
 from lzero_marl.utils.actions import join
@@ -31,6 +33,7 @@ class Recording:
     legal: np.ndarray | None = None  # [R, N, A]
     features: np.ndarray | None = None  # [S, D]
     time_limit: int | None = None  # set if a time-out counts as terminated too; 0 if only the task knows the limit
+    provenance: Mapping[str, Any] | None = None  # what a file of ours says of itself
     holds_choices: bool = False  # whether an action is its place among `legal`, and not a value of the action space
 
     @property
@@ -72,7 +75,7 @@ class Recording:
         elif self.legal is not None:
             self.refuse_non_finite("legal", self.legal)
 
-    def episodes(self, task: Task) -> Episodes:
+    def episodes(self, task: Task) -> Record:
         """With no final observation, a termination repeats the one before, which no value depends on. A time-out
         has nothing to bootstrap from, so it ends a step sooner."""
         obs, legal, choices = self._in_terms_of(task)
@@ -94,7 +97,7 @@ class Recording:
             return rows
 
         features = np.zeros((len(self.reward), 0)) if self.features is None else self.features
-        return Episodes(
+        return Record(
             obs=obs[seen],
             legal=legal[seen],
             actions=by_row(join(choices, task.num_actions), np.int64 if task.action_parts > 1 else np.int32),
@@ -112,7 +115,7 @@ class Recording:
         if self.features is not None:
             self._require(task, "features", self.features.shape[1:], (len(task.features),))
         try:
-            obs, legal = task.recorded_observations(self.obs, self.legal)
+            obs, legal = task.recorded_observations(migrate_rows(self.obs, self.provenance, task), self.legal)
         except UserError as error:
             raise UserError(f"{self.path}: '{self.keys['obs']}' does not fit {task.name}. {error}") from None
         self._require(task, "obs", obs.shape[1:], (N, task.observation_size))

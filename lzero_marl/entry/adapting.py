@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lzero_marl import runs
+from lzero_marl.buffer import Record
 from lzero_marl.config import Config
-from lzero_marl.data import Episodes
 from lzero_marl.data.folders import named_parts
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry.sizes import check_episodes
@@ -25,7 +25,7 @@ from lzero_marl.utils.files import as_path
 from lzero_marl.utils.fingerprints import keeps_fingerprints
 
 if TYPE_CHECKING:
-    from lzero_marl.agent.acting import Actor
+    from lzero_marl.agent.acting import AnyPlanner
 
 SAME_REWARD = 0.05  # of the reward: so much more must a fitted w explain to count as another reward
 
@@ -66,18 +66,18 @@ def adapt(
 
 def adapt_tasks(
     source: Path,
-    tasks: Mapping[str, Episodes | None],
+    tasks: Mapping[str, Record | None],
     folder: Path,
     settings: Mapping[str, Any],
     may_keep_w: bool = False,
 ) -> None:
     """Fits each task's w, to its episodes or to new ones. If `may_keep_w`, one that would hardly differ stays."""
-    from lzero_marl.agent.loading import load_actor
-    from lzero_marl.learner.experience import encoded_task, model_features, seen_in
+    from lzero_marl.agent.loading import load_planner
+    from lzero_marl.learner.experience import encoded_task, model_features, perceived
     from lzero_marl.model import checkpoint
 
-    actor, config = load_actor(source, settings)
-    spec, rows, is_stage = actor.model.spec, [], "stages" in settings
+    planner, config = load_planner(source, settings)
+    spec, rows, is_stage = planner.model.spec, [], "stages" in settings
     fitted: dict[str, list[float]] = {}
     if not spec.features:
         raise UserError(f"{source} predicts one scalar reward, so it has no w to adapt. Use an sf_ policy.")
@@ -88,16 +88,16 @@ def adapt_tasks(
         check_fit(spec, task)
         check_one_team(task)
         spec = replace(spec, layouts=spec.layouts | layouts_of([task]))
-        episodes = _explore(actor, with_tasks(config, [name])) if recorded is None else recorded
-        seen = seen_in(task, episodes, episodes.memories(spec.frames))
-        phi = model_features(actor.model, task, episodes, seen, residual=False)[episodes.steps > 0]
+        episodes = _explore(planner, with_tasks(config, [name])) if recorded is None else recorded
+        episodes = perceived(episodes, planner.model, task)
+        phi = model_features(planner.model, task, episodes, residual=False)[episodes.steps > 0]
         reward, count = episodes.reward[episodes.steps > 0], len(episodes.starts)
         if task.has_rest and not spec.learned:  # with it any reward is fitted exactly, and nothing is learned
             phi[:, -1] = 0
         if reward.any():
             trained = reward_weights(spec, task, None)
             if config.adapt.fit == "task_encoder":
-                w = encoded_task(actor.model, seen, episodes, phi)
+                w = encoded_task(planner.model, episodes, phi)
             else:
                 w = fit_weights(phi, reward, trained, config.adapt.ridge)
             if may_keep_w and spec.learned and _differs_only_in_size(phi @ w, phi @ trained, reward):
@@ -114,7 +114,7 @@ def adapt_tasks(
         config, env=replace(config.env, tasks=list(tasks), judged_tasks=[], eval_tasks=[], eval_rewards=[])
     )
     state = {name: value for name, value in checkpoint.load(source).state.items() if name not in ("training", "score")}
-    state |= {"config": asdict(config), "spec": replace(spec, task_weights=spec.task_weights | fitted).stored()}
+    state |= {"config": asdict(config), "spec": asdict(replace(spec, task_weights=spec.task_weights | fitted))}
     with runs.claim(folder, config):
         forget_scores(folder)
         runs.write_config(folder, config)
@@ -136,19 +136,19 @@ def _differs_only_in_size(fitted: np.ndarray, trained: np.ndarray, reward: np.nd
     return bool(size > 0) and _explained(size * trained, reward) > _explained(fitted, reward) - SAME_REWARD
 
 
-def _explore(actor: "Actor", config: Config) -> Episodes:
+def _explore(planner: "AnyPlanner", config: Config) -> Record:
     """Episodes shared among the trained task vectors, so that every feature turns up."""
-    from lzero_marl.data.episodes import joined
-    from lzero_marl.envs.managers import environments
-    from lzero_marl.worker.play import following_team, record
+    from lzero_marl.agent.actor import Actor
+    from lzero_marl.buffer.record import joined
+    from lzero_marl.play.episodes import evaluating, record
 
-    vectors = np.unique(np.array(actor.model.spec.task_vectors, np.float32), axis=0)
+    vectors = np.unique(np.array(planner.model.spec.task_vectors, np.float32), axis=0)
     shares = np.array_split(np.arange(config.adapt.episodes), len(vectors))
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
-        (task,), frames = tasks.trained, actor.model.spec.frames
+    with evaluating(config, tasks) as envs:
+        (task,) = tasks.trained
         parts = [
-            record(env, following_team(actor, z[None], z), task, frames, len(share), config.seed, int(share[0]))
+            record(envs[task], Actor(planner, task, vectors=z[None], w=z), len(share), config.seed, int(share[0]))
             for z, share in zip(vectors, shares, strict=True)
             if len(share)
         ]

@@ -9,11 +9,12 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from lzero_marl.config import Config, released
+from lzero_marl.config import Config
 from lzero_marl.config.ding_settings import from_ding
 from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.config.parsing import parse, with_settings
 from lzero_marl.errors import UserError, suggest
+from lzero_marl.runs.folders import config_values
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.adapters.libraries import is_library_id
 from lzero_marl.tasks.registry import family_task, load_entry
@@ -113,8 +114,8 @@ def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"There is no config file at {path}.")
     values = _run(path) if kind == ".py" else read_yaml(path)
-    if values.pop("format_version", None):  # a run's own config.yaml repeats the run
-        values = released.upgraded(values)
+    if "format_version" in values:  # a run's own config.yaml repeats the run
+        values = config_values(path, values)
     return {"exp_name": f"runs/{path.stem.removesuffix('_config')}"} | values
 
 

@@ -9,16 +9,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
+
 from lzero_marl import runs
-from lzero_marl.config import Config, Quality, released
+from lzero_marl.buffer.record import Record, joined
+from lzero_marl.config import Config, PolicyConfig, Quality
 from lzero_marl.config.files import merged
-from lzero_marl.config.parsing import own_code, parse, with_settings, with_units
-from lzero_marl.data import Episodes
+from lzero_marl.config.keys import leaves
+from lzero_marl.config.parsing import own_code, parse, with_settings
 from lzero_marl.data.folders import parts_under, stamp_folder, task_folder
 from lzero_marl.data.reading import data_info
 from lzero_marl.data.writing import write_part
 from lzero_marl.entry.catalog import Source, load_config, names_config
-from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, train_one
+from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, train_one, with_layouts_of
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
@@ -42,7 +45,7 @@ class Recorder(NamedTuple):
     seed: int
     provenance: dict[str, Any]
 
-    def write(self, total: int, make: Callable[[int, int], Episodes], **about: Any) -> None:
+    def write(self, total: int, make: Callable[[int, int], Record], **about: Any) -> None:
         """Adds parts until there are `total` episodes. `make(first, count)` gives the next ones."""
         parts = parts_under(self.folder)
         for lost in sorted({f"part_{k}.h5" for k in range(len(parts))} - {part.name for part in parts}):
@@ -56,21 +59,19 @@ class Recorder(NamedTuple):
             done, index = done + count, index + 1
 
     def play(self, total: int, checkpoint: Path | None, settings: Mapping[str, Any], **about: Any) -> None:
-        from lzero_marl.agent.loading import load_actor
-        from lzero_marl.envs.managers import environments
-        from lzero_marl.worker.play import TeamActions, planning_team, random_team, record
+        from lzero_marl.agent.actor import Actor, Player
+        from lzero_marl.agent.loading import load_planner
+        from lzero_marl.play.episodes import RandomPlayer, evaluating, record
 
-        team: TeamActions
+        team: Player
         if checkpoint is None:
-            config, team, frames = with_tasks(_config_of("random", self.name, settings), [self.name]), random_team, 1
+            config, team = _config_of("random", self.name, settings), RandomPlayer(self.task)
         else:
-            actor, config = load_actor(checkpoint, settings)
-            config = with_tasks(config, [self.name])
-            team, frames = planning_team(actor, self.task), actor.model.spec.frames
-        with environments(config, TaskSet(config.env), "eval") as env:
-            self.write(
-                total, lambda first, count: record(env, team, self.task, frames, count, self.seed, first), **about
-            )
+            planner, config = load_planner(checkpoint, settings)
+            team = Actor(planner, self.task)
+        config = with_tasks(config, [self.name])
+        with evaluating(config, TaskSet(config.env)) as envs:
+            self.write(total, lambda first, count: record(envs[self.task], team, count, self.seed, first), **about)
 
 
 @keeps_fingerprints
@@ -109,7 +110,7 @@ def collect(
     workplace = root / ".collect" / home.name / quality
     config, checkpoint, origin = None, None, "random"
     if trains:
-        config = _as_begun(_teacher(source, given, opened, quality, until, max_env_step, seed, settings), workplace)
+        config = _teacher(source, given, opened, quality, until, max_env_step, seed, settings)
         origin = _origin(config)
     elif source != "random":
         checkpoint = runs.find_checkpoint(source)  # type: ignore[arg-type]
@@ -118,6 +119,8 @@ def collect(
         )
     kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
     name = _name(kind, seed, origin)
+    if config and not (workplace / name).exists():
+        name = _begun(config, quality, workplace) or name
     provenance = {"quality": quality, "policy": kind, "seed": seed, "name": name}
     recorder = Recorder(home / quality / name, given, opened, seed, provenance)
     work = workplace / name
@@ -136,9 +139,9 @@ def collect(
 def _config_of(source: Source, task: str, settings: Mapping[str, Any]) -> Config:
     """The config whose `env` says how the user's own environment is seen."""
     if source == "random":
-        return with_units(parse(with_settings({"env": {"tasks": [task]}}, settings)))
+        return parse(with_settings({"env": {"tasks": [task]}}, settings))
     if names_config(source):
-        return with_units(load_config(source, settings))
+        return load_config(source, settings)
 
     from lzero_marl.agent.loading import load_config_of
 
@@ -156,17 +159,27 @@ def _name(kind: str, seed: int, origin: str) -> str:
 
 
 def _origin(teacher: Config) -> str:
-    policy = released.identifying_values(teacher)["policy"]
+    """What it changes of the defaults, so that a new key renames no recording."""
+    pairs = zip(leaves(teacher.policy), leaves(PolicyConfig()), strict=True)
+    policy = {name: value for (name, _, value), (_, _, default) in pairs if value != default}
     return json.dumps([policy, teacher.env.tasks, teacher.env.stop_value], sort_keys=True)
 
 
-def _as_begun(teacher: Config, workplace: Path) -> Config:
-    """The teacher with the names and any settings of format 1 of a recording of it that is there to go on with."""
+def _begun(teacher: Config, quality: str, workplace: Path) -> str | None:
+    """The name of a recording by this teacher that is there to go on with, under another spelling or an older name."""
     for file in sorted(workplace.glob("*/run/config.yaml")):
-        begun = released.as_started(named_as_in(file.parent, teacher), runs.saved_config(file.parent) or teacher)
-        if _name(begun.policy.type, begun.seed, _origin(begun)) == file.parents[1].name:
-            return begun
-    return teacher
+        saved, asked = runs.saved_config(file.parent, teacher), named_as_in(file.parent, teacher)
+        is_same = saved and (saved.policy, saved.env.tasks, saved.seed) == (asked.policy, asked.env.tasks, asked.seed)
+        if saved and is_same and saved.env.stop_value in _goals(teacher, quality):
+            return file.parents[1].name
+    return None
+
+
+def _goals(teacher: Config, quality: str) -> list[float]:
+    """The scores at which it is recorded, in equal shares."""
+    goal, data = teacher.env.stop_value, teacher.data
+    assert goal is not None
+    return [goal * data.medium_score / data.expert_score, goal] if quality == "medium-expert" else [goal]
 
 
 def _teacher(
@@ -211,16 +224,14 @@ def _teacher(
 def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: int) -> None:
     from lzero_marl.model import checkpoint
 
-    quality, goal = recorder.provenance["quality"], config.env.stop_value
-    assert goal is not None
-    steps = [(goal, episodes)]
-    if quality == "medium-expert":
-        steps.insert(0, (goal * config.data.medium_score / config.data.expert_score, episodes // 2))
-    for goal, total in steps:
+    quality = recorder.provenance["quality"]
+    goals = _goals(config, quality)
+    for number, goal in enumerate(goals, 1):
+        total = episodes * number // len(goals)
         if parts_under(recorder.folder) and data_info(recorder.folder)["episodes"] >= total:
             continue
         folder = work / "run"
-        teacher = with_units(continued(replace(config, env=replace(config.env, stop_value=goal)), folder))
+        teacher = with_layouts_of(folder, continued(replace(config, env=replace(config.env, stop_value=goal)), folder))
         train_one(teacher, checked_tasks(teacher), folder, None, Callbacks())
         latest = checkpoint.load(folder / "ckpt" / runs.LATEST).state
         reached = latest["training"]["evaluator"]["skill"] >= goal
@@ -230,16 +241,22 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
             print(f"The step cap came before a score of {goal:g}. The best policy scored {score:.3g}.", file=sys.stderr)
         about = {"until": goal, "score": score, "env_step": latest["last_step"]}
         if quality.endswith("replay"):
-            _write_replay(recorder, latest["training"]["collector"]["kept"], total, about)
+            _write_replay(recorder, _kept(latest["training"]), total, about)
         else:
             recorder.play(total, chosen, {"policy.cuda": config.policy.cuda} | own_code(config), **about)
 
 
-def _write_replay(recorder: Recorder, kept: list[Any], total: int, about: dict[str, Any]) -> None:
+def _kept(training: Mapping[str, Any]) -> list[Record]:
+    """The episodes that each member of the run kept."""
+    stored = [member["collector"]["kept"] for member in training.get("members", [training])]
+    return [Record({name: np.asarray(column) for name, column in each.items()}) for each in stored if each]
+
+
+def _write_replay(recorder: Recorder, kept: list[Record], total: int, about: dict[str, Any]) -> None:
     """An even sample of the episodes that training saw."""
     if not kept:
         raise UserError("Training finished no episode before it stopped, so there is no replay set. Raise --until.")
-    seen = Episodes.from_stored(kept)
+    seen = joined(kept)
     order = stream("recording", recorder.seed).permutation(len(seen.starts))
     if len(order) < total:
         print(f"Training saw only {len(order)} episodes, so the set has no more.", file=sys.stderr)

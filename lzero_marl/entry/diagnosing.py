@@ -35,12 +35,12 @@ def diagnose(
         check_count(name, count, least)
     path = find_checkpoint(run)
 
-    from lzero_marl.agent.loading import given_tasks, load_actor
+    from lzero_marl.agent.loading import given_tasks, load_planner
     from lzero_marl.agent.planner import Planner
     from lzero_marl.agent.task_vectors import choose_task_vector
 
     chosen = {"seed": seed} | ({} if simulations is None else {"policy.search.num_simulations": simulations})
-    planner, config = load_actor(path, merged(settings or {}, chosen))
+    planner, config = load_planner(path, merged(settings or {}, chosen))
     if not isinstance(planner, Planner):
         raise UserError(f"{config.policy.type} has no model to diagnose. It takes a planning policy.")
     config = with_tasks(config, config.env.tasks[:1] if task is None else given_tasks(path, config, [task]))
@@ -51,19 +51,15 @@ def diagnose(
     w = reward_weights(spec, chosen_task, None)
     z = choose_task_vector(planner, chosen_task, w)
 
-    from lzero_marl.envs.managers import environments
-    from lzero_marl.learner.experience import played_segment
-    from lzero_marl.worker.diagnostics import blocked_share, model_errors, rankings
-    from lzero_marl.worker.play import cut_rate, following_team, play
+    from lzero_marl.agent.actor import Actor
+    from lzero_marl.play.diagnostics import blocked_share, model_errors, rankings
+    from lzero_marl.play.episodes import cut_rate, evaluating, play
 
-    with environments(config, tasks, "eval") as env:
-        team = following_team(planner, z[None], w)
-        played = play(env, team, chosen_task, spec.frames, episodes, "test", seed, keep=True)
-        ranking = rankings(
-            env, planner, team, chosen_task, played, (z, w), (positions, rollouts), stream("selection", seed)
-        )
-    segments = [played_segment(planner.model, config.policy, tasks, episode.transitions, z) for episode in played]
-    errors = model_errors(planner, segments, w, 2 * config.policy.learn.unroll_steps)
+    with evaluating(config, tasks) as envs:
+        env, actor = envs[chosen_task], Actor(planner, chosen_task, vectors=z[None])
+        played = play(env, actor, episodes, "test", seed, whole=True)
+        ranking = rankings(env, actor, played, positions, rollouts, stream("selection", seed))
+    errors = model_errors(planner, chosen_task, played, z, w, 2 * config.policy.learn.unroll_steps)
     return {"task": chosen_task.name, **errors, "ranking": ranking, "blocked": blocked_share(played)} | cut_rate(played)
 
 

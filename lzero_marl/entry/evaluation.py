@@ -26,8 +26,9 @@ from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.outputs import check_outputs_are_free
 
 if TYPE_CHECKING:
-    from lzero_marl.agent.acting import Actor
-    from lzero_marl.worker.play import TeamActions
+    from lzero_marl.agent.acting import AnyPlanner
+    from lzero_marl.agent.actor import Player
+    from lzero_marl.tasks.environments import Environments
 
 REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
 
@@ -68,13 +69,13 @@ def eval_policy(
         find_checkpoint(opponent)
 
     from lzero_marl.agent.explaining import check_explainable
-    from lzero_marl.agent.loading import given_tasks, load_actor
+    from lzero_marl.agent.loading import given_tasks, load_planner
 
     chosen: dict[str, Any] = {"seed": seed} | (
         {} if simulations is None else {"policy.search.num_simulations": simulations}
     )
-    chosen |= {"env.evaluator_env_num": 1, "env.manager.type": "base"} if native else {}
-    planner, config = load_actor(path, merged(settings or {}, chosen))
+    chosen |= {"env.evaluator_env_num": 1} if native else {}
+    planner, config = load_planner(path, merged(settings or {}, chosen))
     names = given_tasks(path, config, given)
     typed = {name: str(each) for name, each in zip(names, given, strict=True) if isinstance(each, str)}
     config = with_tasks(config, names or config.env.tasks + config.env.eval_tasks)
@@ -91,43 +92,46 @@ def eval_policy(
     if native and (len(shown) > 1 or shown[0].replay_suffix != NATIVE_REPLAY):
         raise UserError("A .SC2Replay records one StarCraft II task. Name it with --task sc2:MAP.")
 
-    from lzero_marl.envs.managers import environments
+    from lzero_marl.play.episodes import evaluating
 
-    rivals = {task: _opponent(opponent, task, planner.model.spec.frames, config) for task in shown if opponent}
+    rivals = {task: _opponent(opponent, task, config) for task in shown if opponent}
     request = Request(planner, shown, reward, episodes, config.seed)
-    with environments(config, opened, "eval") as env:
+    with evaluating(config, opened) as envs:
         if target is not None and page:
-            results = _inspect(env, request, target, os.fspath(run))
+            results = _inspect(envs, request, target, os.fspath(run))
         else:
-            results = _score(env, request, rivals, None if native else target)
-        if native:
-            env._envs[0].simulator.save_replay(target)
+            results = _score(envs, request, rivals, None if native else target)
+        if target is not None and native:
+            envs[shown[0]].save_replay(0, target)
     return {"tasks": {typed.get(name, name): scored for name, scored in results.items()}}
 
 
 class Request(NamedTuple):
-    actor: "Actor"
+    planner: "AnyPlanner"
     tasks: list[Task]
     reward: Mapping[str, float] | None
     episodes: int
     seed: int
 
 
-def _score(env: Any, request: Request, rivals: Mapping[Task, "TeamActions"], replay: Path | None) -> dict[str, Any]:
-    from lzero_marl.worker.play import planning_team, play, replay_of, scores
-    from lzero_marl.worker.rivals import match_scores, matches
+def _score(
+    envs: "Environments", request: Request, rivals: Mapping[Task, "Player"], replay: Path | None
+) -> dict[str, Any]:
+    from lzero_marl.agent.actor import Actor
+    from lzero_marl.play.episodes import play, replay_of, scores
+    from lzero_marl.play.rivals import match_scores, matches
 
-    actor, tasks, reward, episodes, seed = request
-    drawn, frames = 0 if replay is None else 1 if rivals else REPLAY_EPISODES, actor.model.spec.frames
+    planner, tasks, reward, episodes, seed = request
+    drawn = 0 if replay is None else 1 if rivals else REPLAY_EPISODES
     results, played = {}, []
     for task in tasks:
-        team = planning_team(actor, task, reward)
+        team = Actor(planner, task, reward)
         if rivals:
-            sides = matches(env, task, team, rivals[task], frames, episodes, "test", seed, drawn)
+            sides = matches(envs[task], team, rivals[task], episodes, "test", seed, drawn)
             played += [episode for side in sides.values() for episode in side]
             results[task.name] = match_scores(task, sides, reward)
         else:
-            played += (own := play(env, team, task, frames, episodes, "test", seed, drawn=drawn))
+            played += (own := play(envs[task], team, episodes, "test", seed, drawn=drawn))
             results[task.name] = scores(task, own, reward)
     if replay is not None:
         if not (images := replay_of(played)):
@@ -136,35 +140,32 @@ def _score(env: Any, request: Request, rivals: Mapping[Task, "TeamActions"], rep
     return results
 
 
-def _inspect(env: Any, request: Request, page: Path, run: str) -> dict[str, Any]:
+def _inspect(envs: "Environments", request: Request, page: Path, run: str) -> dict[str, Any]:
     """The same scores, from the episodes that the page shows."""
+    from lzero_marl.play.episodes import scores
+    from lzero_marl.play.inspection import Inspection
     from lzero_marl.report.inspector import save_inspector
-    from lzero_marl.worker.inspection import Inspection
-    from lzero_marl.worker.play import scores
 
     results, shown = {}, []
     for task in request.tasks:
-        inspection = Inspection(request.actor, task, request.reward)
-        played = inspection.play(env, request.episodes, request.seed)
+        inspection = Inspection(request.planner, task, request.reward)
+        played = inspection.play(envs[task], request.episodes, request.seed)
         results[task.name] = scores(task, played, request.reward)
         shown += inspection.shown(played)
     save_inspector(page, run, shown)
     return results
 
 
-def _opponent(opponent: Any, task: Task, frames: int, config: Config) -> "TeamActions":
+def _opponent(opponent: Any, task: Task, config: Config) -> "Player":
     """Another run must see the environment as this one does."""
-    from lzero_marl.agent.loading import load_actor, load_config_of
-    from lzero_marl.worker.play import planning_team, random_team
+    from lzero_marl.agent.actor import Actor
+    from lzero_marl.agent.loading import load_config_of, load_planner
+    from lzero_marl.play.episodes import RandomPlayer
 
     if opponent == "random":
-        return random_team
+        return RandomPlayer(task)
     theirs, ours = asdict(load_config_of(opponent, {})), asdict(config)
     uses = {name: code for name, code in own_code(config).items() if reduce(getitem, name.split("."), theirs)}
-    actor, _ = load_actor(opponent, uses)
-    for key in ("standardise", "image_pixels", "pictures"):
-        if theirs["env"][key] != ours["env"][key]:
-            raise UserError(f"The opponent {opponent} has env.{key}={theirs['env'][key]}, and this run has another.")
-    if actor.model.spec.frames != frames:
-        raise UserError(f"The opponent {opponent} has env.frames={actor.model.spec.frames}, and this run {frames}.")
-    return planning_team(actor, task)
+    if (pixels := theirs["env"]["image_pixels"]) != ours["env"]["image_pixels"]:
+        raise UserError(f"The opponent {opponent} has env.image_pixels={pixels}, and this run has another.")
+    return Actor(load_planner(opponent, uses)[0], task)

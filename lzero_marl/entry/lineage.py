@@ -32,7 +32,7 @@ def note_source(folder: Path, stage: Stage, source: Stage | None) -> None:
 
 
 def note_missing_sources(folder: Path) -> None:
-    """The first release kept no record, so its stages are taken to follow from what is there now."""
+    """A stage that has no record of its source is taken to follow from what is there now."""
     for stage in STAGES:
         if (folder / stage / "config.yaml").exists() and (saved := runs.saved_config(folder / stage)):
             from_init = stage != "adapt" and saved.run.init is not None
@@ -66,6 +66,6 @@ def weights_digest(path: Path) -> str:
 
     saved = checkpoint.load(path)
     digest = hashlib.sha256(json.dumps(saved.spec.task_weights, sort_keys=True).encode())
-    for _, weights in sorted(saved.state["model"].items()):
-        digest.update(weights.numpy().tobytes())
+    for name in saved.state.get("hashed") or sorted(saved.state["model"]):
+        digest.update(saved.state["model"][name].numpy().tobytes())
     return digest.hexdigest()

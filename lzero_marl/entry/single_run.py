@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from lzero_marl import runs
-from lzero_marl.config import Config, released
-from lzero_marl.config.parsing import parse, with_units
+from lzero_marl.config import Config
+from lzero_marl.config.parsing import parse
 from lzero_marl.data.folders import find_parts, require_parts
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry.sizes import check_training_size
@@ -15,7 +15,11 @@ from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.identities import check_same_code, named_as_saved
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.adapters.libraries import is_library_id
+from lzero_marl.tasks.registry import is_own_code
 from lzero_marl.utils import user_code
+
+BEGUN_OTHERWISE = "It was begun by an earlier learner, with other settings."
 
 
 def named_as_in(folder: Path, config: Config) -> Config:
@@ -27,37 +31,41 @@ def named_as_in(folder: Path, config: Config) -> Config:
 
 def continued(config: Config, folder: Path) -> Config:
     """The config with the names, the note and the tags of the run that `folder` holds. Another run is refused."""
-    if not (saved := runs.saved_config(folder)):
+    if not (saved := runs.saved_config(folder, config)):
         return config
     config = named_as_in(folder, config)
-    if config.env.standardise is None:
-        config = replace(config, env=replace(config.env, standardise=saved.env.standardise))
-    kept, config = released.kept_settings(config, saved), released.as_started(config, saved)
     runs.check_same_run(folder, saved, config, outer=bool(config.stages))
     check_same_code(asdict(config), folder)
-    if kept:
-        listed = ", ".join(f"{name}={value}" for name, value in kept.items())
-        print(f"{folder} keeps the settings that it was started with: {listed}.", file=sys.stderr)
     tags = list(dict.fromkeys(saved.run.tags + config.run.tags))
     start = config.run.init if config.stages else saved.run.init
     note, method = config.run.note or saved.run.note, config.run.method or saved.run.method
+    if saved != runs.saved_config(folder) and BEGUN_OTHERWISE not in note:
+        note = f"{note} {BEGUN_OTHERWISE}".lstrip()
     return replace(config, run=replace(config.run, init=start, note=note, method=method, tags=tags))
 
 
 def started(config: Config) -> Config:
-    """A new run's config. If it starts from weights, `env.standardise` is theirs unless it was set, and a task that
-    has a w there has the name that it has there."""
+    """A new run's config. If it starts from weights, a task that has a w there has the name that it has there."""
     if config.run.init is None:
-        return with_units(config)
+        return config
 
     from lzero_marl.model import checkpoint
 
     source = checkpoint.load(runs.find_checkpoint(config.run.init))
     if source.spec.task_weights:
         config = parse(named_as_saved(asdict(config), asdict(source.config), source.path.parent.parent))
-    if config.env.standardise is not None:
+    return replace(config, env=replace(config.env, layouts=source.config.env.layouts))
+
+
+def with_layouts_of(folder: Path, config: Config) -> Config:
+    """The config that reads the user's environment as the model in `folder` does."""
+    latest = next(iter(sorted(folder.glob(f"*/ckpt/{runs.LATEST}"))), folder / "ckpt" / runs.LATEST)
+    if not latest.exists() or not any(is_own_code(name) or is_library_id(name) for name in config.env.tasks):
         return config
-    return replace(config, env=replace(config.env, standardise=source.spec.standardised))
+
+    from lzero_marl.model import checkpoint
+
+    return replace(config, env=replace(config.env, layouts=checkpoint.load(latest).config.env.layouts))
 
 
 def checked_tasks(config: Config) -> TaskSet:
@@ -111,10 +119,10 @@ def train_one(
         start = checkpoint.load(source)
         model = start.model(algorithm.model, config.policy, regime.spec(tasks, start.spec), config.seed)
     with runs.claim(folder, config):
-        resumed = checkpoint.load(latest) if latest.exists() else None
+        resumed = checkpoint.load(latest, config) if latest.exists() else None
         if resumed:
             runs.check_same_run(folder, resumed.config, config)
-            if (name := resumed.state.get("algorithm", config.policy.type)) != algorithm.name:
+            if (name := resumed.state["algorithm"]) != algorithm.name:
                 raise UserError(
                     f"{folder} holds a run of the algorithm '{name}', not '{algorithm.name}'. Choose another --out."
                 )

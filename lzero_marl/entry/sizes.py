@@ -7,7 +7,6 @@ from lzero_marl.config import Config
 from lzero_marl.errors import UserError, check_count
 from lzero_marl.mcts.tree import check_size
 from lzero_marl.tasks import Task
-from lzero_marl.tasks.batching import extent
 
 FLOAT, EPISODE_BYTES = 4, 2000  # a played episode takes at least that, until it is scored
 
@@ -20,12 +19,11 @@ def check_training_size(config: Config, trained: Sequence[Task], unseen: Sequenc
     _check_search(config, [*trained, *unseen])
     episodes = {"env.n_evaluator_episode": config.env.n_evaluator_episode}
     episodes["policy.eval.final_episodes"] = config.policy.eval.final_episodes
-    batch_key = "policy.learn.batch_teams" if config.policy.learn.batch_size is None else "policy.learn.batch_size"
     _check_total(
         {
             "the buffer. Lower policy.other.replay_buffer.capacity": _buffer_bytes(config, trained, frames),
             "the network and its optimiser. Lower policy.model.latent_size, hidden_size or width": _model_bytes(config),
-            f"a batch. Lower {batch_key}, or the size of the team": _batch_bytes(config, trained, frames),
+            "a batch. Lower policy.learn.batch_teams, or the size of the team": _batch_bytes(config, trained, frames),
             **{f"an evaluation. Lower {key}": count * EPISODE_BYTES for key, count in episodes.items()},
         }
     )
@@ -46,7 +44,7 @@ def _check_total(needs: Mapping[str, int]) -> None:
 
 def _buffer_bytes(config: Config, tasks: Sequence[Task], frames: int) -> int:
     """Only the rows that the budget can fill are ever touched."""
-    entities, actions = extent(tasks, frames)
+    entities, actions = _extent(tasks, frames)
     capacity = 0 if config.from_data else config.policy.other.replay_buffer.capacity
     rows = min(capacity, config.max_env_step * min(task.num_agents for task in tasks))
     return rows * FLOAT * (entities * tasks[0].entity_size + actions + 12)
@@ -62,9 +60,8 @@ def _model_bytes(config: Config) -> int:
 
 def _batch_bytes(config: Config, tasks: Sequence[Task], frames: int) -> int:
     """The windows' observations, and what the encoder keeps for its gradient, attention above all."""
-    policy, (entities, _) = config.policy, extent(tasks, frames)
-    whole_teams = policy.learn.batch_size is None or not policy.plans
-    agents = policy.batch_count * (max(task.num_agents for task in tasks) if whole_teams else 1)
+    policy, (entities, _) = config.policy, _extent(tasks, frames)
+    agents = policy.learn.batch_teams * max(task.num_agents for task in tasks)
     kept = policy.model.layers * (entities * policy.model.heads + 8 * policy.model.width) + 2 * policy.model.width
     return FLOAT * agents * entities * (kept + (policy.learn.td_steps + 1) * tasks[0].entity_size)
 
@@ -73,8 +70,13 @@ def _check_search(config: Config, tasks: Sequence[Task]) -> None:
     env, learn = config.env, config.policy.learn
     acting = max(env.collector_env_num, env.evaluator_env_num) * max(task.num_agents for task in tasks)
     searched = learn.td_steps + 1 if learn.bootstrap == "search" else min(learn.reanalyse_steps, learn.td_steps + 1)
-    members = max(task.num_agents for task in tasks) if learn.batch_size is None else 1
-    roots = max(acting, config.policy.batch_count * members * searched)
+    members = max(task.num_agents for task in tasks)
+    roots = max(acting, learn.batch_teams * members * searched)
     search = config.policy.search
     actions = search.drawn_actions if config.policy.sampled else max(task.num_actions for task in tasks)
     check_size(roots, search.simulations, actions)
+
+
+def _extent(tasks: Sequence[Task], frames: int) -> tuple[int, int]:
+    """The entities and actions that replay pads these tasks to."""
+    return max(task.num_entities for task in tasks) * frames, max(task.num_actions for task in tasks)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from lzero_marl import runs
-from lzero_marl.config import STAGES, Config, DataConfig, Stage, released
+from lzero_marl.config import STAGES, Config, DataConfig, Stage
 from lzero_marl.config.parsing import own_code
 from lzero_marl.config.stages import WITH_WEIGHTS, ordered, stage_config, stage_init
 from lzero_marl.data.folders import find_parts, quality_of, require_parts, task_folder
@@ -32,8 +32,8 @@ def check_stages(config: Config, tasks: TaskSet, folder: Path, promised: bool = 
     if "pretrain" in stages and not config.policy.successor_features:
         raise UserError(f"The pretrain stage learns successor features, which {config.policy.type} does not use.")
     for stage in set(stages) & {"pretrain", "offline", "online"}:
-        if saved := runs.saved_config(folder / stage):
-            runs.check_same_run(folder / stage, saved, stage_config(config, stage))
+        if saved := runs.saved_config(folder / stage, own := stage_config(config, stage)):
+            runs.check_same_run(folder / stage, saved, own)
     for name in config.online.tasks + config.adapt.tasks:
         tasks[name]  # refuses an unknown one
     known = [*config.env.tasks, *config.env.eval_tasks, *config.online.tasks, *config.adapt.tasks]
@@ -141,7 +141,7 @@ def _adapt(config: Config, source: Path, folder: Path) -> None:
     saved = runs.saved_config(folder) if (folder / "ckpt" / runs.BEST).exists() else None
     if saved is None or (saved.adapt, saved.env.tasks) != (config.adapt, tasks) or stage_init(config, "adapt"):
         settings = {"seed": config.seed, "stages": ["adapt"], "adapt": asdict(config.adapt)} | own_code(config)
-        adapt_tasks(source, dict.fromkeys(tasks), folder, settings, may_keep_w=not released.is_format_1(config))
+        adapt_tasks(source, dict.fromkeys(tasks), folder, settings, may_keep_w=True)
     if config.policy.eval.final_episodes:
         _score(config, folder / "ckpt" / runs.BEST, folder)
 
@@ -150,14 +150,14 @@ def _score(config: Config, checkpoint: Path, folder: Path) -> list[dict[str, obj
     """On every task that any stage names."""
     if not config.env.n_evaluator_episode:
         return []
-    from lzero_marl.envs.managers import environments
-    from lzero_marl.worker.summary import score_and_show
+    from lzero_marl.play.episodes import evaluating
+    from lzero_marl.play.summary import score_and_show
 
     named = dict.fromkeys(config.env.eval_tasks + config.adapt.tasks + config.online.tasks)
     config = replace(config, env=replace(config.env, eval_tasks=[n for n in named if n not in config.env.tasks]))
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
-        return score_and_show(config, tasks, checkpoint, folder, env)
+    with evaluating(config, tasks) as envs:
+        return score_and_show(config, tasks, checkpoint, folder, envs)
 
 
 def _show_every_stage(folder: Path) -> None:

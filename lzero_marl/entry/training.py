@@ -10,7 +10,7 @@ from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
 from lzero_marl.entry.catalog import OWN_ENVIRONMENT, Source, load_config, run_name
-from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, started, train_one
+from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, started, train_one, with_layouts_of
 from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.identities import changed_code
@@ -89,7 +89,7 @@ def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Confi
     If `promised`, the checkpoint and the data that it starts from are still to be made.
     """
     is_new = runs.saved_config(folder) is None
-    config = named_as_in(folder, config) if is_new else continued(config, folder)
+    config = named_as_in(folder, config) if is_new else with_layouts_of(folder, continued(config, folder))
     config = started(config) if is_new and not promised else config
     tasks = checked_tasks(config)
     if config.stages:

@@ -1,4 +1,4 @@
-"""Tasks as a DI-engine environment, and its managers. Importing this registers it."""
+"""Tasks as a DI-engine environment. Importing this registers it."""
 
 from lzero_marl.envs.team import TeamEnv
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import inspect
 import io
 import logging
 import warnings
@@ -34,9 +35,18 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+def pipeline_budget() -> dict[str, int]:
+    """The limits that the running pipeline was called with. Schedules follow them, and it hands them to no part."""
+    frame = inspect.currentframe()
+    while frame and not frame.f_globals.get("__name__", "").startswith("ding.entry."):
+        frame = frame.f_back
+    limits = {name: frame.f_locals.get(name) for name in ("max_env_step", "max_train_iter")} if frame else {}
+    return {name: int(limit) for name, limit in limits.items() if limit and limit < 1e10}  # which is its default
+
+
 with quiet(), _rare_collections():
     from ding.config import compile_config
-    from ding.envs import BaseEnv, BaseEnvManager, BaseEnvTimestep, create_env_manager
+    from ding.envs import BaseEnv, BaseEnvManager, BaseEnvTimestep
     from ding.policy import CommandModePolicy, create_policy
     from ding.utils import (
         BUFFER_REGISTRY,
@@ -81,10 +91,10 @@ __all__ = [
     "SessionLog",
     "compile_config",
     "create_buffer",
-    "create_env_manager",
     "create_policy",
     "create_serial_collector",
     "create_serial_evaluator",
+    "pipeline_budget",
     "quiet",
     "register_learner_hook",
     "scalar",

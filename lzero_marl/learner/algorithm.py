@@ -1,4 +1,4 @@
-"""One object describes an algorithm. The released policy types are instances of it."""
+"""One object describes an algorithm. The stock policy types are instances of it."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ import numpy as np
 from torch import nn
 
 from lzero_marl.agent.acting import Acting
-from lzero_marl.buffer.game import GameBuffer, Sampler
+from lzero_marl.buffer.replay import Replay, Sampler
 from lzero_marl.config import PolicyConfig, PolicyType
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.objectives.base import Loss, Objective
@@ -23,7 +23,7 @@ from lzero_marl.utils.contracts import name_of
 from lzero_marl.utils.user_code import Code
 
 
-def prioritised(buffer: GameBuffer, count: int, config: PolicyConfig) -> tuple[np.ndarray, np.ndarray]:
+def prioritised(buffer: Replay, count: int, config: PolicyConfig) -> tuple[np.ndarray, np.ndarray]:
     return buffer.prioritised(count)
 
 
@@ -31,14 +31,14 @@ def prioritised(buffer: GameBuffer, count: int, config: PolicyConfig) -> tuple[n
 class Algorithm(Acting):
     """A model, an objective, a planner, an optimiser with its schedule, and a sampler. Make one with `variant`.
 
-    `type` is the released policy that it builds on, which decides on successor features, the value prefix and sampled
+    `type` is the stock policy that it builds on, which decides on successor features, the value prefix and sampled
     search. `options` is a dataclass, whose fields are the keys under `policy.options`.
     """
 
     objective: Objective = MUZERO
     optimiser: MakeOptimiser = configured
     schedule: MakeSchedule = decay
-    sampler: Callable[[GameBuffer, int, PolicyConfig], tuple[np.ndarray, np.ndarray]] = prioritised
+    sampler: Callable[[Replay, int, PolicyConfig], tuple[np.ndarray, np.ndarray]] = prioritised
     options: Any = None
 
     def __post_init__(self) -> None:

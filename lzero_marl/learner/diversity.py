@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lzero_marl.agent.export import array
 from lzero_marl.agent.planner import Estimate, Planner
-from lzero_marl.buffer import Batch, Window
+from lzero_marl.buffer import Batch, Record
 from lzero_marl.config.sections import PopulationConfig
 from lzero_marl.learner.objectives.base import Loss, Objective
 from lzero_marl.learner.objectives.muzero import MuZeroPass
@@ -86,10 +86,10 @@ class Diversity:
         self.weight, self._measured = state["weight"], list(state["measured"])
 
     def _targets(self, batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int) -> Targets:
-        def curiosity(window: Window, estimate: Estimate) -> np.ndarray:
+        def curiosity(window: Record, estimate: Estimate) -> np.ndarray:
             rows = [column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present, window.legal)]
             peers = self._priors(rows[0], rows[1], estimate.z, rows[2])
-            gaps = array(distance(prior(estimate, rows[2]), peers, self.options.distance)).reshape(window.rows.shape)
+            gaps = array(distance(prior(estimate, rows[2]), peers, self.options.distance)).reshape(window.active.shape)
             # Less their mean, or the bonus would be a reason never to end an episode.
             return as_features(
                 self.weight * (1 - planner.config.discount) * (gaps - gaps.mean()), window, planner.model

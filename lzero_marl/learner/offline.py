@@ -1,34 +1,43 @@
-"""Filling the buffer from datasets."""
+"""A replay that holds datasets."""
+
+import zlib
+from collections.abc import Mapping
 
 import numpy as np
 
-from lzero_marl.buffer import GameBuffer
-from lzero_marl.data import Episodes
-from lzero_marl.learner.experience import as_roots, seen_in, segment, with_context_columns
+from lzero_marl.buffer import Record, Replay
+from lzero_marl.learner.experience import for_replay, handed_to_all, perceived
 from lzero_marl.learner.regimes import Regime
 from lzero_marl.model import Backbone
 from lzero_marl.tasks import TaskSet
-from lzero_marl.tasks.batching import extent
 
 PIECE_ROWS = 4096  # turned into entities at a time
 
 
-def rows_needed(datasets: dict[str, Episodes]) -> int:
-    return sum(episodes.actions.size for episodes in datasets.values())
+def room_for(datasets: Mapping[str, Record]) -> tuple[int, int]:
+    """The `length` and the `agents` of a replay that holds them all."""
+    shapes = [record.actions.shape for record in datasets.values()]
+    return sum(rows for rows, _ in shapes), max(agents for _, agents in shapes)
 
 
-def fill(buffer: GameBuffer, datasets: dict[str, Episodes], model: Backbone, regime: Regime, tasks: TaskSet) -> None:
-    """Moves the datasets into the buffer."""
-    frames, config = model.spec.frames, regime.config.policy
-    shape = extent(tasks.trained, frames)
-    for name in list(datasets):
-        task, episodes = tasks[name], datasets.pop(name)
-        starts = episodes.starts
+def fill(replay: Replay, datasets: dict[str, Record], model: Backbone, regime: Regime, tasks: TaskSet) -> None:
+    """Moves the datasets into the replay, the widest first, so that its columns are not widened when it is full."""
+    for name in sorted(datasets, key=lambda name: -tasks[name].num_entities):
+        task, record = tasks[name], datasets.pop(name)
+        starts = record.starts
         cuts = np.unique(starts[np.searchsorted(starts, np.arange(0, starts[-1] + 1, PIECE_ROWS))])
         for first, last in zip(cuts, [*cuts[1:], None], strict=True):
-            piece = Episodes(*(column[first:last] for column in episodes))
-            seen = seen_in(task, piece, piece.memories(frames), shape)
-            stored = segment(task, piece, seen, *regime.labels(model, task, piece, seen), config.discount)
-            stored = with_context_columns(stored, model, task, piece)
-            buffer.add(as_roots(stored, task, piece, config, tasks) if regime.plans else stored)
-    regime.after_filling(model, buffer)
+            piece = perceived(record.take(slice(first, last)), model, task)
+            phi, z = regime.labels(model, task, piece)
+            piece = handed_to_all(piece, task, phi).plus(rewarded=(piece.reward != 0) | piece.features.any(1))
+            replay.add(for_replay(piece, model, task, z, regime.searches_alone))
+    regime.after_filling(model, replay)
+
+
+def digest(datasets: Mapping[str, Record]) -> int:
+    """A checksum of what was played, the same on any CPU."""
+    checksum = 0
+    for record in datasets.values():
+        for column in record.only(["actions", "reward", "steps", "terminated", "legal"]).values():
+            checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
+    return checksum

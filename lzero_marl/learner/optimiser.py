@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from torch.optim import Optimizer, lr_scheduler
 from torch.optim.lr_scheduler import LRScheduler
 
-from lzero_marl.config import PolicyConfig
+from lzero_marl.config import LearnConfig, PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.learner.soap import Soap, Uncompiled
 from lzero_marl.utils.contracts import name_of
@@ -59,19 +59,23 @@ def configured(parameters: dict[str, nn.Parameter], config: PolicyConfig) -> Opt
     return Soap(flatten(parameters.values()), shapes, config.learn.learning_rate, config.learn.weight_decay)
 
 
+def rate_share(learn: LearnConfig, done: float) -> float:
+    """The rate over the first one, once `policy.learn.lr_schedule` has gone that share of its way."""
+    done, final = min(done, 1.0), learn.lr_final_ratio
+    return {
+        "constant": 1.0,
+        "linear": 1 + (final - 1) * done,
+        "cosine": final + (1 - final) * (1 + math.cos(math.pi * done)) / 2,
+        "exponential": final**done,
+        "inverse": 1 / (1 + (1 / final - 1) * done),
+    }[learn.lr_schedule]
+
+
 def decay(optimiser: Optimizer, config: PolicyConfig) -> LRScheduler:
-    """`policy.learn.lr_schedule`, for its first `lr_decay_iters` steps."""
-    kind, length, ratio = config.learn.lr_schedule, config.learn.lr_decay_iters, config.learn.lr_final_ratio
-    assert length is not None
-    if kind == "linear":
-        return lr_scheduler.LinearLR(optimiser, 1.0, ratio, length)
-    if kind == "cosine":
-        return lr_scheduler.CosineAnnealingLR(optimiser, length, ratio * min(g["lr"] for g in optimiser.param_groups))
-    if kind == "exponential":
-        return lr_scheduler.ExponentialLR(optimiser, ratio ** (1 / length))
-    if kind == "inverse":
-        return lr_scheduler.LambdaLR(optimiser, lambda step: 1 / (1 + (1 / ratio - 1) * step / length))
-    return lr_scheduler.ConstantLR(optimiser, 1.0)
+    """`policy.learn.lr_schedule`, over `lr_decay_iters` steps."""
+    return lr_scheduler.LambdaLR(
+        optimiser, lambda step: rate_share(config.learn, step / (config.learn.lr_decay_iters or 1))
+    )
 
 
 def bisector(main: Tensor, second: Tensor) -> Tensor:
@@ -100,13 +104,16 @@ class Descent:
             )
         self._flat = self.optimiser.flat if isinstance(self.optimiser, FlatAdamW | Soap) else None
         self._first_groups = [_settings(group) for group in self.optimiser.param_groups]
-        length = config.learn.lr_decay_iters if schedule is decay else None  # after which the rate stays
-        self._scheduled_steps = length or math.inf
         self._start_schedule(0)
 
     @property
     def rate(self) -> float:
         return float(self.optimiser.param_groups[0]["lr"])
+
+    def set_rate(self, share: float) -> None:
+        """For the next step, in place of the schedule's: that share of the first rate."""
+        for group, first in zip(self.optimiser.param_groups, self._first_groups, strict=True):
+            group["lr"] = share * first["lr"]
 
     def weights(self) -> Tensor:
         """All that it trains, end to end."""
@@ -137,18 +144,21 @@ class Descent:
         self.optimiser.step()
         if self._flat is None and not all(p.isfinite().all() for p in self._parameters):
             raise UserError(f"The optimiser ({self._name}) made a weight a NaN or an infinity.")
-        if self._schedule.last_epoch < self._scheduled_steps:
-            self._schedule.step()
+        self._schedule.step()
 
     def state_dict(self) -> dict[str, Any]:
         return self.optimiser.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any], steps: int) -> None:
-        """The schedule is stepped again from its start, since not every one has a state that can be saved."""
+    def load_state_dict(self, state: dict[str, Any] | None, steps: int) -> None:
+        """The schedule is stepped again from its start, since not every one has a state that can be saved.
+
+        With no `state` the optimiser starts afresh.
+        """
         self._start_schedule(steps)
-        if self._make_schedule is decay and self._flat is not None:  # its length may follow a new budget
+        if state is not None and self._flat is not None:  # whose settings come from the config, which may be a new one
             state = state | {"param_groups": self.optimiser.state_dict()["param_groups"]}
-        self.optimiser.load_state_dict(state)
+        if state is not None:
+            self.optimiser.load_state_dict(state)
 
     def _gradient(self, loss: Tensor, keep: bool = False) -> Tensor:
         parts = torch.autograd.grad(loss, self._parameters, retain_graph=keep, materialize_grads=True)
@@ -163,7 +173,7 @@ class Descent:
                 f"The schedule ({name_of(self._make_schedule)}) must return a torch LRScheduler that needs no metric."
             )
         with warnings.catch_warnings(action="ignore"):  # that the optimiser has not stepped
-            for _ in range(int(min(steps, self._scheduled_steps))):
+            for _ in range(steps):
                 self._schedule.step()
 
 

@@ -5,23 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from lzero_marl.agent.native import NativeEncoder, NativeEncoders, feature_encoder_program
-from lzero_marl.buffer import GameBuffer
+from lzero_marl.agent.native import NativeEncoders, feature_encoder_program
+from lzero_marl.buffer import Record, Replay
 from lzero_marl.config import Config
-from lzero_marl.config.parsing import with_schedule_lengths
-from lzero_marl.data import Episodes
 from lzero_marl.errors import UserError
 from lzero_marl.learner.algorithm import ALGORITHMS, Algorithm, algorithm_for
+from lzero_marl.learner.calibration import fit_inputs, stored_rewards
 from lzero_marl.learner.diversity import Diversity
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
 from lzero_marl.learner.objectives.features import TUNED_FEATURES, fitted_weights, pretraining_objective
 from lzero_marl.learner.objectives.muzero import CRITIC
 from lzero_marl.learner.objectives.novelty import NOVELTY, PAID_SHARE
-from lzero_marl.learner.units import fit_inputs
 from lzero_marl.model import Backbone
-from lzero_marl.model.units import Units
-from lzero_marl.tasks import Observation, Spec, Task, TaskSet
+from lzero_marl.targets import largest_magnitudes
+from lzero_marl.tasks import Spec, Task, TaskSet
 from lzero_marl.tasks.fitting import features_to_learn, reward_weights, spec_for
 from lzero_marl.utils.seeds import stream
 
@@ -44,6 +42,11 @@ class Regime:
         self.objective = self.diversity.objective(objective) if self.diversity else objective
         self.plans = config.policy.plans  # whether its targets come from a search
 
+    @property
+    def searches_alone(self) -> bool:
+        """Whether each agent's step is the root of a search of its own."""
+        return self.plans and not self.config.policy.search.coordinated
+
     def spec(self, tasks: TaskSet, source: Spec | None = None) -> Spec:
         return spec_for(self.config, tasks, source)
 
@@ -54,31 +57,28 @@ class Regime:
         """Those whose losses are added to the main one's."""
         return [NOVELTY] if self.config.policy.learn.novelty_weight else []
 
-    def encoder(self, model: Backbone) -> NativeEncoder | NativeEncoders:
+    def encoder(self, model: Backbone) -> NativeEncoders:
         """The one that the objective trains."""
-        return NativeEncoders(model, self.config.policy)
+        return NativeEncoders.of(model, self.config.policy)
 
-    def labels(
-        self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def labels(self, model: Backbone, task: Task, record: Record) -> tuple[np.ndarray, np.ndarray]:
         """phi [R, D] for recorded episodes, and z: [D], or [R, D] for each step."""
         z = reward_weights(model.spec, task, None)
         if model.spec.follows_any_z:
-            rng = stream("targets", self.config.seed, 2, zlib.crc32(episodes.actions.tobytes()))
-            z = _among_random_directions(z, len(episodes.steps), rng)
-        return model_features(model, task, episodes, seen, residual=False), z
+            rng = stream("targets", self.config.seed, 2, zlib.crc32(record.actions.tobytes()))
+            z = _among_random_directions(z, len(record.steps), rng)
+        return model_features(model, task, record, residual=False), z
 
-    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
+    def after_filling(self, model: Backbone, buffer: Replay) -> None:
         pass
 
     def after_update(self, model: Backbone) -> None:
         pass
 
-    def after_round(self, model: Backbone, iteration: int) -> None:
+    def after_round(self, model: Backbone, iteration: int, spent: float) -> None:
         """Online, the weight of what learned features leave of the reward rises to 1, and a novelty bonus fades."""
         if self.config.policy.learn.novelty_weight:
-            updates = with_schedule_lengths(self.config).learn.lr_decay_iters or 1
-            model.novelty.share.fill_(max(1 - iteration / (PAID_SHARE * updates), 0))
+            model.novelty.share.fill_(max(1 - spent / PAID_SHARE, 0))
         if model.spec.learned and not self.config.from_data:
             model.residual_weight.clamp_(min=min(iteration / self.config.online.anneal_iters, 1.0))
 
@@ -93,7 +93,8 @@ class FineTuning(Regime):
         return parameter.partition(".")[0] not in self.config.online.freeze and parameter != "features.w"
 
     def side_objectives(self, model: Backbone) -> list[Objective]:
-        return [TUNED_FEATURES] if model.spec.learned and "features" not in self.config.online.freeze else []
+        tunes_features = model.spec.learned and "features" not in self.config.online.freeze
+        return super().side_objectives(model) + ([TUNED_FEATURES] if tunes_features else [])
 
 
 class Pretraining(Regime):
@@ -111,18 +112,18 @@ class Pretraining(Regime):
     def trains(self, parameter: str) -> bool:
         return parameter.startswith("features.")
 
-    def encoder(self, model: Backbone) -> NativeEncoder:
-        return NativeEncoder(model.features.encoder, feature_encoder_program(model, self.config.policy).program)
+    def encoder(self, model: Backbone) -> NativeEncoders:
+        return NativeEncoders([(model.features.encoder, feature_encoder_program(model, self.config.policy))])
 
-    def labels(
-        self, model: Backbone, task: Task, episodes: Episodes, seen: Observation
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def labels(self, model: Backbone, task: Task, record: Record) -> tuple[np.ndarray, np.ndarray]:
         """phi is the reward, and z marks the task."""
-        return episodes.reward[:, None], np.array([name == task.name for name in model.spec.task_weights], np.float32)
+        return record.reward[:, None], np.array([name == task.name for name in model.spec.task_weights], np.float32)
 
-    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
-        model.features.unit.fill_(buffer.magnitudes[0] or 1.0)
-        if isinstance(units := model.features.units, Units) and not units.rounds:  # a later run keeps them
+    def after_filling(self, model: Backbone, buffer: Replay) -> None:
+        rewards = stored_rewards(buffer)
+        model.set_scales(*largest_magnitudes(rewards.phi, rewards.steps, self.config.policy.discount))
+        model.features.unit.fill_(model.scales()[0])
+        if not (units := model.features.units).rounds:  # a later run keeps them
             fit_inputs(units, buffer, model.spec)
             units.rounds += 1
 
@@ -146,7 +147,7 @@ class RewardFreePretraining(Pretraining):
     def trains(self, parameter: str) -> bool:
         return super().trains(parameter) and parameter != "features.w"
 
-    def after_filling(self, model: Backbone, buffer: GameBuffer) -> None:
+    def after_filling(self, model: Backbone, buffer: Replay) -> None:
         super().after_filling(model, buffer)
         model.features.unit.fill_(1.0)
         self._buffer = buffer

@@ -11,13 +11,13 @@ import torch
 
 from lzero_marl.agent.export import array
 from lzero_marl.buffer import Batch
-from lzero_marl.config.parsing import with_schedule_lengths
 from lzero_marl.errors import UserError
+from lzero_marl.learner.budget import Budget
+from lzero_marl.learner.calibration import fit_state_units, fit_units
 from lzero_marl.learner.objectives.base import Values
-from lzero_marl.learner.optimiser import Descent, flatten
+from lzero_marl.learner.optimiser import Descent, decay, flatten, rate_share
 from lzero_marl.learner.regimes import Regime
 from lzero_marl.learner.rehearsal import Rehearsal
-from lzero_marl.learner.units import fit_state_units, fit_units
 from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
 
@@ -33,7 +33,9 @@ class Learner:
     """
 
     def __init__(self, model: Backbone, regime: Regime) -> None:
-        self.model, self.regime, self.config, self.iteration = model, regime, with_schedule_lengths(regime.config), 0
+        self.model, self.regime, self.budget, self.iteration = model, regime, Budget(regime.config), 0
+        self.config = self.budget.with_expected_updates()
+        self._follows_budget = regime.algorithm.schedule is decay and not regime.config.policy.learn.lr_decay_iters
         algorithm, self._side_objectives = regime.algorithm, regime.side_objectives(model)
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(parameter.requires_grad and regime.trains(name))
@@ -41,7 +43,7 @@ class Learner:
         self._trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         if not self._trained:
             raise UserError("online.freeze leaves nothing to train.")
-        self.target = algorithm.actor(copy.deepcopy(model).requires_grad_(False), self.config)
+        self.target = algorithm.planner_for(copy.deepcopy(model).requires_grad_(False), self.config)
         self._descent = Descent(self._trained, self.config, algorithm.optimiser, algorithm.schedule)
         self._target_weights = flatten(self.target.model.get_parameter(name) for name in self._trained)
         self._training_mode()
@@ -69,7 +71,9 @@ class Learner:
         targets = self._targets(batch)
         if not self.model.training:
             self._training_mode()
-        with _seeded(self.regime.config.seed, self.iteration):
+        if self._follows_budget:
+            self._descent.set_rate(rate_share(self.config.learn, self.budget.learned(self.iteration)))
+        with _seeded(self.regime.config.seed, self.iteration, self.model.device):
             with self._encoder.in_use():
                 step = self.regime.objective.forward(self.model, targets, self.config)
                 total, logs = self.regime.objective.evaluate(step)
@@ -170,19 +174,12 @@ class Learner:
         }
 
     def _fit_scales(self, batch: Batch) -> None:
-        if self.model.spec.state_size and self.iteration % self.config.learn.update_per_collect == 0:
-            fit_state_units([self.model, self.target.model], batch.buffer)
-        if self.model.spec.standardised and self.regime.predicts_values:
-            if self.iteration % self.config.learn.update_per_collect == 0:
-                fit_units([self.model, self.target.model], batch.buffer, self.config)
-                self._refresh_target()
+        if self.iteration % self.config.learn.update_per_collect or not self.regime.predicts_values:
             return
-        fixed, before = self.config.learn.reward_scale, self.model.magnitudes.tolist()
-        magnitudes = batch.buffer.magnitudes if fixed is None else (fixed, fixed)
-        if any(new > old for new, old in zip(magnitudes, before, strict=True)):
-            self.model.widen_scales(*magnitudes)
-            self.target.model.widen_scales(*magnitudes)
-            self._refresh_target()
+        if self.model.spec.state_size:
+            fit_state_units([self.model, self.target.model], batch.buffer)
+        fit_units([self.model, self.target.model], batch.buffer, self.config)
+        self._refresh_target()
 
     @torch.no_grad()
     def _move_target(self) -> None:
@@ -190,18 +187,21 @@ class Learner:
         learn = self.config.learn
         share = 1 - (1 - learn.target_rate) ** learn.update_per_collect
         self._target_weights.lerp_(self._descent.weights(), share)
-        self.regime.after_round(self.model, self.iteration)
+        self.regime.after_round(self.model, self.iteration, self.budget.spent(self.iteration))
         for theirs, ours in zip(self.target.model.buffers(), self.model.buffers(), strict=True):
             theirs.copy_(ours)
         self._refresh_target()
 
 
 @contextmanager
-def _seeded(seed: int, iteration: int) -> Iterator[None]:
+def _seeded(seed: int, iteration: int, device: torch.device) -> Iterator[None]:
     """Dropout and other noise in an update depend only on its number, so that a resumed run repeats them."""
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed((seed * 0x9E3779B1 + iteration) % 2**32)  # it keeps 32 bits
+    on_gpu = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
+    before = {generator: generator.get_state() for generator in (torch.default_generator, *on_gpu)}
+    for generator in before:
+        generator.manual_seed((seed * 0x9E3779B1 + iteration) % 2**32)  # the CPU's keeps 32 bits
     try:
         yield
     finally:
-        torch.set_rng_state(before)
+        for generator, state in before.items():
+            generator.set_state(state)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lzero_marl.config import ModelConfig
 from lzero_marl.model.heads import zeroed
-from lzero_marl.model.memory import Glance
+from lzero_marl.model.recurrence import Glance
 from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
 

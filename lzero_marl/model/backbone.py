@@ -14,8 +14,9 @@ from lzero_marl.model.aids import Novelty, StateEncoder
 from lzero_marl.model.features import FeatureModel
 from lzero_marl.model.heads import ActionEmbedding
 from lzero_marl.model.kinds import UNSHARED
-from lzero_marl.model.memory import Memory
+from lzero_marl.model.operations import encoded
 from lzero_marl.model.pictures import stock_encoder
+from lzero_marl.model.recurrence import Recurrence
 from lzero_marl.model.units import Units
 from lzero_marl.tasks import Spec
 from lzero_marl.utils import user_code
@@ -34,30 +35,29 @@ def _encoder(columns: int, spec: Spec, config: ModelConfig) -> nn.Module:
 class Backbone(nn.Module):
     """All agents share it. A scalar model is the case of one feature, with z = [1].
 
-    The entity rows that it takes end in their context: any recurrent memory, and then any kind of the agent.
+    The entity rows that it takes end in their context: any recurrent state, and then any kind of the agent.
     """
 
-    magnitudes: Tensor  # the largest reward and return so far; 0 until there is one
+    magnitudes: Tensor  # the units of rewards and of values; 0 until there are any
     q_error: Tensor  # in planning, a running mean of how far Q is from its target, in units of the value scale
     residual_weight: Tensor  # with learned features, the weight of the last one, reward - phi . w
 
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
         super().__init__()
         self.spec, self.latent_size = spec, config.model.latent_size
-        self.action_size = config.model.action_size
+        self.action_size, self.plans_jointly = config.model.action_size, config.search.coordinated
         self.recurrent_size = config.model.recurrent_size if config.model.recurrent else 0
         self.columns = spec.entity_size + self.recurrent_size + spec.num_features  # of a row that the encoder gets
         self.encoder: nn.Module = _encoder(self.columns, spec, config.model)
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
         self.register_buffer("q_error", torch.tensor(0.1))
-        if spec.standardised:
-            self.units = Units(spec.entity_size, spec.num_features)
+        self.units = Units(spec.entity_size, spec.num_features, spec.log_columns, spec.linear_range)
         if spec.learned:
             self.features = FeatureModel(spec, config)
             self.register_buffer("residual_weight", torch.zeros(()))
         if self.recurrent_size:
-            self.memory = Memory(spec, self.recurrent_size)
+            self.recurrence = Recurrence(spec, self.recurrent_size)
         if spec.state_size:
             self.state_encoder = StateEncoder(spec, config.model)
         if config.learn.novelty_weight:
@@ -90,10 +90,6 @@ class Backbone(nn.Module):
         reward, value = self.magnitudes.tolist()
         return reward or 1.0, value or 1.0
 
-    def widen_scales(self, reward: float, value: float) -> None:
-        """Grows the units to these, if they are smaller."""
-        self.set_scales(*np.maximum(self.magnitudes.tolist(), [reward, value]).tolist())
-
     @torch.no_grad()
     def set_scales(self, reward: float, value: float) -> None:
         """Takes these units, unless one is 0, and scales the heads to match, so that no prediction changes."""
@@ -106,26 +102,22 @@ class Backbone(nn.Module):
 
     def value_centre(self) -> np.ndarray:
         """[D]: what the predicted psi lacks of the real one."""
-        return self.units.value_centre.cpu().numpy() if self.spec.standardised else np.zeros(self.spec.num_features)
+        return self.units.value_centre.cpu().numpy()
 
     def sees_continuous(self) -> bool:
         """Whether its observations are known to be continuous."""
-        return self.spec.standardised and bool(self.units.continuous)
+        return bool(self.units.continuous)
 
     def inputs(self, entities: Tensor) -> Tensor:
         """Entity rows as the encoder and the action embedding take them."""
         if entities.shape[-1] == (size := self.spec.entity_size):
-            return self.units(entities) if self.spec.standardised else entities
-        memory = nn.functional.layer_norm(entities[..., :1, size:], [self.recurrent_size])
-        return torch.cat([self.inputs(entities[..., :size].detach()), memory.expand(*entities.shape[:-1], -1)], -1)
+            return self.units(entities)
+        recalled = nn.functional.layer_norm(entities[..., :1, size:], [self.recurrent_size])
+        return torch.cat([self.inputs(entities[..., :size].detach()), recalled.expand(*entities.shape[:-1], -1)], -1)
 
     def task_inputs(self, z: Tensor) -> Tensor:
         """z [B, D] as the encoder takes it."""
         return nn.functional.normalize(z, dim=1) if self.spec.follows_any_z else z
-
-    def rewards(self, phi: np.ndarray, acted: np.ndarray, discount: float) -> np.ndarray:
-        """phi [B, T, D] as the model predicts it, where `acted` [B, T] marks the real steps."""
-        return self.units.rewards(phi, acted, discount) if self.spec.standardised else phi
 
     def reward_weights(self, w: np.ndarray) -> np.ndarray:
         """w [B, D] scaled to a largest weight of 1, after the residual feature has been given its present weight."""
@@ -137,7 +129,7 @@ class Backbone(nn.Module):
     def encode(self, entities: Tensor, present: Tensor, z: Tensor) -> Tensor:
         """The latent [B, latent]. Every entity row carries z [B, D], so that attention can pick entities by it."""
         rows = torch.cat([entities, z[:, None].expand(-1, entities.shape[1], -1)], 2)
-        latent = self.encoder(rows, present)
+        latent = encoded(self.encoder, rows, present)
         check_outputs("encoder", self.encoder, latent, latents=(len(rows), self.latent_size))
         return latent
 
@@ -152,7 +144,7 @@ class Backbone(nn.Module):
         return latent, table
 
     def output_layer(self, part: str, name: str) -> nn.Module:
-        """A layer whose weights `widen_scales` multiplies, which a part of the user's must have too."""
+        """A layer whose weights `set_scales` multiplies, which a part of the user's must have too."""
         owner = getattr(self, part)
         if not isinstance(layer := getattr(owner, name, None), nn.Module):
             raise UserError(

@@ -2,16 +2,19 @@
 
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from lzero_marl.config import Config, PolicyConfig, released
+from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config.checking import build
 from lzero_marl.config.parsing import parse
-from lzero_marl.errors import UserError, check_format
+from lzero_marl.errors import UserError
+from lzero_marl.migrations import check_version, migrate
 from lzero_marl.model import aids
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.stock import own_parts
@@ -24,7 +27,6 @@ from lzero_marl.utils.contracts import name_of
 from lzero_marl.utils.files import replacing
 from lzero_marl.utils.user_code import Code
 
-FORMAT_VERSIONS = (1, 2)  # 2 adds keys, the model's units and SOAP's state
 NOT_MODULES = ("planner", "model function")  # of what a checkpoint `needs`
 
 
@@ -37,7 +39,7 @@ class Checkpoint(NamedTuple):
     @property
     def needs(self) -> dict[str, str]:
         """The user's classes and functions that it cannot play without, by the part that each is."""
-        return self.state.get("needs", {})
+        return self.state["needs"]
 
     def model(
         self,
@@ -84,7 +86,7 @@ class Checkpoint(NamedTuple):
 
     def _check_parts(self, built: Mapping[str, str], policy: PolicyConfig) -> None:
         """Weights may fit another network too. Within one algorithm, a class may have been renamed."""
-        same_algorithm = algorithm_name(policy) == self.state.get("algorithm")
+        same_algorithm = algorithm_name(policy) == self.state["algorithm"]
         for part, kind in self.needs.items():
             if part not in NOT_MODULES and not (built.get(part) == kind or (part in built and same_algorithm)):
                 raise self.refusal()
@@ -119,6 +121,17 @@ def device_for(policy: PolicyConfig) -> torch.device:
     return torch.device("cuda" if policy.cuda else "cpu")
 
 
+@contextmanager
+def torch_threads(config: Config) -> Iterator[None]:
+    """Half of `run.threads`, since the rest compute targets. Left alone, torch takes every core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, config.run.threads // 2))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def plain(value: Any) -> Any:
     """`value` with arrays as tensors and every container a builtin, as `weights_only` loading needs."""
     if isinstance(value, np.ndarray):
@@ -149,26 +162,28 @@ def save(path: Path, state: Mapping[str, Any]) -> None:
             raise
 
 
-def load(path: Path) -> Checkpoint:
-    return from_state(path, _read(path))
+def load(path: Path, resumed_as: Config | None = None) -> Checkpoint:
+    """Of any format, as today's. `resumed_as` is as in `migrate`."""
+    return from_state(path, _read(path), resumed_as)
 
 
-def from_state(path: Path, state: Any) -> Checkpoint:
+def from_state(path: Path, state: Any, resumed_as: Config | None = None) -> Checkpoint:
     if not isinstance(state, dict) or not {"format_version", "model", "config", "spec"} <= state.keys():
         raise UserError(f"{path} is not an lzero-marl checkpoint: it lacks a format version, weights or a config.")
-    check_format(path, state["format_version"], FORMAT_VERSIONS)
+    check_version(path, state)
     weights = state["model"]
     if not isinstance(weights, dict) or not all(torch.is_tensor(w) and w.isfinite().all() for w in weights.values()):
         raise UserError(f"{path} is damaged: its weights are not all finite tensors.")
     try:
-        config, spec = parse(released.upgraded(state["config"])), Spec.from_stored(state["spec"])
-    except (UserError, TypeError, AttributeError) as error:
+        state = migrate(state, resumed_as)
+        config, spec = parse(state["config"]), build(Spec, state["spec"], "spec.")
+    except (ValueError, TypeError, AttributeError, LookupError) as error:
         raise UserError(f"{path} is damaged, or comes from a newer lzero-marl: {error}") from None
     if not spec.task_vectors or {len(z) for z in [*spec.task_vectors, *spec.task_weights.values()]} != {
         len(spec.features) or 1
     }:
         raise UserError(f"{path} is damaged: its task vectors do not match its features.")
-    if not isinstance(state.get("needs", {}), dict):
+    if not isinstance(state.get("needs"), dict):
         raise UserError(f"{path} is damaged: its list of the code that it needs cannot be read.")
     return Checkpoint(path, config, spec, state)
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.heads import ActionEmbedding
-from lzero_marl.model.operations import pad_teams
+from lzero_marl.model.operations import encoded, pad_teams
 from lzero_marl.model.pictures import stock_encoder
 from lzero_marl.model.task_encoder import TaskEncoder
 from lzero_marl.model.units import Units
@@ -30,7 +30,7 @@ class FeatureModel(nn.Module):
         sizes, self.config, self.kind = config.model, config.features, spec.feature_kind
         self.count = spec.num_features - 1
         self.encoder = stock_encoder(spec.entity_size, spec.pictures, sizes)
-        self.units = Units(spec.entity_size, 1) if spec.standardised else nn.Identity()
+        self.units = Units(spec.entity_size, 1, spec.log_columns, spec.linear_range)
         self.actions = ActionEmbedding(spec, sizes)
         self.trunk = _trunk(2 * sizes.latent_size, sizes.hidden_size)
         twins = 2 if self.kind == "hilbert" else 1
@@ -65,7 +65,8 @@ class FeatureModel(nn.Module):
         return (self.inverse(hidden)[:, None] @ table.transpose(-1, -2))[:, 0] * table.shape[-1] ** -0.5
 
     def _latents(self, entities: Tensor, present: Tensor) -> Tensor:
-        return self.encoder(self.units(entities.flatten(0, 1)), present.flatten(0, 1)).unflatten(0, present.shape[:2])
+        rows = self.units(entities.flatten(0, 1))
+        return encoded(self.encoder, rows, present.flatten(0, 1)).unflatten(0, present.shape[:2])
 
     def _mixed(self, hidden: Tensor, agents: Tensor) -> Tensor:
         """[M, ..., hidden] -> the team's outputs [B, ..., D]."""

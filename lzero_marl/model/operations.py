@@ -1,9 +1,30 @@
 """Operations on sets of entities. Each is one step to `agent.export`, which has a native kernel for it."""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import wrap_torch_function
+
+Encode = Callable[[Tensor, Tensor], Tensor]
+_stand_ins: ContextVar[Mapping[nn.Module, Encode]] = ContextVar("stand_ins")
+
+
+@contextmanager
+def standing_in(stand_ins: Mapping[nn.Module, Encode]) -> Iterator[None]:
+    """Within this block, and in this thread alone, `encoded` calls these functions in place of their encoders."""
+    token = _stand_ins.set(stand_ins)
+    try:
+        yield
+    finally:
+        _stand_ins.reset(token)
+
+
+def encoded(encoder: nn.Module, rows: Tensor, present: Tensor) -> Tensor:
+    return _stand_ins.get({}).get(encoder, encoder)(rows, present)
 
 
 @wrap_torch_function(lambda qkv, present, heads: (qkv,))

@@ -1,12 +1,12 @@
 """The statistics that let a model take observations and rewards of any scale and offset."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lzero_marl.targets.units import centred_rewards
-
-TAMED = 5.0  # beyond this many of its scales, an input grows only as its logarithm
+from lzero_marl.targets.scales import centred_rewards
 
 
 class Units(nn.Module):
@@ -18,9 +18,14 @@ class Units(nn.Module):
     value_centre: Tensor  # [D]
     reward_limits: Tensor  # [2, D], to which a freak reward is clipped
     rounds: Tensor  # of updates that it has been through, over all runs
+    log_columns: Tensor  # as in `Spec`
 
-    def __init__(self, columns: int, features: int) -> None:
+    def __init__(
+        self, columns: int, features: int, log_columns: Sequence[int] = (), linear_range: float | None = 5.0
+    ) -> None:
         super().__init__()
+        self.linear_range = linear_range
+        self.register_buffer("log_columns", torch.tensor(log_columns, dtype=torch.int64), persistent=False)
         self.register_buffer("input_centre", torch.zeros(columns))
         self.register_buffer("input_scale", torch.ones(columns))
         self.register_buffer("continuous", torch.tensor(False))
@@ -29,9 +34,18 @@ class Units(nn.Module):
         self.register_buffer("rounds", torch.tensor(0))
 
     def forward(self, entities: Tensor) -> Tensor:
-        standard = (entities - self.input_centre) / self.input_scale
-        inside = standard.clamp(-TAMED, TAMED)
+        standard = (self.compressed(entities) - self.input_centre) / self.input_scale
+        if self.linear_range is None:
+            return standard
+        inside = standard.clamp(-self.linear_range, self.linear_range)
         return inside + standard.sign() * (standard - inside).abs().clamp(max=1e30).log1p()
+
+    def compressed(self, entities: Tensor) -> Tensor:
+        """The rows that the statistics are of."""
+        if not len(self.log_columns):
+            return entities
+        numbers = entities[..., self.log_columns]
+        return entities.index_copy(-1, self.log_columns, numbers.sign() * numbers.abs().log1p())
 
     def rewards(self, phi: np.ndarray, acted: np.ndarray, discount: float) -> np.ndarray:
         """phi [B, T, D] as the model predicts it. Where no step was `acted` [B, T], the real reward is zero."""

@@ -30,7 +30,7 @@ class ValueHead(nn.Module):
         )
         self.value = zeroed(sizes.hidden_size, features)
         self.query = zeroed(sizes.hidden_size, features * sizes.action_size)
-        gap = 1.0 if config.type == "ma_bc" else 0.1  # Q's gaps are smaller than logits'
+        gap = 1.0 if config.clones else 0.1  # Q's gaps are smaller than logits'
         self.scale = sizes.action_size**-0.5 * gap
 
     def forward(self, latent: Tensor, actions: Tensor) -> Tensor:
@@ -95,7 +95,7 @@ class ValueModel(Backbone):
         self.prediction = ValueHead(spec.num_features, config)
         self.mixer: nn.Module = Mixer(spec.num_features, config)
         self.log_multiplier = nn.Parameter(torch.zeros(()))  # of the Lagrangian form of CQL
-        self.logit_scale = 1.0 if config.type == "ma_bc" else 1 / config.q.temperature
+        self.logit_scale = 1.0 if config.clones else 1 / config.q.temperature
 
     def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
         heads = [self.output_layer("prediction", name) for name in ("value", "query")]

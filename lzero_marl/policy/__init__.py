@@ -1,5 +1,5 @@
 """The DI-engine policies. Importing this registers them."""
 
-from lzero_marl.policy.team import TeamPolicy
+from lzero_marl.policy.team import TeamPolicy, compiled
 
-__all__ = ["TeamPolicy"]
+__all__ = ["TeamPolicy", "compiled"]

@@ -1,39 +1,42 @@
-"""One DI-engine policy, registered under each released algorithm's name: a shell around the learner and the actor."""
+"""One DI-engine policy, registered under each stock algorithm's name: a shell around the learner and the actor."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any, get_args
 
 import numpy as np
 import torch
 from easydict import EasyDict
 
-from lzero_marl.agent.acting import Actor, act
-from lzero_marl.agent.context import Perception
-from lzero_marl.agent.exploring import Explore
-from lzero_marl.agent.task_vectors import choose_task_vector
-from lzero_marl.buffer import Batch, Segment
-from lzero_marl.config import Config, PolicyConfig, PolicyType, released
+from lzero_marl.agent.acting import AnyPlanner
+from lzero_marl.agent.actor import Actor
+from lzero_marl.buffer import Batch
+from lzero_marl.config import Config, PolicyConfig, PolicyType
+from lzero_marl.config.ding import to_ding
 from lzero_marl.config.ding_settings import from_ding
-from lzero_marl.config.parsing import parse, with_units
-from lzero_marl.envs.runtime import POLICY_REGISTRY, CommandModePolicy
+from lzero_marl.config.parsing import parse
+from lzero_marl.envs.runtime import POLICY_REGISTRY, CommandModePolicy, compile_config, pipeline_budget
 from lzero_marl.errors import UserError
 from lzero_marl.learner.algorithm import algorithm_for
-from lzero_marl.learner.experience import played_segment
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.learner.update import LOGGED, Learner
+from lzero_marl.migrations import FORMAT_VERSION
 from lzero_marl.model import Backbone, checkpoint
 from lzero_marl.model.checkpoint import device_for, new_model, plain
-from lzero_marl.tasks import Spec, Task, TaskSet
-from lzero_marl.tasks.adapters.task import OwnTask
-from lzero_marl.tasks.fitting import check_same_inputs, reward_weights
+from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks.fitting import check_same_inputs
 from lzero_marl.utils import user_code
-from lzero_marl.utils.actions import random_actions
 from lzero_marl.utils.seeds import stream
 
-Observations = Mapping[int, Mapping[str, Any]]  # by environment
+REPLAY_EXTRAS = ("length", "agents", "sampler")  # what `describe_replay` adds to the buffer's config
+
+
+def compiled(config: Config) -> EasyDict:
+    main, create = to_ding(config)
+    return compile_config(main, seed=config.seed, auto=True, create_cfg=create, save_cfg=False)
 
 
 class TeamPolicy(CommandModePolicy):
@@ -53,8 +56,8 @@ class TeamPolicy(CommandModePolicy):
         self._on_policy, self._priority, self._policy = False, True, self
         self._seed = torch.initial_seed() % 2**32  # as DI-engine's pipelines have just set it
         self._bound = False
-        self._vectors: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # z and w by task, for DI-engine's evaluator
-        self.collecting, self._evaluating = Perception(), Perception()
+        self._actors: dict[str, Actor] = {}  # by task, for DI-engine's own evaluator
+        self._steps: Callable[[], int] = lambda: 0
         self.leads = True  # in a population, whether it is the best member
 
     @classmethod
@@ -69,36 +72,39 @@ class TeamPolicy(CommandModePolicy):
             check_same_inputs(self._model.spec, spec, "The given model")
         self._build(spec)
 
-    def bind_in_pipeline(self, env: Mapping[str, Any], tasks: TaskSet) -> None:
+    def bind_in_pipeline(self, env: Mapping[str, Any]) -> None:
         """The same, from the `env` part of the config, unless `train` has done it."""
         if not self._bound:
-            self.bind(self._with_units(self._pipeline_config(env), tasks), tasks)
-            # The pipeline builds the buffer next, from this part of the config.
-            self._cfg.other.replay_buffer.sampler = self.regime.algorithm.sampler_for(self.settings.policy)
+            config = self._pipeline_config(env)
+            self.bind(config, TaskSet(config.env))
+            self.describe_replay(self._cfg.other.replay_buffer)  # the pipeline builds the buffer next, from this
             if self._needs or self.settings.policy.model.encoder:
                 print(f"Search: {self._planner.describe()}.", file=sys.stderr)
 
-    def _with_units(self, config: Config, tasks: TaskSet) -> Config:
-        """`env.standardise` as the given model has it. The user's own environments were opened without it."""
-        if config.env.standardise is None and any(isinstance(task, OwnTask) for task in tasks.trained):
-            return replace(config, env=replace(config.env, standardise=False))
-        if config.env.standardise is None and self._model is not None:
-            return replace(config, env=replace(config.env, standardise=self._model.spec.standardised))
-        return with_units(config)
+    def describe_replay(self, cfg: EasyDict) -> None:
+        """Completes the buffer's config. Its capacity counts agents' steps, and the tasks get equal shares of steps."""
+        sizes = [task.num_agents for task in self.tasks.trained]
+        cfg.length, cfg.agents = max(int(cfg.capacity / fmean(sizes)), 2), max(sizes)
+        cfg.sampler = self.regime.algorithm.sampler_for(self.settings.policy)
 
-    def _keep_settings_of(self, state: Mapping[str, Any]) -> None:
-        """DI-engine's pipeline loads a checkpoint into a bound policy. One of format 1 keeps its settings."""
-        saved = checkpoint.from_state(Path("the checkpoint"), state).config
-        if released.is_format_1(saved) and not released.is_format_1(self.settings):
-            asked = replace(self.settings, env=replace(self.settings.env, standardise=None))
-            self._model = None
-            self.bind(released.as_started(asked, saved), self.tasks)
+    def count_steps(self, steps: Callable[[], int]) -> None:
+        """Where the schedules read the run's team steps."""
+        self._steps = steps
 
     def _pipeline_config(self, env: Mapping[str, Any]) -> Config:
-        env = {name: value for name, value in env.items() if name not in ("task_set", "first_task")}
+        env = {name: value for name, value in env.items() if name not in ("task_set", "played")}
         values = from_ding({"env": env, "policy": self._cfg, "seed": self._seed}, in_pipeline=True)
-        values["policy"]["other"]["replay_buffer"].pop("sampler", None)
-        return parse(user_code.admitted(values))
+        for name in REPLAY_EXTRAS:
+            values["policy"]["other"]["replay_buffer"].pop(name, None)
+        return parse(user_code.admitted(values | pipeline_budget()))
+
+    def _adopt(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """A checkpoint as today's. If its model reads rows in a way of its own, the one here is built again."""
+        saved = checkpoint.from_state(Path("the checkpoint"), state, self.settings)
+        if (spec := self.regime.spec(self.tasks, saved.spec)).reading != self.spec.reading:
+            self._model = None
+            self._build(spec)
+        return saved.state
 
     def _build(self, spec: Spec) -> None:
         config, algorithm = self.settings, self.regime.algorithm
@@ -106,11 +112,12 @@ class TeamPolicy(CommandModePolicy):
         self._model, self.spec = model.to(device_for(config.policy)), model.spec
         self._device, self._needs = str(model.device), algorithm.needs(model, config.policy)
         self.learner = Learner(model, self.regime)
-        self._planner = algorithm.actor(model, config.policy, config.run.threads)
+        self.learner.budget.steps = lambda: self._steps()
+        self._planner = algorithm.planner_for(model, config.policy, config.run.threads)
         self.rng, self._planned_at, self._bound = stream("acting", config.seed), -1, True
 
     @property
-    def planner(self) -> Actor:
+    def planner(self) -> AnyPlanner:
         """The planner, with the latest weights."""
         if self._planned_at != self.learner.iteration:
             self._planner.refresh()
@@ -121,7 +128,7 @@ class TeamPolicy(CommandModePolicy):
         return f"{self._cfg.type}\n{self._model}"
 
     def _get_batch_size(self) -> int:
-        return self.settings.policy.batch_count
+        return self.settings.policy.learn.batch_teams
 
     def _forward_learn(self, data: Batch) -> dict[str, Any]:
         return self.learner.update(data)
@@ -137,9 +144,9 @@ class TeamPolicy(CommandModePolicy):
     def _state_dict_learn(self) -> dict[str, Any]:
         model = self.learner.model
         state = {
-            "format_version": released.format_version(self.settings),
+            "format_version": FORMAT_VERSION,
             "config": asdict(self.settings),
-            "spec": self.regime.saved_spec(model).stored(),
+            "spec": asdict(self.regime.saved_spec(model)),
             "model": model.state_dict(),
             "algorithm": self.regime.algorithm.name,
             "needs": self._needs,
@@ -149,7 +156,7 @@ class TeamPolicy(CommandModePolicy):
         return plain(state)
 
     def _load_state_dict_learn(self, state_dict: dict[str, Any]) -> None:
-        self._keep_settings_of(state_dict)
+        state_dict = self._adopt(state_dict)
         self.learner.model.load_state_dict(state_dict["model"])
         self.learner.load_state_dict(state_dict["learner"])
         self.rng.bit_generator.state, self._planned_at = state_dict["acting_rng"], -1
@@ -157,8 +164,8 @@ class TeamPolicy(CommandModePolicy):
     def _load_state_dict_eval(self, state_dict: dict[str, Any]) -> None:
         """`ding.entry.eval` shows the policy no environment, so the checkpoint says what the model takes in."""
         if self._bound:
-            self._keep_settings_of(state_dict)
-            self.learner.model.load_state_dict(state_dict["model"])
+            weights = self._adopt(state_dict)["model"]
+            self.learner.model.load_state_dict(weights)
         else:
             saved = checkpoint.from_state(Path("the checkpoint"), state_dict)
             self.settings = self._pipeline_config(user_code.recalled(None, asdict(saved.config))["env"])
@@ -170,57 +177,37 @@ class TeamPolicy(CommandModePolicy):
             self._model = saved.model(make, self.settings.policy)
             self._build(saved.spec)
         self._planned_at = -1
-        self._vectors.clear()
+        self._actors.clear()
 
     _state_dict_collect = _state_dict_eval = _state_dict_learn
     _load_state_dict_collect = _load_state_dict_learn
 
     def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
-        collect = self.learner.config.collect
-        done = min(command_info["envstep"] / collect.epsilon_decay_steps, 1.0)
-        return {"eps": collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * done}
+        return {"eps": self.learner.budget.epsilon(self.learner.iteration)}
 
-    def _forward_collect(
-        self, data: Observations, *, z: np.ndarray, eps: np.ndarray | float, explore: Explore = random_actions
-    ) -> dict[int, Any]:
-        model, tasks = self.planner.model, self._tasks_of(data)
-        before = [self.collecting.before(model, *each) for each in data.items()] if model.recurrent_size else []
-        seen = self.collecting.see(model, tasks, data)
-        decisions = act(self.planner, tasks, seen, z, z, self.rng, epsilon=eps, explore=explore)
-        for decision, recalled in zip(decisions, before, strict=False):
-            decision["recalled"] = recalled
-        return dict(zip(data, decisions, strict=True))
-
-    def _forward_eval(self, data: Observations) -> dict[int, Any]:
-        """For DI-engine's own evaluator. Ours plays through `worker.play`."""
+    def _forward_eval(self, data: Mapping[int, Mapping[str, Any]]) -> dict[int, Any]:
+        """For DI-engine's own evaluator, which has an observation of `TeamEnv` for each environment."""
         if not data:
             raise UserError("DI-engine's own evaluator needs env.manager.auto_reset=True.")
-        tasks = self._tasks_of(data)
-        for task in {task for task in tasks if task.name not in self._vectors}:
-            w = reward_weights(self.spec, task, None)
-            self._vectors[task.name] = choose_task_vector(self.planner, task, w), w
-        if any(obs["agent_state"].shape[1] != self.spec.frames for obs in data.values()):
-            raise UserError(f"This checkpoint remembers {self.spec.frames} observations. Set env.frames to that.")
-        z, w = (np.array(vectors) for vectors in zip(*(self._vectors[task.name] for task in tasks), strict=True))
-        seen = self._evaluating.see(self.planner.model, tasks, data)
-        return dict(zip(data, act(self.planner, tasks, seen, z, w, self.rng, evaluating=True), strict=True))
+        planner, outputs = self.planner, dict[int, Any]()
+        for name in dict.fromkeys(obs["task"] for obs in data.values()):
+            if name not in self._actors:
+                self._actors[name] = Actor(planner, self.tasks[name])
+            own = {env: np.asarray(obs["agent_state"]) for env, obs in data.items() if obs["task"] == name}
+            seen = self.tasks[name].look(np.array(list(own.values())))
+            actions = self._actors[name].act(np.array(list(own)), seen, self.rng).columns.actions
+            outputs |= {env: {"action": action} for env, action in zip(own, actions, strict=True)}
+        return outputs
 
-    def _tasks_of(self, data: Observations) -> list[Task]:
-        return [self.tasks[obs["task"]] for obs in data.values()]
-
-    def _process_transition(self, obs: Mapping[str, Any], policy_output: Mapping[str, Any], timestep: Any) -> dict:
-        ending = {name: timestep.info[name] for name in ("phi", "own_phi", "terminated") if name in timestep.info}
-        return {"obs": obs, "next_obs": timestep.obs, **policy_output, **ending}
-
-    def _get_train_sample(self, transitions: list[dict[str, Any]], *, z: np.ndarray) -> list[Segment]:
-        return [
-            played_segment(self.planner.model, self.settings.policy, self.tasks, transitions, z, self.learner.iteration)
-        ]
+    def _reset_eval(self, data_id: Sequence[int] | None = None) -> None:
+        for actor in self._actors.values():
+            actor.reset(slice(None) if data_id is None else np.array(data_id))
 
     def _nothing(self, *_: Any) -> dict[str, Any]:
         return {}
 
     _init_learn = _init_collect = _init_eval = _init_command = _get_setting_learn = _get_setting_eval = _nothing
+    _forward_collect = _process_transition = _get_train_sample = _nothing  # our collector calls the actor itself
 
 
 for _name in get_args(PolicyType):

@@ -14,7 +14,7 @@ from lzero_marl.report.reading import Run, read_run, run_folders
 from lzero_marl.report.same_tasks import unify_names
 from lzero_marl.runs import FREE_KEYS
 
-_VARIES = (*FREE_KEYS, "seed", "env.tasks", "run.init", "format_version")  # among the runs of one config
+_VARIES = (*FREE_KEYS, "seed", "env.tasks", "run.init")  # among the runs of one config
 
 
 @dataclass(eq=False)

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.config import Config, released
+from lzero_marl.config import Config
 from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.config.keys import key_names
-from lzero_marl.errors import UserError, check_format
-from lzero_marl.runs.folders import FORMAT_VERSIONS, is_held
+from lzero_marl.errors import UserError
+from lzero_marl.migrations import learner_of
+from lzero_marl.runs.folders import config_values, is_held
 from lzero_marl.runs.identities import read_digests
 from lzero_marl.runs.scores import Scores, cut_note, read_scores
-from lzero_marl.runs.trials import FILE, read_record
+from lzero_marl.runs.trials import FILE, read_status
 
 AXES = {"env_step": "team steps", "train_iter": "updates", "seconds": "seconds"}
 ROLES = ("trained", "unseen")
@@ -93,23 +94,22 @@ def read_run(folder: Path) -> Run:
     if is_held(folder):
         raise UserError("It is still running.")
     name = re.sub(r"[_-]?seed_?\d+$", "", folder.absolute().name) or folder.absolute().parent.name
-    if record := read_record(folder):
-        if record.status != "finished":
-            raise UserError(f"It failed: {record.error}" if record.error else "Its trial is unfinished.")
-        point = [f"{key}={value}" for key, value in record.grid.items() if not key.startswith("env.tasks")]
-        name = " ".join([record.experiment, *point])
+    if noted := read_status(folder):
+        if noted.status != "finished":
+            raise UserError(f"It failed: {noted.error}" if noted.error else "Its trial is unfinished.")
+        point = [f"{key}={value}" for key, value in noted.grid.items() if not key.startswith("env.tasks")]
+        name = " ".join([noted.experiment, *point])
     if not MARKS & {path.name for path in folder.iterdir()}:
         raise UserError("It is empty.")
-    values, notes = released.upgraded(read_yaml(folder / "config.yaml")), list[str]()
-    check_format("It", values.get("format_version", 1), FORMAT_VERSIONS)
-    config = dict(_dotted(merged(asdict(Config()), values)))
+    stored, notes = {"format_version": 1} | read_yaml(folder / "config.yaml"), list[str]()
+    config = dict(_dotted(merged(asdict(Config()), config_values("It", stored)))) | {"learner": learner_of(stored)}
     if missing := [key for key in KEYS if key not in config]:
         raise UserError(f"Its config.yaml is damaged at {missing[0]}.")
     run = Run(
         folder,
         name,
         config,
-        record is not None,
+        noted is not None,
         _evaluations(folder / "metrics.jsonl", notes),
         read_scores(folder),
         notes,

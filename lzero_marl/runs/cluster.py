@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Family, register
 from lzero_marl.tasks.registry import registered
+from lzero_marl.utils.process import environment
 
 LOOPBACK, CONNECT_SECONDS, REAL_HOME = "127.0.0.1", 10, "LZERO_MARL_HOME"
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
@@ -43,7 +43,7 @@ class Surroundings(NamedTuple):
 @contextmanager
 def connected(address: str | None) -> Iterator[ModuleType]:
     """Ray: as this process already has it, or the cluster at `address`, or a new one on loopback alone."""
-    with patch.dict(os.environ, QUIET), ExitStack() as stack:
+    with environment(QUIET), ExitStack() as stack:
         import ray
 
         if not ray.is_initialized():
@@ -61,14 +61,16 @@ def _start(ray: ModuleType, home: Path, stack: ExitStack) -> None:
     """Left alone, Ray listens on every interface, asks a public DNS server for its own address, and asks three
     clouds' metadata services where it runs: once for TPUs, and once unless HOME holds a cluster's config.
     """
-    stack.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-    stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # read at import
+    stack.enter_context(environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}))
+    constants = ray._private.ray_constants  # which read that variable at import, and Ray may be imported already
+    stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
+    constants.ENABLE_RAY_CLUSTER = False
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     token = home / ".ray" / "auth_token"  # keeps the machine's other users out
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
-    with patch.dict(os.environ, {"HOME": str(home), REAL_HOME: str(Path.home())}):
+    with environment({"HOME": str(home), REAL_HOME: str(Path.home())}):
         alone = {"include_dashboard": False, "resources": {"TPU": 0}, "_node_ip_address": LOOPBACK}
         ray.init("local", **alone, **OPTIONS)
 

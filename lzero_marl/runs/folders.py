@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,19 +10,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from lzero_marl.config import Config, released
+from lzero_marl.config import Config
 from lzero_marl.config.files import read_yaml, to_yaml
 from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
 from lzero_marl.config.sections import ManagerConfig
 from lzero_marl.config.stages import WITH_WEIGHTS
-from lzero_marl.errors import UserError, check_format
+from lzero_marl.errors import UserError
+from lzero_marl.migrations import FORMAT_VERSION, check_version, migrate
 from lzero_marl.runs.identities import note_digests
 from lzero_marl.utils import user_code
 from lzero_marl.utils.files import as_path, remove_partials
 from lzero_marl.utils.outputs import output
 
-FORMAT_VERSIONS = (1, 2)  # 2 has more keys; a run that needs none of them is written as 1
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
 # Keys that may change while it stays the same run: none of them changes what is learned at a given step.
 FREE_KEYS = (
@@ -33,6 +33,7 @@ FREE_KEYS = (
     "env.stop_value",
     "env.eval_tasks",
     "env.eval_rewards",
+    "env.layouts",
     *key_names(ManagerConfig, "env.manager."),
     "policy.cuda",
     "policy.eval.eval_freq",
@@ -96,14 +97,22 @@ def find_checkpoint(run: str | os.PathLike[str]) -> Path:
     raise UserError(f"There is no {name} in {path}. The folder has {found or 'no checkpoints'}.")
 
 
-def saved_config(folder: Path) -> Config | None:
-    """The config of the run in `folder`; None if it is new or empty."""
+def config_values(source: object, stored: Mapping[str, Any], resumed_as: Config | None = None) -> dict[str, Any]:
+    """Today's, from those of a `config.yaml` of any format."""
+    check_version(source, stored)
+    try:
+        return {name: value for name, value in migrate(stored, resumed_as).items() if name != "format_version"}
+    except (LookupError, TypeError, AttributeError):
+        raise UserError(f"The config of {source} is damaged.") from None
+
+
+def saved_config(folder: Path, resumed_as: Config | None = None) -> Config | None:
+    """The config of the run in `folder`; None if it is new or empty. `resumed_as` is as in `migrate`."""
     if (folder / "config.yaml").is_file():
         values = read_yaml(folder / "config.yaml")
         if "format_version" not in values:
             raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
-        check_format(folder, values.pop("format_version"), FORMAT_VERSIONS)
-        return parse(released.upgraded(values))
+        return parse(config_values(folder, values, resumed_as))
     if folder.exists() and (not folder.is_dir() or any(not file.name.startswith(".") for file in folder.iterdir())):
         raise UserError(f"{folder} exists and is not a run folder. Choose another --out.")
     return None
@@ -132,7 +141,7 @@ def check_same_run(folder: Path, saved: Config, config: Config, outer: bool = Fa
 def claim(folder: Path, config: Config, outer: bool = False) -> Iterator[None]:
     """Holds `folder`, which must be new or this run's."""
     with locked(folder):
-        if saved := saved_config(folder):
+        if saved := saved_config(folder, config):
             check_same_run(folder, saved, config, outer)
         yield
 
@@ -172,7 +181,7 @@ def is_held(folder: Path) -> bool:
 def write_config(folder: Path, config: Config) -> None:
     remove_partials(folder / "ckpt", "*.pth.tar")
     with output(folder / "config.yaml") as partial:
-        values = {"format_version": released.format_version(config)} | asdict(config)
+        values = {"format_version": FORMAT_VERSION} | asdict(config)
         partial.write_text(to_yaml(values), "utf-8")
     note_digests(folder, values)
     user_code.remember(folder, values)

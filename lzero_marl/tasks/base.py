@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
+from lzero_marl.tasks.vector import Seen, VectorEnv
 from lzero_marl.utils.global_streams import GlobalStreams
 from lzero_marl.utils.user_code import Code
 
@@ -25,8 +27,9 @@ class Observation(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """`info` may have, at any step, "own_phi" [N, D]: what each agent learns from in place of the team's phi;
-    "team_phi" [teams, D], each of several teams' score; and "blocked", how many agents a teammate got in the way of.
+    """`info` may have, at any step, "own_phi" [N, D], each agent's reward features, whose mean over a team is what
+    it learns from in place of phi; "shares" [N], to weigh those otherwise; each agent's "terminations" and
+    "truncations" [N]; and "blocked", how many agents a teammate got in the way of.
 
     At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
     report; and "dropped", if the engine failed and the episode should not count.
@@ -45,9 +48,6 @@ class Simulator(ABC):
     @abstractmethod
     def reset(self, seed: int) -> Any:
         """The observations [N, O]."""
-
-    def announce(self, actions: np.ndarray) -> None:  # noqa: B027
-        """Told to all simulators of a process before any `step`, so that an engine can step them as one batch."""
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Transition: ...
@@ -150,6 +150,10 @@ class Task(ABC):
         """Whether each of [B, O] observations is that of an agent in play."""
         return np.ones(len(observations), bool)
 
+    def acting(self, observations: np.ndarray) -> np.ndarray:
+        """Whether each is that of an agent in play who is not waiting for its turn."""
+        return self.alive(observations)
+
     def check_engine(self) -> None:  # noqa: B027
         """Refuses, with the command that fixes it, if `simulator` cannot work here. Data and `Agent` need no engine."""
 
@@ -186,12 +190,44 @@ class Task(ABC):
         """The numbers of the agents who share a reward, by the name of their team. Rivals need "own_phi"."""
         return {"team": list(range(self.num_agents))}
 
+    def common_shares(self, counted: np.ndarray) -> np.ndarray:
+        """[..., N] weights that make each team's reward the mean over its `counted` agents, or with none over all."""
+        shares = np.zeros(counted.shape)
+        for members in self.teams.values():
+            own = counted[..., members] | ~counted[..., members].any(-1, keepdims=True)
+            shares[..., members] = own / own.sum(-1, keepdims=True)
+        return shares
+
     @abstractmethod
     def observe(self, observations: np.ndarray) -> Observation:
         """Entities and legal actions for [B, O] observations. Row b may depend on observation b alone."""
 
+    def look(self, obs: np.ndarray, state: Any = None, training_state: Any = None) -> Seen:
+        """What teams make of their observations [V, N, O], checked."""
+        if not np.isfinite(obs).all():
+            raise UserError(f"An observation of {self.name} holds a NaN or an infinity.")
+        V, N, _ = obs.shape
+        flat = obs.reshape(V * N, -1)
+        columns = [*self._checked(self.observe(flat), V * N), self.alive(flat), self.acting(flat)]
+        states = (np.array(np.empty((V, 0)) if each is None else each, np.float32) for each in (state, training_state))
+        return Seen(obs, *(column.reshape(V, N, *column.shape[1:]) for column in columns), *states)
+
+    def _checked(self, seen: Observation, rows: int) -> Observation:
+        shapes = (rows, self.num_entities, self.entity_size), (rows, self.num_entities), (rows, self.num_actions)
+        for name, values, shape, dtype in zip(Observation._fields, seen, shapes, (np.float32, bool, bool), strict=True):
+            if values.shape != shape or values.dtype != dtype:
+                raise UserError(
+                    f"observe() of {self.name} must return {name} as {np.dtype(dtype)} of shape {shape}, "
+                    f"not {values.dtype} of shape {values.shape}."
+                )
+        return seen
+
     @abstractmethod
     def simulator(self) -> Simulator: ...
+
+    def vector_env(self, count: int, options: EnvConfig) -> VectorEnv | None:
+        """For an engine that steps many copies in one call. Without one, each copy is a `simulator`."""
+        return None
 
     @contextmanager
     def trial(self) -> Iterator[Any]:

@@ -60,12 +60,12 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
         action_parts=first.action_parts,
         continuous=first.continuous,
         layouts=layouts_of(trained),
-        standardised=bool(config.env.standardise),
         pictures=first.pictures,
-        alone=policy.search.value_scale is None and all(len(task.teams) == task.num_agents for task in trained),
+        alone=all(len(task.teams) == task.num_agents for task in trained),
         kinds=[] if policy.model.shared else _kinds(trained, source),
         state_size=_state_size(trained) if config.env.global_state else 0,
     )
+    spec = replace(spec, **source.reading) if source else spec
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:
         check_fit(spec, task)
@@ -169,10 +169,6 @@ def _task_vectors(task: Task, given: list[dict[str, float]] | None) -> list[list
 
 
 def check_same_inputs(saved: Spec, wanted: Spec, owner: str) -> None:
-    if saved.standardised != wanted.standardised:
-        raise UserError(
-            f"{owner} was trained with env.standardise={str(saved.standardised).lower()}, and needs the same."
-        )
     for name in ("family", "features", "feature_kind", "task_encoder", "frames", "continuous"):
         if getattr(saved, name) != getattr(wanted, name):
             raise UserError(

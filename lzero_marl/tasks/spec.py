@@ -1,22 +1,9 @@
 """What a model takes in. No weight depends on the size of the team or the map."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from lzero_marl.config.checking import build
 from lzero_marl.config.policy import FeatureKind
-
-STORED_TARGETED = "aimed_actions"  # the name of `targeted_actions` in checkpoints
-# What format 1 lacks, with the values that it implies.
-ADDED: dict[str, Any] = {
-    "standardised": False,
-    "pictures": [],
-    "alone": False,
-    "feature_kind": "transition",
-    "task_encoder": False,
-    "kinds": [],
-    "state_size": 0,
-}
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,8 @@ class Spec:
     action_parts: int = 1
     continuous: bool = False  # whether each part's choices are points along an axis
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
-    standardised: bool = False  # whether the model has `Units`
+    log_columns: list[int] = field(default_factory=list)  # of a row, which go in as sign(x) * log(1 + |x|)
+    linear_range: float | None = 5.0  # beyond this many of its scales, an input grows only as its logarithm
     pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
     alone: bool = False  # whether the search's defaults are those for agents with no teammates
     feature_kind: FeatureKind = "transition"  # of learned features
@@ -43,15 +31,10 @@ class Spec:
     kinds: list[str] = field(default_factory=list)  # of agent, if each has networks of its own
     state_size: int = 0  # of the global state, if training uses it
 
-    @classmethod
-    def from_stored(cls, values: Any) -> "Spec":
-        if isinstance(values, dict):
-            values = {"targeted_actions" if name == STORED_TARGETED else name: each for name, each in values.items()}
-        return build(cls, values, "spec.")
-
-    def stored(self) -> dict[str, Any]:
-        values = {STORED_TARGETED if name == "targeted_actions" else name: each for name, each in asdict(self).items()}
-        return {name: each for name, each in values.items() if name not in ADDED or each != ADDED[name]}
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How its weights expect to be given a row. A model that starts from them must keep to it."""
+        return {"pictures": self.pictures, "log_columns": self.log_columns, "linear_range": self.linear_range}
 
     @property
     def takes_rewards(self) -> bool:

@@ -25,12 +25,6 @@ def marks(actions: np.ndarray, columns: int, parts: int) -> np.ndarray:
     return choice_marks(split(actions, columns, parts), columns)
 
 
-def root_marks(actions: np.ndarray, columns: int, parts: int) -> np.ndarray:
-    """[B, T], or [B, T, N] if a root is a team of N, whose agents' columns follow one another -> [B, T, A]."""
-    each = actions.reshape(*actions.shape[:2], -1)
-    return marks(each, columns // each.shape[2], parts).reshape(*each.shape[:2], columns)
-
-
 def choice_marks(choices: np.ndarray, columns: int) -> np.ndarray:
     """[..., P] -> [..., A]."""
     chosen = choices[..., None] == np.arange(columns // choices.shape[-1])

@@ -9,30 +9,6 @@ from types import FrameType
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """Ctrl-C stays a KeyboardInterrupt, though DI-engine turns one inside an environment into a RuntimeError."""
-    pressed: list[int] = []
-    ours = threading.current_thread() is threading.main_thread()
-    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-
-    def note(number: int, _: FrameType | None) -> None:
-        pressed.append(number)
-        raise KeyboardInterrupt
-
-    if ours:
-        signal.signal(signal.SIGINT, note)
-    try:
-        yield
-    except RuntimeError:
-        if pressed:
-            raise KeyboardInterrupt from None
-        raise
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-@contextmanager
 def deferred_stop() -> Iterator[list[int]]:
     """Yields the signals received so far, and acts on the first when the block ends. A second one kills at once."""
     received: list[int] = []

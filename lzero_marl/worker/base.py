@@ -5,16 +5,23 @@ from typing import Any
 
 from easydict import EasyDict
 
-from lzero_marl.envs.managers import running
 from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.policy import TeamPolicy
+from lzero_marl.tasks.environments import Environments, Purpose
 
 
 class Worker:
-    """Holds an env manager and one mode of a `TeamPolicy`, and tells the policy what the tasks are."""
+    """Holds `Environments` and a `TeamPolicy`. In DI-engine's pipeline it opens them, from the manager's config."""
+
+    purpose: Purpose
 
     def __init__(
-        self, cfg: Mapping[str, Any], env: BaseEnvManager, policy: Any, tb_logger: Any = None, exp_name: str = ""
+        self,
+        cfg: Mapping[str, Any],
+        env: Environments | BaseEnvManager,
+        policy: Any,
+        tb_logger: Any = None,
+        exp_name: str = "",
     ) -> None:
         self._tb_logger = tb_logger
         self.reset(policy, env)
@@ -23,20 +30,20 @@ class Worker:
     def default_config(cls) -> EasyDict:
         return EasyDict()  # the typed config holds the defaults
 
-    def reset_env(self, _env: BaseEnvManager | None = None) -> None:
+    def reset_env(self, _env: Any = None) -> None:
         self.reset(None, _env)
 
     def reset_policy(self, _policy: Any = None) -> None:
         self.reset(_policy, None)
 
-    def reset(self, _policy: Any = None, _env: BaseEnvManager | None = None) -> None:
-        if _env is not None:
-            self._env = _env
+    def reset(self, _policy: Any = None, _env: Any = None) -> None:
         if _policy is not None:
-            self._mode = _policy
-        self._policy: TeamPolicy = self._mode.get_attribute("policy")
-        self._policy.bind_in_pipeline(self._env.env_ref.cfg, self._env.env_ref.tasks)
-        running(self._env)
+            self._policy: TeamPolicy = _policy.get_attribute("policy")
+        if isinstance(_env, BaseEnvManager):
+            self._policy.bind_in_pipeline(_env.env_ref.cfg)
+            _env = Environments(self._policy.tasks, self.purpose, self._policy.settings.seed)
+        if _env is not None:
+            self._envs: Environments = _env
 
     def close(self) -> None:
-        self._env.close()
+        self._envs.close()

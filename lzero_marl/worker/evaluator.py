@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.acting import AnyPlanner
+from lzero_marl.agent.actor import Actor
 from lzero_marl.envs.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
+from lzero_marl.play.episodes import RandomPlayer, numbers_of, play, scores
+from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.runs import BEST
 from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
-from lzero_marl.worker.play import numbers_of, planning_team, play, random_team, scores
-from lzero_marl.worker.rivals import match_scores, matches
 
 
 @SERIAL_EVALUATOR_REGISTRY.register("lzero_marl_team")
 class TeamEvaluator(Worker, ISerialEvaluator):
     """Plays `env.tasks` and `env.eval_tasks` from the same starting states each time. Only the first judge the best."""
+
+    purpose = "eval"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -54,20 +57,20 @@ class TeamEvaluator(Worker, ISerialEvaluator):
                 save_ckpt_fn(BEST)
         return self.reached_goal(), {"eval_episode_return": self._judged_returns(results), "tasks": results}
 
-    def judge(self, actor: Actor) -> tuple[float, float]:
+    def judge(self, planner: AnyPlanner) -> tuple[float, float]:
         """The score and the skill of other weights, on the same episodes."""
-        return self._verdict(self._play(actor))
+        return self._verdict(self._play(planner))
 
-    def _play(self, actor: Actor, episodes: int | None = None) -> dict[str, dict[str, Any]]:
+    def _play(self, planner: AnyPlanner, episodes: int | None = None) -> dict[str, dict[str, Any]]:
         config, tasks, results = self._policy.settings, self._policy.tasks, {}
         episodes = episodes or max(config.env.n_evaluator_episode, 1)
-        how: tuple[int, int, Use, int] = self._policy.spec.frames, episodes, "validation", config.seed
+        how: tuple[int, Use, int] = episodes, "validation", config.seed
         for task in tasks.evaluated(tasks.judged + tasks.unseen):
-            team = planning_team(actor, task)
+            env, team = self._envs[task], Actor(planner, task)
             if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
-                results[task.name] = match_scores(task, matches(self._env, task, team, random_team, *how))
+                results[task.name] = match_scores(task, matches(env, team, RandomPlayer(task), *how))
             else:
-                results[task.name] = scores(task, play(self._env, team, task, *how))
+                results[task.name] = scores(task, play(env, team, *how))
         return results
 
     def _judged(self, results: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:

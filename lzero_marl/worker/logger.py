@@ -14,23 +14,31 @@ from tqdm import tqdm
 from lzero_marl.config import Config
 from lzero_marl.errors import UserError
 from lzero_marl.model.checkpoint import plain
+from lzero_marl.play.episodes import numbers_of
 from lzero_marl.runs.metrics import MetricsFile
 from lzero_marl.worker.events import Events
-from lzero_marl.worker.play import numbers_of
 
 
 class Logger:
     def __init__(self, folder: Path, config: Config, state: Mapping[str, Any] | None) -> None:
-        state = state or {"size": 0, "seconds": 0.0, "step": 0, "sums": {}, "updates": 0}
+        state = state or {
+            "size": 0,
+            "seconds": 0.0,
+            "step": 0,
+            "sums": {},
+            "updates": 0,
+            "logged": {},
+            "wandb_id": None,
+        }
         self._config, self._step = config, state["step"]  # TensorBoard's axis: team steps, or from data, updates
         self._sums: dict[str, float] = dict(state["sums"])
         self._updates = state["updates"]
-        self._logged: dict[str, list[float]] = dict(state.get("logged", {}))  # by callbacks, since their last row
+        self._logged: dict[str, list[float]] = dict(state["logged"])  # by callbacks, since their last row
         self._started = time.monotonic() - state["seconds"]
         self._file = MetricsFile(folder / "metrics.jsonl", state["size"])
         self.writer = Events(folder / "tensorboard", self._step + 1 if self._step else 0)
         self._bar: tqdm | None = None
-        self._wandb_id, self._unsent = state.get("wandb_id"), list[dict[str, Any]]()
+        self._wandb_id, self._unsent = state["wandb_id"], list[dict[str, Any]]()
         self._wandb: Any = _start_wandb(folder, config, self._wandb_id) if config.run.wandb else None
         self._wandb_id = self._wandb.id if self._wandb else self._wandb_id
 

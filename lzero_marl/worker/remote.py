@@ -17,20 +17,19 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from lzero_marl.agent.acting import Actor
-from lzero_marl.buffer import Batch, History, Segment
-from lzero_marl.buffer.game import Window
-from lzero_marl.config import Config, PolicyConfig
-from lzero_marl.envs.managers import compiled, environments
+from lzero_marl.agent.acting import AnyPlanner
+from lzero_marl.buffer import Batch, Record
+from lzero_marl.buffer.excerpt import Excerpt
+from lzero_marl.config import Config
 from lzero_marl.envs.runtime import create_policy, create_serial_collector
 from lzero_marl.errors import UserError
-from lzero_marl.learner.objectives.teams import Members
 from lzero_marl.learner.regimes import Regime, regime_for
 from lzero_marl.model import Backbone
 from lzero_marl.model.checkpoint import new_model
-from lzero_marl.policy import TeamPolicy
+from lzero_marl.policy import TeamPolicy, compiled
 from lzero_marl.runs.cluster import Surroundings
 from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks.environments import Environments
 from lzero_marl.worker.collector import TeamCollector
 
 RETRIES = 3  # of a job whose actor dies
@@ -41,51 +40,8 @@ def weights_of(model: Backbone) -> Weights:
     return {name: values.cpu().numpy() for name, values in model.state_dict().items()}
 
 
-class WindowBuffer:
-    """Stands in for the buffer in an actor: it holds one batch's windows, and notes what is written back."""
-
-    def __init__(self, batch: Batch, config: PolicyConfig) -> None:
-        learn = config.learn
-        self._drawn, self._teammates = batch.rows, batch.buffer.teammates(batch.rows)
-        self._in_play = batch.buffer.in_play(self._teammates[0])
-        self._window = batch.buffer.window(Members.of(batch, learn).rows, learn.td_steps)
-        self._history = (
-            batch.buffer.history(self._window.rows[:, 0], learn.burn_in, learn.td_steps)
-            if config.model.recurrent
-            else None
-        )
-        self.writes: list[tuple[str, np.ndarray, np.ndarray]] = []  # the buffer's method, rows and values
-
-    def window(self, rows: np.ndarray, steps: int) -> Window:
-        self._check(steps == self._window.rows.shape[1] - 1 and np.array_equal(rows, self._window.rows[:, 0]))
-        return tree_map_only(np.ndarray, np.array, self._window)  # Ray's arrays are read-only
-
-    def history(self, rows: np.ndarray, before: int, after: int) -> History:
-        self._check(self._history is not None and np.array_equal(rows, self._window.rows[:, 0]))
-        return tree_map_only(np.ndarray, np.array, self._history)
-
-    def teammates(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        self._check(np.array_equal(rows, self._drawn))
-        return tuple(map(np.array, self._teammates))
-
-    def in_play(self, rows: np.ndarray) -> np.ndarray:
-        self._check(np.array_equal(rows, self._teammates[0]))
-        return self._in_play
-
-    @staticmethod
-    def _check(is_lent: bool) -> None:
-        if not is_lent:
-            raise UserError("With run.reanalysers, targets can read only the batch's own windows, of td_steps steps.")
-
-    def set_policy(self, rows: np.ndarray, policy: np.ndarray) -> None:
-        self.writes.append(("set_policy", rows, policy))
-
-    def set_recalled(self, rows: np.ndarray, recalled: np.ndarray) -> None:
-        self.writes.append(("set_recalled", rows, recalled))
-
-
 class RemoteWorker:
-    """An actor. It builds its parts in its first job, where Ray passes an error on to the learner."""
+    """A Ray actor. It builds its parts in its first job, where Ray passes an error on to the learner."""
 
     def __init__(self, config: Config, spec: Spec, surroundings: Surroundings, index: int) -> None:
         self._config, self._spec, self._index, self._stack = config, spec, index, ExitStack()
@@ -99,8 +55,8 @@ class RemoteWorker:
         policy.planner.refresh()
         collector.join(self._index, self._config.run.collectors, counters)
         before = collector.envstep
-        segments = collector.collect(train_iter=train_iter, policy_kwargs=options)
-        return os.getpid(), (segments, collector.finished, collector.envstep - before, collector.counters())
+        records = collector.collect(train_iter=train_iter, policy_kwargs=options)
+        return os.getpid(), (records, collector.finished, collector.envstep - before, collector.counters())
 
     def reanalyse(self, weights: Weights, batch: Batch, seed: int, train_iter: int) -> Any:
         self._load(weights)
@@ -109,7 +65,7 @@ class RemoteWorker:
         batch = Batch(lent, batch.rows.copy(), batch.weights.copy())
         with torch.no_grad():
             targets = self._regime.objective.targets(batch, self._planner, np.random.default_rng(seed), train_iter)
-        return os.getpid(), (tree_map_only(torch.Tensor, torch.Tensor.contiguous, targets), lent.writes)
+        return os.getpid(), (tree_map_only(torch.Tensor, torch.Tensor.contiguous, targets), lent.rewrites)
 
     def _load(self, weights: Weights) -> None:
         self._model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
@@ -124,12 +80,12 @@ class RemoteWorker:
 
     @cached_property
     def _planner(self) -> Any:
-        return self._regime.algorithm.actor(self._model, self._config.policy)
+        return self._regime.algorithm.planner_for(self._model, self._config.policy)
 
     @cached_property
     def _collector(self) -> tuple[TeamPolicy, TeamCollector]:
         cfg, tasks = compiled(self._config), TaskSet(self._config.env)
-        env = self._stack.enter_context(environments(self._config, tasks, "collect"))
+        env = self._stack.enter_context(Environments(tasks, "collect", self._config.seed))
         policy = create_policy(cfg.policy, model=self._model)
         policy.bind(self._config, tasks)
         return policy, create_serial_collector(cfg.policy.collect.collector, env=env, policy=policy.collect_mode)
@@ -179,13 +135,13 @@ class Collectors(WorkerPool):
         self._ahead = min(config.run.collectors, config.run.max_staleness // config.policy.learn.update_per_collect)
         self._jobs: deque[tuple[int, int, Any]] = deque()
 
-    def collect(self, train_iter: int, policy_kwargs: Mapping[str, Any]) -> list[Segment]:
+    def collect(self, train_iter: int, policy_kwargs: Mapping[str, Any]) -> list[Record]:
         self._start_jobs(max(self._ahead, 1), train_iter, policy_kwargs)
         index, started_at, job = self._jobs.popleft()
-        segments, self.finished, steps, self._counters[index] = self._result(index, job)
+        records, self.finished, steps, self._counters[index] = self._result(index, job)
         self.envstep, self.staleness = self.envstep + steps, train_iter - started_at
         self._start_jobs(self._ahead, train_iter, policy_kwargs)
-        return segments
+        return records
 
     def state_dict(self) -> dict[str, Any]:
         """Unfinished episodes are not kept: new ones start in their place."""
@@ -214,18 +170,20 @@ class Reanalysers(WorkerPool):
         super().__init__(ray, "Reanalyser", policy.settings.run.reanalysers, policy, say)
         self._waiting, self._weights = 0, None
 
-    def submit(self, _: Any, batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Promise:
+    def submit(self, _: Any, batch: Batch, target: AnyPlanner, rng: np.random.Generator, train_iter: int) -> Promise:
         if not self._waiting:  # a new round
             self._weights = self._ray.put(weights_of(target.model))
-        index, lent = train_iter % len(self._workers), replace(batch, buffer=WindowBuffer(batch, target.config))  # type: ignore[arg-type]
+        learn = target.config.learn
+        excerpt = Excerpt(batch, learn.burn_in if target.model.recurrent_size else 0, learn.td_steps)
+        index, lent = train_iter % len(self._workers), Batch(excerpt, excerpt.rows, batch.weights)
         job = self._workers[index].reanalyse.remote(self._weights, lent, rng.integers(2**63), train_iter)
         self._waiting += 1
 
         def result() -> Any:
-            targets, writes = self._result(index, job)
+            targets, rewrites = self._result(index, job)
             self._waiting -= 1
-            for method, rows, values in writes:
-                getattr(batch.buffer, method)(rows, values)
+            for rewrite in rewrites:
+                batch.buffer.rewrite(*rewrite)
             return tree_map_only(torch.Tensor, lambda values: values.to(target.model.device), targets)
 
         return Promise(result)

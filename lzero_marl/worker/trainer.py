@@ -9,33 +9,30 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lzero_marl import runs
+from lzero_marl.buffer import Record
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
-from lzero_marl.data import Episodes
-from lzero_marl.data.episodes import digest
-from lzero_marl.envs.managers import compiled, environments, torch_threads
-from lzero_marl.envs.runtime import (
-    create_buffer,
-)
+from lzero_marl.envs.runtime import create_buffer
 from lzero_marl.errors import UserError
 from lzero_marl.learner.callbacks import Callbacks, Event
-from lzero_marl.learner.offline import fill, rows_needed
+from lzero_marl.learner.offline import digest, fill, room_for
 from lzero_marl.learner.rehearsal import Rehearsal
 from lzero_marl.model import Backbone, checkpoint
-from lzero_marl.model.checkpoint import Checkpoint
-from lzero_marl.policy import TeamPolicy
+from lzero_marl.model.checkpoint import Checkpoint, torch_threads
+from lzero_marl.play.summary import planner_under, score_and_show
+from lzero_marl.policy import TeamPolicy, compiled
 from lzero_marl.report.curves import save_curves
 from lzero_marl.runs import cluster
 from lzero_marl.runs.identities import forget_digests
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import forget_scores
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.environments import Environments
 from lzero_marl.utils.signals import deferred_stop
 from lzero_marl.worker.hooks import learner_state
 from lzero_marl.worker.logger import Logger
 from lzero_marl.worker.member import Member, population
 from lzero_marl.worker.remote import Collectors, Reanalysers
-from lzero_marl.worker.summary import actor_under, score_and_show
 
 
 class Start(NamedTuple):
@@ -43,7 +40,7 @@ class Start(NamedTuple):
 
     model: Backbone | None  # None for new weights
     resumed: Checkpoint | None
-    data: dict[str, Episodes]  # by task
+    data: dict[str, Record]  # by task
     rehearsed: TaskSet | None = None  # in fine-tuning, the tasks that the data is of
 
 
@@ -57,13 +54,13 @@ def run_training(config: Config, tasks: TaskSet, folder: Path, start: Start, cal
             trainer.logger.close()
         rows, trained = read_metrics(folder / "metrics.jsonl"), [task.name for task in tasks.evaluated(tasks.trained)]
         save_curves(folder / "curves.png", rows, trained, config.from_data)
-        if trainer.eval_env is not None:
+        if trainer.eval_envs is not None:
             if trainer.train_iter and not checkpoint.load(folder / "ckpt" / runs.BEST).state["last_iter"]:
                 trainer.logger.say(
                     "Warning: the best checkpoint is the first, from before any update. No later evaluation matched "
                     f"it. {folder}@latest is the trained one."
                 )
-            score_and_show(config, tasks, folder / "ckpt" / runs.BEST, folder, trainer.eval_env)
+            score_and_show(config, tasks, folder / "ckpt" / runs.BEST, folder, trainer.eval_envs)
 
 
 class Trainer:
@@ -78,20 +75,20 @@ class Trainer:
         # Environments first: their processes are forked, which is safest before any thread starts.
         collects_here = not (config.from_data or config.run.collectors)
         collect_envs = [
-            stack.enter_context(environments(config, tasks, "collect")) if collects_here else None
+            stack.enter_context(Environments(tasks, "collect", config.seed)) if collects_here else None
             for _ in range(config.population.size)
         ]
         evaluates = config.env.n_evaluator_episode > 0
-        self.eval_env = stack.enter_context(environments(config, tasks, "eval")) if evaluates else None
+        self.eval_envs = stack.enter_context(Environments(tasks, "eval", config.seed)) if evaluates else None
         self.members = population(config, cfg, tasks, model)
         policy = self.members[0].policy
         training = resumed.state.pop("training") if resumed else None  # popped, so that the buffer's copy is freed
-        if training and training.get("data", self._data_digest) != self._data_digest:
+        if training and training["data"] not in (None, self._data_digest):
             raise UserError(f"The data is not what {folder} started with. Restore it, or choose another --out.")
         self.buffer = _new_buffer(cfg.other.replay_buffer, policy, {} if rehearsed else data)
         if rehearsed:
             policy.learner.rehearsal = Rehearsal(data, rehearsed, policy.learner.target.model, policy.regime)
-        if training:
+        if training and training["buffer"]:
             self.buffer.load_state_dict(training["buffer"])
 
         if resumed and runs.scoring_settings(resumed.config) != runs.scoring_settings(config):
@@ -103,9 +100,11 @@ class Trainer:
         self._start_remote_workers(stack)
         del cfg.learn.learner.hook["log_show_after_iter"]  # the logger logs, in a line and not a table
         exp_name = os.path.relpath(folder.resolve())
-        for member, collect_env in zip(self.members, collect_envs, strict=True):
-            member.start_workers(self.buffer, collect_env, self.eval_env, self.logger.writer, exp_name)
+        for member, own_envs in zip(self.members, collect_envs, strict=True):
+            member.start_workers(self.buffer, own_envs, self.eval_envs, self.logger.writer, exp_name)
             stack.callback(member.close)
+            member.policy.count_steps(lambda: self.envstep)
+            member.policy.learner.budget.seconds = lambda: self.logger.seconds
         self.logger.say(f"{policy.regime.algorithm.name} in {folder}. Search: {policy.planner.describe()}.")
         if resumed and training:
             self._restore(training.get("members") or [resumed.state | training])
@@ -153,7 +152,7 @@ class Trainer:
     def save(self) -> None:
         leader = self.leader
         training = leader.state_dict() | {
-            "buffer": self.buffer.state_dict(rows=not self.config.from_data),
+            "buffer": self.buffer.state_dict(whole=not self.config.from_data),
             "journal": self.logger.state_dict(),
             "data": self._data_digest,
         }
@@ -213,7 +212,7 @@ class Trainer:
         if runs.scoring_settings(best.config) == settings:
             return best.state.get("score")
         self.logger.say(f"The evaluation settings have changed, so {best.path.name} is judged again.")
-        score, skill = self.members[0].evaluator.judge(actor_under(self.config, best.path))
+        score, skill = self.members[0].evaluator.judge(planner_under(self.config, best.path))
         state = best.state | {"score": score, "skill": skill, "config": merged(best.state["config"], settings)}
         checkpoint.save(best.path, state)
         return score
@@ -262,16 +261,17 @@ class Trainer:
 
     def _collect(self) -> None:
         """Collects, then draws all of the round's batches, so that their targets can be computed ahead."""
-        policy = self.config.policy
+        learn = self.config.policy.learn
         for member in (member for member in self.members if member.collector):
             with self._saved_if_it_fails():
-                segments = member.collector.collect(train_iter=self.train_iter, policy_kwargs=member.commander.step())
-            self.buffer.push(segments, cur_collector_envstep=self.envstep)
+                records = member.collector.collect(train_iter=self.train_iter, policy_kwargs=member.commander.step())
+            self.buffer.push(records, cur_collector_envstep=self.envstep)
             for episode in member.collector.finished:
                 self._notify("episode", episode, member)
         draw = self.buffer.draw if self.config.from_data else self.buffer.sample  # a dataset will not grow
         for member in self.members:
-            batches = (draw(policy.batch_count) for _ in range(policy.learn.update_per_collect))
+            updates = learn.update_per_collect - member.learner.train_iter % learn.update_per_collect
+            batches = (draw(learn.batch_teams) for _ in range(updates))
             member.pending = [batch for batch in batches if batch is not None]
 
     def _learn(self) -> None:
@@ -304,9 +304,10 @@ class Trainer:
                 self.logger.note(name, value)
 
 
-def _new_buffer(cfg: Any, policy: TeamPolicy, data: dict[str, Episodes]) -> Any:
-    cfg.capacity = max(rows_needed(data), 2) if data else cfg.capacity
-    cfg.sampler = policy.regime.algorithm.sampler_for(policy.settings.policy)
+def _new_buffer(cfg: Any, policy: TeamPolicy, data: dict[str, Record]) -> Any:
+    policy.describe_replay(cfg)
+    if data:
+        cfg.length, cfg.agents = room_for(data)
     buffer = create_buffer(cfg, seed=policy.settings.seed)
     if data:
         fill(buffer, data, policy.planner.model, policy.regime, policy.tasks)

@@ -1,11 +1,12 @@
 """Records what a release writes, for tests/test_release.py. Run it once, with that release installed:
 
 python tests/release/record.py tests/release/format_1.tar.xz
+
+The archive was made with `policy.learn.batch_size=16` among these settings, which is no key today.
 """
 
 import json
 import os
-import shutil
 import sys
 import tarfile
 import tempfile
@@ -25,7 +26,7 @@ SMALL = {
     "env": {"tasks": [TASK], "collector_env_num": 4, "evaluator_env_num": 4, "n_evaluator_episode": 2},
     "policy": {
         "model": {"width": 4, "heads": 2, "latent_size": 6, "hidden_size": 8, "action_size": 4, "memory_size": 3},
-        "learn": {"batch_size": 16, "learning_rate": 0.01, "lr_schedule": "cosine", "lr_decay_iters": 48},
+        "learn": {"learning_rate": 0.01, "lr_schedule": "cosine", "lr_decay_iters": 48},
         "collect": {"n_sample": 32, "segment_steps": 10},
         "eval": {"final_episodes": 0},
     },
@@ -85,11 +86,6 @@ def record():
     expected = {run: behaviour(f"{run}@latest") for run in [*TYPES, "staged"]}
     expected |= {"data": data_info("data"), "taught": str(record_from_teacher(2))}
     Path("expected.json").write_text(json.dumps(expected))
-    kept = Path.cwd()
-    os.chdir(shutil.copytree(kept, kept.with_name("resumed"), symlinks=True))
-    resumed = {kind: weights(train_plain(kind, FINISHED)) for kind in TYPES}
-    resumed["staged"] = weights(train_staged("offline,adapt,online", FINISHED))
-    torch.save(resumed, kept / "resumed.pt")
 
 
 def portable(member):

@@ -1,7 +1,5 @@
 """An experiment file, as a list of trials with checked configs."""
 
-import hashlib
-import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,11 +12,10 @@ from lzero_marl.config import Config
 from lzero_marl.config.checking import build
 from lzero_marl.config.files import merged, read_mapping
 from lzero_marl.config.keys import key
-from lzero_marl.config.released import identifying_values
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.entry.sweeps import grids
 from lzero_marl.errors import UserError, suggest
-from lzero_marl.runs.trials import Record
+from lzero_marl.runs.trials import TrialStatus
 
 MAX_TRIALS = 2000
 KEYS = ("run", "seeds", "stop", "config", "init", "resources")
@@ -61,10 +58,8 @@ class Trial:
     def depth(self) -> int:
         return self.parent.depth + 1 if self.parent else 0
 
-    def record(self) -> Record:
-        plain = identifying_values(replace(self.config, run=replace(self.config.run, init=None, threads=1)))
-        digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
-        return Record(self.experiment, self.grid, self.config.seed, self.config.run.tags, digest=digest)
+    def first_status(self) -> TrialStatus:
+        return TrialStatus(self.experiment, self.grid, self.config.seed, self.config.run.tags)
 
 
 def read_trials(file: Path) -> list[Trial]:

@@ -13,19 +13,19 @@ from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.entry import lineage
 from lzero_marl.entry.sweeps.experiments import Trial, blaming, read_trials
-from lzero_marl.entry.sweeps.progress import has_stale_source, is_finished, record_of, source_of, started_from
+from lzero_marl.entry.sweeps.progress import has_stale_source, is_finished, source_of, started_from, status_of
 from lzero_marl.entry.training import checked, train
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.runs import cluster
-from lzero_marl.runs.trials import write_record
+from lzero_marl.runs.trials import write_status
 from lzero_marl.utils.files import as_path
 from lzero_marl.utils.fingerprints import keeps_fingerprints
+from lzero_marl.utils.process import environment
 
 RESTARTS = 3  # of a trial whose process dies
 # The run folders hold the logs and the checkpoints, so Tune keeps none. Ctrl-C ends the sweep at once.
@@ -57,13 +57,13 @@ def sweep(
     if todo:
         with _runner(list(todo.values()), root, address, local) as run, runs.locked(root):
             for trial in todo.values():
-                write_record(root / trial.path, replace(trial.record(), source=started_from(trial, root)))
+                write_status(root / trial.path, replace(trial.first_status(), source=started_from(trial, root)))
             for _, wave in groupby(todo.values(), lambda trial: trial.depth):
                 ready = [trial for trial in wave if _can_start(trial, root)]
                 for trial in ready:
                     _follow_source(trial, root)
                 run(ready)
-    return {root / trial.path: record_of(trial, root).error for trial in trials}
+    return {root / trial.path: status_of(trial, root).error for trial in trials}
 
 
 def _follow_source(trial: Trial, root: Path) -> None:
@@ -72,8 +72,8 @@ def _follow_source(trial: Trial, root: Path) -> None:
         with runs.locked(root / trial.path):
             place = lineage.set_aside(root, trial.path)
         _say(f"What {trial.path} starts from has changed, so it starts again. The old run is kept in {place}.")
-    record = record_of(trial, root)
-    write_record(root / trial.path, replace(record, source=record.source or source_of(trial, root)))
+    noted = status_of(trial, root)
+    write_status(root / trial.path, replace(noted, source=noted.source or source_of(trial, root)))
 
 
 def _config(trial: Trial, root: Path) -> Config:
@@ -99,8 +99,8 @@ def _can_start(trial: Trial, root: Path) -> bool:
 
 def _attempt(trial: Trial, root: Path, node: str = "") -> None:
     """An error would only happen again, so it is recorded and not raised."""
-    write_record(
-        root / trial.path, replace(record_of(trial, root), status="unfinished", error="", node=node, pid=os.getpid())
+    write_status(
+        root / trial.path, replace(status_of(trial, root), status="unfinished", error="", node=node, pid=os.getpid())
     )
     try:
         train(asdict(_config(trial, root)), out=root / trial.path)
@@ -114,14 +114,14 @@ def _attempt(trial: Trial, root: Path, node: str = "") -> None:
 
 
 def _end(trial: Trial, root: Path, error: str) -> None:
-    write_record(
-        root / trial.path, replace(record_of(trial, root), status="failed" if error else "finished", error=error)
+    write_status(
+        root / trial.path, replace(status_of(trial, root), status="failed" if error else "finished", error=error)
     )
 
 
 def _announce(trial: Trial, root: Path) -> None:
-    record = record_of(trial, root)
-    _say(f"{record.status}: {trial.path}" + (f": {record.error}" if record.error else ""))
+    noted = status_of(trial, root)
+    _say(f"{noted.status}: {trial.path}" + (f": {noted.error}" if noted.error else ""))
 
 
 def _say(text: str) -> None:
@@ -138,7 +138,7 @@ def _runner(todo: Sequence[Trial], root: Path, address: str | None, local: bool)
     if local:
         yield here
         return
-    with patch.dict(os.environ, TUNE), cluster.connected(address) as ray:
+    with environment(TUNE), cluster.connected(address) as ray:
         _check_room(ray, todo)
         _say(f"Their output goes to {root / 'logs'}.")
         yield lambda trials: _tune(trials, root) if trials else None
@@ -191,7 +191,7 @@ def _tune(trials: Sequence[Trial], root: Path) -> None:
         results = tune.Tuner(tune.with_resources(run, needs), param_space=space, run_config=options).fit()
     errors = {result.config["trial"]: result.error for result in results if result.config}
     for i, trial in enumerate(trials):
-        if record_of(trial, root).status == "unfinished":
+        if status_of(trial, root).status == "unfinished":
             cause = getattr(errors.get(i), "cause", None)
             _end(trial, root, str(cause) if isinstance(cause, UserError) else f"Its process died {RESTARTS + 1} times.")
             _announce(trial, root)

@@ -20,6 +20,7 @@ class Loss(NamedTuple):
 
     compute: Callable[[Any], Tensor]  # a scalar, from the objective's forward pass
     weight: float | Callable[[Any], float] = 1.0  # a number, or a function of the forward pass
+    gate: Callable[[Any], float] | None = None  # multiplies the weight, whoever sets that; 0 where it does not apply
 
 
 class Values(NamedTuple):
@@ -33,7 +34,7 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    # With the target network's actor and no gradients. It may run ahead, in another thread or process.
+    # With the target network's planner and no gradients. It may run ahead, in another thread or process.
     targets: Callable[[Batch, Any, np.random.Generator, int], Any]
     forward: Callable[[Any, Any, PolicyConfig], Any]  # of the model, the targets and the config; it has `values()`
     losses: Mapping[str, Loss]
@@ -67,8 +68,9 @@ class Objective:
                 raise UserError(f"The loss '{name}' must return a tensor that holds one number, not {found}.")
             if not isinstance(weight, Real) or not math.isfinite(weight):
                 raise UserError(f"The weight of the loss '{name}' must be a finite number, not {weight!r}.")
+            weight = float(weight) * (loss.gate(step) if loss.gate else 1.0)
             values.append(value if weight else value.detach())
-            weights.append(float(weight))
+            weights.append(weight)
         terms = torch.stack(values)
         numbers = terms.tolist() + [statistic(step).item() for statistic in self.statistics.values()]
         return terms @ terms.new_tensor(weights), dict(zip(self.curves, numbers, strict=True))

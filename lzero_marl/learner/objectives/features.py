@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.agent.export import array
-from lzero_marl.buffer import Batch, GameBuffer
+from lzero_marl.buffer import Batch, Replay
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
 from lzero_marl.learner.objectives.hilbert import HILBERT, HilbertPass
@@ -29,13 +29,13 @@ class Rewarded(NamedTuple):
     w: Tensor | None  # [B, D], if it is fixed; else z is the task, one-hot
 
 
-def rewarded_steps(batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Rewarded:
+def rewarded_steps(batch: Batch, target: AnyPlanner, rng: np.random.Generator, train_iter: int) -> Rewarded:
     """From a pretraining buffer, whose one feature is the reward."""
     teams, window = team_steps(batch, 1, target.model.device)
     return Rewarded(teams, tensor(window.phi[:, 0, 0], target.model.device), None)
 
 
-def labelled_steps(batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Rewarded:
+def labelled_steps(batch: Batch, target: AnyPlanner, rng: np.random.Generator, train_iter: int) -> Rewarded:
     """From a fine-tuning buffer, whose last feature is what phi . w leaves of the reward."""
     teams, window = team_steps(batch, 1, device := target.model.device)
     reward = (window.phi[:, 0] * window.z).sum(1) + window.phi[:, 0, -1]
@@ -116,7 +116,7 @@ def pretraining_objective(config: PolicyConfig) -> Objective:
 
 
 @torch.no_grad()
-def fitted_weights(model: Backbone, buffer: GameBuffer, ridge: float, rng: np.random.Generator) -> np.ndarray:
+def fitted_weights(model: Backbone, buffer: Replay, ridge: float, rng: np.random.Generator) -> np.ndarray:
     """Each task's w [tasks, D] by least squares, from a pretraining buffer."""
     batches = []
     for rows in rng.choice(buffer.drawable(), FIT_BATCHES):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
@@ -35,12 +35,12 @@ def goal_values(states: Tensor, goal: Tensor) -> Tensor:
     return -((states[:, :2] - states[goal, 2:]).square().sum(3) + 1e-6).sqrt()
 
 
-def goal_targets(batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Goals:
+def goal_targets(batch: Batch, target: AnyPlanner, rng: np.random.Generator, train_iter: int) -> Goals:
     """One-step targets, weighted so that a value follows the better steps in the data (Kostrikov et al. 2022)."""
     device, discount, count = target.model.device, target.config.discount, len(batch.rows)
     teams, window = team_steps(batch, 1, device)
     ahead = np.minimum(rng.geometric(max(1 - discount, 1e-3), count), window.steps)
-    rows, agents, _ = batch.buffer.teammates(batch.rows)
+    rows, agents = batch.buffer.teammates(batch.rows)
     later = batch.buffer.window(batch.buffer.later(rows, ahead[:, None])[agents], 0)
     entities = torch.cat([teams.entities, tensor(later.entities, device)], 1)
     present = torch.cat([teams.present, tensor(later.present, device)], 1)

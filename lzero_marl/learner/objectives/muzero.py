@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
+from lzero_marl.learner.objectives.context import recalled_anew
 from lzero_marl.learner.objectives.reanalyse import Targets, make_targets
-from lzero_marl.learner.objectives.remembering import remembered
 from lzero_marl.model.team import TeamModel, unrolled_from_root
 
 
@@ -21,7 +21,7 @@ class MuZeroPass:
 
     def __init__(self, model: TeamModel, targets: Targets, config: PolicyConfig) -> None:
         self.model, self.targets, self.config = model, targets, config
-        entities = remembered(model, targets.entities, targets.past)
+        entities = recalled_anew(model, targets.entities, targets.present, targets.past)
         ahead = unrolled_from_root(model, entities, targets.present, targets.z, targets.actions)
         self.latents, self.logits, self.legality = ahead.latents, ahead.logits, ahead.legality
         self.psi, self.phi = self.team_mean(ahead.psi), self.team_mean(ahead.phi)
@@ -32,15 +32,15 @@ class MuZeroPass:
         self.log_prior = self.log_softmax(self.logits + targets.illegal)
 
     def team_mean(self, own: Tensor) -> Tensor:
-        """With team targets only the team's mean has a target, so each agent learns its own share."""
-        return own if self.targets.team is None else torch.tensordot(self._shares, own, 1)
+        """Only the team's mean has a target, so each agent learns its own share."""
+        belongs, shares = self._teams
+        return torch.tensordot(belongs, torch.tensordot(shares, own, 1), 1)
 
     @cached_property
-    def _shares(self) -> Tensor:
-        team = self.targets.team
-        assert team is not None
-        mates = (team[:, None] == team).float()
-        return mates / mates.sum(1, keepdim=True)
+    def _teams(self) -> tuple[Tensor, Tensor]:
+        """Which team each root is in [B, teams], and its share of that team [teams, B]."""
+        belongs = functional.one_hot(self.targets.team).float()
+        return belongs, (belongs / belongs.sum(0)).T
 
     def log_softmax(self, logits: Tensor) -> Tensor:
         """Within each part of an action, and divided by their number."""
@@ -56,8 +56,6 @@ class MuZeroPass:
         psi, phi = self.psi.detach(), self.phi.detach()
         q = phi[:, 0] * (reward_scale / value_scale) + self.config.discount * psi[:, 1]
         values, team = (psi[:, 0], self.targets.psi[:, 0], self.targets.z, q), self.targets.team
-        if team is None:
-            return Values(*values)
         first_of_team = torch.diff(team, prepend=team.new_tensor([-1])) > 0
         return Values(*(column[first_of_team] for column in values))
 
@@ -107,6 +105,8 @@ def entropy(step: MuZeroPass) -> Tensor:
 
 def critic(step: MuZeroPass) -> Tensor:
     """Squared error of psi with the global state's correction (Lowe et al. 2017). It moves no agent's network."""
+    if step.targets.state is None:  # a dataset's steps, in rehearsal
+        return step.psi.new_zeros(())
     correction = step.model.critic(step.latents[:, 0].detach(), step.model.state_encoder(step.targets.state))
     corrected = step.psi[:, 0].detach() + step.team_mean(correction)
     return ((corrected - step.targets.psi[:, 0]).square() * step.known[:, 0]).sum()

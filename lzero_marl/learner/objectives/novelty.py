@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lzero_marl.agent.acting import Actor
+from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.agent.export import array
-from lzero_marl.buffer import Batch, Window
+from lzero_marl.buffer import Batch, Record
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective
 from lzero_marl.learner.objectives.teams import tensor
@@ -20,7 +20,7 @@ ERROR_RATE = 0.05  # of the running mean of the predictor's error
 PAID_SHARE = 0.5  # of the budget, over which the bonus falls to nothing
 
 
-def as_features(bonus: np.ndarray, window: Window, model: Backbone) -> np.ndarray:
+def as_features(bonus: np.ndarray, window: Record, model: Backbone) -> np.ndarray:
     """A bonus [B, T + 1] for each observation, in units of the reward scale, as phi [B, T + 1, D] of the step that
     leads there. It lies along z, so that phi . z gains just that."""
     earned = np.zeros_like(bonus)
@@ -29,10 +29,10 @@ def as_features(bonus: np.ndarray, window: Window, model: Backbone) -> np.ndarra
     return (model.scales()[0] * earned[..., None] * along[:, None]).astype(np.float32)
 
 
-def rewards_with_novelty(window: Window, target: Actor) -> np.ndarray:
+def rewards_with_novelty(window: Record, target: AnyPlanner) -> np.ndarray:
     """phi [B, T + 1, D] as the model predicts it."""
     model, config = target.model, target.config
-    rewards = model.rewards(window.phi, np.arange(window.phi.shape[1]) < window.steps[:, None], config.discount)
+    rewards = model.units.rewards(window.phi, np.arange(window.phi.shape[1]) < window.steps[:, None], config.discount)
     if not config.learn.novelty_weight:
         return rewards
     entities, present = (tensor(column, model.device) for column in (window.entities, window.present))
@@ -40,18 +40,18 @@ def rewards_with_novelty(window: Window, target: Actor) -> np.ndarray:
     return rewards + as_features(bonus, window, model)
 
 
-class Seen(NamedTuple):
+class Visited(NamedTuple):
     entities: Tensor  # [B, 2, E, F] before and after a step
     present: Tensor
 
 
-def seen_steps(batch: Batch, target: Actor, rng: np.random.Generator, train_iter: int) -> Seen:
+def visited_steps(batch: Batch, target: AnyPlanner, rng: np.random.Generator, train_iter: int) -> Visited:
     window = batch.buffer.window(batch.rows, 1)
-    return Seen(*(tensor(column, target.model.device) for column in (window.entities, window.present)))
+    return Visited(*(tensor(column, target.model.device) for column in (window.entities, window.present)))
 
 
-def predictor_error(model: Backbone, seen: Seen, config: PolicyConfig) -> Tensor:
-    error = model.novelty(model.inputs(seen.entities), seen.present).mean()
+def predictor_error(model: Backbone, visited: Visited, config: PolicyConfig) -> Tensor:
+    error = model.novelty(model.inputs(visited.entities), visited.present).mean()
     model.novelty.mean_error.lerp_(error.detach(), ERROR_RATE)
     return error
 
@@ -61,4 +61,4 @@ def distillation(error: Tensor) -> Tensor:
     return error
 
 
-NOVELTY = Objective(seen_steps, predictor_error, {"novelty": Loss(distillation)})
+NOVELTY = Objective(visited_steps, predictor_error, {"novelty": Loss(distillation)})

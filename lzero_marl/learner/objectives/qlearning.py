@@ -1,6 +1,5 @@
 """The baselines' losses: n-step Q-learning through a mixer, with CQL and cloning. Axes: B team steps, M real agents."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective, Values
+from lzero_marl.learner.objectives.context import recalled_anew
 from lzero_marl.learner.objectives.novelty import rewards_with_novelty
-from lzero_marl.learner.objectives.remembering import remembered
 from lzero_marl.learner.objectives.teams import Teams, team_steps, tensor
 from lzero_marl.model import ValueModel
 
@@ -49,7 +48,7 @@ def n_step_targets(batch: Batch, target: GreedyPolicy, rng: np.random.Generator,
     absorbed = np.outer(discount * ended, model.value_centre())
     gathered = (np.einsum("btd,t->bd", rewards, config.discount ** np.arange(n)) - absorbed) / model.scales()[1]
     now, scale = (tensor(values.astype(np.float32), model.device) for values in (gathered, discount * ~ended))
-    cloning = config.type == "ma_bc" or train_iter < config.q.cloning_iters
+    cloning = config.clones or train_iter < config.q.cloning_iters
     return QTargets(teams=teams, psi=now[:, None] + scale[:, None, None] * later, w=w, cloning=cloning)
 
 
@@ -60,9 +59,8 @@ class QPass:
         self.model, self.targets, self.config = model, targets, config
         teams, sizes = targets.teams, targets.teams.agents.sum(1)
         legal, z = teams.legal[:, 0], teams.z.repeat_interleave(sizes, 0)
-        own = model.action_values(
-            remembered(model, teams.entities[:, 0], teams.past), teams.present[:, 0], z, legal.shape[1]
-        )
+        entities = recalled_anew(model, teams.entities[:, 0], teams.present[:, 0], teams.past)
+        own = model.action_values(entities, teams.present[:, 0], z, legal.shape[1])
         self.psi, self.latents = own.psi, own.latent  # [M, A, D] and [M, latent]
         best = greedy(own.psi.detach(), targets.w, legal)
         self.team_psi = model.mix(own, teams.actions, best, teams.agents, *_state(teams, 0))
@@ -72,11 +70,12 @@ class QPass:
         self.gap = (
             functional.cross_entropy(logits, teams.actions, reduction="none") * self.weights[teams.agents]
         ).sum()
-        self.multiplier = config.q.cql_weight * model.log_multiplier.clamp(-10, 10).exp()
+        self.factor = model.log_multiplier.clamp(-10, 10).exp()  # by which the Lagrangian form has moved CQL's weight
+        self.multiplier = config.learn.loss_weights.get("cql", config.q.cql_weight) * self.factor
 
     def values(self) -> Values:
         predicted = self.team_psi[:, 0].detach()
-        wanted = predicted if self.config.type == "ma_bc" else self.targets.psi[:, 0]  # a clone has no value to miss
+        wanted = predicted if self.config.clones else self.targets.psi[:, 0]  # a clone has no value to miss
         return Values(predicted, wanted, self.targets.teams.z)
 
 
@@ -100,18 +99,18 @@ def lagrange(step: QPass) -> Tensor:
     return (step.multiplier.detach() - step.multiplier) * (step.gap.detach() - (step.config.q.cql_target or 0.0))
 
 
-def _unless_cloning(weight: Callable[[QPass], float]) -> Callable[[QPass], float]:
-    return lambda step: 0.0 if step.targets.cloning else weight(step)
+def _learns_values(step: QPass) -> float:
+    return 0.0 if step.targets.cloning else 1.0
 
 
 Q_LEARNING = Objective(
     n_step_targets,
     QPass,
     {
-        "value": Loss(value, _unless_cloning(lambda step: step.config.learn.value_weight)),
-        "cql": Loss(cql, _unless_cloning(lambda step: step.multiplier.item())),
-        "cloning": Loss(cloning, lambda step: 1.0 if step.targets.cloning else 0.0),
-        "lagrange": Loss(lagrange, _unless_cloning(lambda step: 0.0 if step.config.q.cql_target is None else 1.0)),
+        "value": Loss(value, lambda step: step.config.learn.value_weight, _learns_values),
+        "cql": Loss(cql, lambda step: step.config.q.cql_weight, lambda step: _learns_values(step) * step.factor.item()),
+        "cloning": Loss(cloning, gate=lambda step: 1 - _learns_values(step)),
+        "lagrange": Loss(lagrange, gate=lambda step: 0.0 if step.config.q.cql_target is None else _learns_values(step)),
     },
     statistics={"behaviour_loss": lambda step: step.gap, "cql_weight": lambda step: step.multiplier},
 )

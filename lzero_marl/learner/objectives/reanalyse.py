@@ -9,13 +9,12 @@ from torch import Tensor
 
 from lzero_marl.agent.export import array
 from lzero_marl.agent.planner import Estimate, Planner
-from lzero_marl.buffer import Batch, Window
-from lzero_marl.learner.objectives.novelty import rewards_with_novelty
-from lzero_marl.learner.objectives.remembering import in_context
-from lzero_marl.learner.objectives.teams import Members, tensor
-from lzero_marl.model.memory import Past
+from lzero_marl.buffer import Batch, Record
+from lzero_marl.learner.objectives.roots import Roots
+from lzero_marl.learner.objectives.teams import tensor
+from lzero_marl.model.recurrence import Past
 from lzero_marl.targets import advantage_weights, successor_targets, value_prefix, with_regrets
-from lzero_marl.utils.actions import choice_marks, root_marks
+from lzero_marl.utils.actions import choice_marks
 from lzero_marl.utils.contracts import check_outputs
 
 
@@ -34,13 +33,13 @@ class Targets(NamedTuple):
     latents: Tensor  # [B, K, latent] the target encoder's, at unit length; zero past the end, and out of play
     known: Tensor  # [B, K + 1] 1 where psi, and the phi on the way there, have a target: not past a time-out
     weights: Tensor  # [B]
-    team: Tensor | None = None  # [B] with team targets, the team of each window, counting from 0
-    past: Past | None = None  # with a recurrent memory, what it reads up to the first observation
+    team: Tensor  # [B] the team of each window, counting from 0
+    past: Past | None = None  # with a recurrent state, what it reads up to the first observation
     state: Tensor | None = None  # [B, S] the global state there, if training uses it
     peers: Tensor | None = None  # [members, B, A] in a population, the priors that this member is compared with
 
 
-Bonus = Callable[[Window, Estimate], np.ndarray]  # phi [B, T + 1, D] to add, from a window in its context
+Bonus = Callable[[Record, Estimate], np.ndarray]  # phi [B, T + 1, D] to add, from a window in its context
 
 
 def make_targets(
@@ -49,19 +48,20 @@ def make_targets(
     """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
     config, learn, model = planner.config, planner.config.learn, planner.model
     K, T = learn.unroll_steps, learn.td_steps
-    members = Members.of(batch, learn)
-    window = batch.buffer.window(members.rows, T)
-    rewards = rewards_with_novelty(window, planner)
-    in_full, past = in_context(batch.buffer, window, planner)
-    window, put = window._replace(entities=in_full), partial(tensor, device=model.device)
+    roots = Roots.of(batch, planner, T)
+    window, rewards, team_mean, put = (
+        roots.window,
+        roots.window.phi,
+        roots.team_mean,
+        partial(tensor, device=model.device),
+    )
     (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
     entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
     estimate = planner.estimate(entities, present, z, A)
     psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
     step, regret = np.arange(T + 1), np.zeros_like(psi)
     played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
-    parts, taken = estimate.parts, root_marks(window.actions, A, model.spec.action_parts)
-    team_mean = partial(members.mean, active=window.active)
+    parts, taken = estimate.parts, window.taken
 
     reanalysed = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
     searched = reanalysed | (seen & (step > 0)) if learn.bootstrap == "search" else reanalysed
@@ -70,7 +70,7 @@ def make_targets(
         result = planner.search(estimate.rows(rows), window.legal[searched], z[rows], rng)
         check_outputs("planner", planner, getattr(result, "policy", None), policy=(len(rows), A))
         policy[reanalysed] = result.policy[reanalysed[searched]]
-        batch.buffer.set_policy(window.rows[reanalysed], policy[reanalysed])
+        batch.buffer.rewrite("policy", *roots.by_agent(policy, reanalysed))
         if learn.bootstrap == "search":
             psi[searched] = (result.policy[..., None] * result.action_psi).sum(1) / parts
             regret[searched] = psi[searched] - (taken[searched][..., None] * result.action_psi).sum(1) / parts
@@ -78,8 +78,8 @@ def make_targets(
     # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
     horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
     rewards = team_mean(rewards if bonus is None else rewards + bonus(window, estimate))[:, :T]
-    if window.state is not None:
-        own, state = put(estimate.latent.reshape(B, T + 1, -1)), model.state_encoder(put(window.state))
+    if "training_state" in window:
+        own, state = put(estimate.latent.reshape(B, T + 1, -1)), model.state_encoder(put(window.training_state))
         psi = psi + array(model.critic(own, state)) * np.float32(model.scales()[1])
     psi, absorbing = team_mean(psi), 0.0 - model.value_centre()
 
@@ -89,7 +89,7 @@ def make_targets(
 
     returns, (reward_scale, value_scale) = returns_of(rewards), model.scales()
     advantage = ((returns - psi)[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
-    preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], members.weights)
+    preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], roots.weights)
     if learn.correct_returns and learn.bootstrap == "search":
         regret = team_mean(regret * played[..., None])[:, :T]
         returns = returns_of(with_regrets(rewards, regret, config.discount, learn.td_lambda))
@@ -112,8 +112,8 @@ def make_targets(
         phi=put(phi / np.float32(reward_scale)),
         latents=put(latents * ((seen & window.active)[:, 1 : K + 1] / lengths)[..., None]),
         known=put((seen | window.terminated[:, None])[:, : K + 1].astype(np.float32)),
-        weights=put(members.weights),
-        team=None if members.team is None else put(members.team),
-        past=past,
-        state=None if window.state is None else put(window.state[:, 0]),
+        weights=put(roots.weights),
+        team=put(roots.team),
+        past=roots.past,
+        state=put(window.training_state[:, 0]) if "training_state" in window else None,
     )

@@ -11,15 +11,15 @@ from lzero_marl.tasks.adapters.games import Game
 FRAME_SIDE, CELL = 400, 32  # pixels
 
 
-def frame_of(game: Game) -> np.ndarray | None:
-    """None if it cannot be drawn."""
+def frame_of(game: Game, state: Any = None) -> np.ndarray | None:
+    """None if it cannot be drawn. A JaxMARL game is drawn in the given `state`."""
     inner = getattr(game.env, "unwrapped", game.env)
     kind = f"{type(inner).__module__.partition('.')[0]}.{type(inner).__name__}"
     frame: Any
     if kind == "rware.Warehouse":
         frame = _warehouse(inner)
-    elif kind == "jaxmarl.Overcooked":
-        frame = _kitchen(inner, vars(game)["state"])
+    elif kind == "jaxmarl.Overcooked" and state is not None:
+        frame = _kitchen(inner, state)
     elif getattr(game.env, "render_mode", None) == "rgb_array":
         frame = game.env.render()
     else:

@@ -78,9 +78,6 @@ class Game:
         """Steps until a time-out, if it says so; else 0."""
         return getattr(getattr(self.env, "spec", None), "max_episode_steps", None) or 0
 
-    def announce(self, actions: dict[Any, Any]) -> None:
-        """See `Simulator.announce`."""
-
     def step(self, actions: dict[Any, Any]) -> Outcome:
         result = self._checked(self.env.step(actions))
         observations, rewards, infos, everyone = result[0], result[1], result[-1] or {}, [*actions, *self.agents]

@@ -1,49 +1,51 @@
-"""A JaxMARL environment. All its games in a process step in one batched call."""
+"""A JaxMARL environment: as one game, to look it over, and as a `VectorEnv`. Axes: V environments, N agents."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from gymnasium import spaces
 
+from lzero_marl.config import EnvConfig
+from lzero_marl.tasks.adapters.drawing import frame_of
 from lzero_marl.tasks.adapters.games import EVERYONE, Game, Outcome
+from lzero_marl.tasks.adapters.lanes import Engine, Lanes
 from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
+from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv
 
-LANES = 8  # always this many, so that there is one compilation, and an episode does not depend on its company
+ONLY = np.zeros(1, int)  # the lane of a single game
 
 
-class Engine:
+class Outputs(NamedTuple):
+    """Of the engine. A reset has no rewards and no dones."""
+
+    observations: Mapping[str, Any]
+    info: Mapping[str, Any]  # by key and then by agent, with any masks
+    rewards: Any = None
+    dones: Any = None
+
+
+class JaxEngine(Engine):
     def __init__(self, env: Any) -> None:
-        self.env, self.waiting = env, dict[JaxGame, Any]()
+        self.env = env
         self.shapes, state = jax.eval_shape(env.reset, jax.random.PRNGKey(0))
         try:
             self._masked = bool(jax.eval_shape(env.get_avail_actions, state))
         except NotImplementedError:
             self._masked = False
-        self.start, self._advance = jax.jit(self._start), jax.jit(jax.vmap(self._step))
+        super().__init__(self._start, self._advance)
 
-    def flush(self) -> None:
-        """Steps every game that has announced its actions."""
-        waiting, self.waiting = list(self.waiting.items()), {}
-        for first in range(0, len(waiting), LANES):
-            batch = waiting[first : first + LANES]
-            lanes = [(game.clock, game.state, actions) for game, actions in batch + batch[:1] * (LANES - len(batch))]
-            leaves, tree = jax.tree.flatten(self._advance(*jax.tree.map(lambda *each: np.stack(each), *lanes)))
-            leaves = [np.asarray(leaf) for leaf in leaves]
-            for lane, (game, _) in enumerate(batch):
-                game.result = tree.unflatten([leaf[lane] for leaf in leaves])
+    def _start(self, key: Any) -> tuple[Any, Outputs]:
+        observations, state = self.env.reset(key)
+        return state, Outputs(observations, self._masks(state))
 
-    def _start(self, seed: Any) -> tuple[Any, ...]:
-        observations, state = self.env.reset(jax.random.PRNGKey(seed))
-        return observations, state, self._masks(state)
-
-    def _step(self, clock: Any, state: Any, actions: Any) -> tuple[Any, ...]:
+    def _advance(self, key: Any, state: Any, actions: Any) -> tuple[Any, Outputs]:
         """`step_env`, since `step` resets by itself and so hides the final observation."""
-        key = jax.random.fold_in(jax.random.PRNGKey(clock[0]), clock[1])
         observations, state, rewards, dones, info = self.env.step_env(key, state, actions)
-        return observations, state, rewards, dones, info, self._masks(state)
+        by_agent = {key: each for key, each in info.items() if isinstance(each, Mapping)}
+        return state, Outputs(observations, by_agent | self._masks(state), rewards, dones)
 
     def _masks(self, state: Any) -> dict[str, Any]:
         return {MASK: self.env.get_avail_actions(state)} if self._masked else {}
@@ -52,12 +54,11 @@ class Engine:
 class JaxGame(Game):
     api = "jaxmarl"
 
-    def __init__(self, name: str, engine: Engine) -> None:
+    def __init__(self, name: str, engine: JaxEngine) -> None:
         super().__init__(name, engine.env)
-        self.engine, self.possible_agents = engine, list(engine.env.agents)
-        self.result: Any = None
+        self.engine, self.possible_agents, self._lanes = engine, list(engine.env.agents), Lanes(engine, 1)
         played = {agent: self.action_space(agent) for agent in self.possible_agents}
-        self._idle = {agent: np.zeros(space.shape, space.dtype) for agent, space in played.items()}
+        self.idle = {agent: np.zeros(space.shape, space.dtype) for agent, space in played.items()}
 
     @property
     def agents(self) -> list[Any]:
@@ -71,10 +72,8 @@ class JaxGame(Game):
         return as_gymnasium(self.env.action_space(agent))
 
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        self.clock, self.result, self._playing = np.array([seed, 0], np.uint32), None, self.possible_agents
-        observations, self.state, masks = jax.tree.map(np.asarray, self.engine.start(self.clock[0]))
-        self._world_state = observations.get("world_state")
-        return observations, self._by_agent(masks)
+        self._playing, self._latest = self.possible_agents, _first(self._lanes.reset(ONLY, [seed]))
+        return self._latest.observations, self._infos()
 
     def seed_generators(self, seed: int) -> None:
         """All its chance comes from the key."""
@@ -83,33 +82,80 @@ class JaxGame(Game):
         return int(getattr(self.env, "max_steps", 0))
 
     def global_state(self) -> Any:
-        return self._world_state
-
-    def announce(self, actions: dict[Any, Any]) -> None:
-        self.engine.waiting[self] = {
-            agent: np.asarray(actions.get(agent, idle), idle.dtype) for agent, idle in self._idle.items()
-        }
+        return self._latest.observations.get("world_state")
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        if self.result is None:
-            self.announce(actions)
-            self.engine.flush()
-        (observations, self.state, rewards, dones, info, masks), self.result = self.result, None
-        self.clock[1] += 1
-        self._world_state = observations.get("world_state")
-        # It has one flag for both endings, so one that comes at its limit is taken for a time-out.
-        timed_out = bool(dones[EVERYONE]) and self.clock[1] >= getattr(self.env, "max_steps", math.inf)
+        given = {agent: np.array([actions.get(agent, idle)], idle.dtype) for agent, idle in self.idle.items()}
+        self._latest = observations, _, rewards, dones = _first(self._lanes.step(ONLY, given))
+        timed_out = bool(self.timed_out(dones, self._lanes.steps(0)))
         ended = {agent: bool(dones[agent] or dones[EVERYONE]) and not timed_out for agent in self._playing}
         cut = dict.fromkeys(self._playing, timed_out)
         self._playing = [agent for agent in self._playing if not ended[agent]]
-        return Outcome(observations, rewards, ended, cut, self._by_agent(info | masks))
+        return Outcome(observations, rewards, ended, cut, self._infos())
 
-    def _by_agent(self, info: Mapping[str, Any]) -> dict[Any, dict[str, Any]]:
-        """Its infos are by key first."""
-        return {
-            agent: {key: each[agent] for key, each in info.items() if isinstance(each, Mapping) and agent in each}
-            for agent in self.possible_agents
-        }
+    def timed_out(self, dones: Mapping[str, Any], steps: np.ndarray) -> np.ndarray:
+        """It has one flag for both endings, so one that comes at its limit is taken for a time-out."""
+        return dones[EVERYONE].astype(bool) & (steps >= getattr(self.env, "max_steps", math.inf))
+
+    def _infos(self) -> dict[Any, dict[str, Any]]:
+        return {agent: _info_of(agent, self._latest) for agent in self.possible_agents}
+
+
+class JaxVectorEnv(VectorEnv):
+    """What `OwnSimulator` makes of a `JaxGame`, for all copies at once. Its task is an `OwnTask`."""
+
+    def __init__(self, task: Any, game: JaxGame, count: int, options: EnvConfig) -> None:
+        super().__init__(task, count, options)
+        self._game, self._agents, self._lanes = game, game.possible_agents, Lanes(game.engine, count)
+        self._playing = np.zeros((count, len(self._agents)), bool)
+
+    def _reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Seen:
+        self._playing[envs] = True
+        return self._seen(self._lanes.reset(envs, seeds), self._playing[envs])
+
+    def _step(self, envs: np.ndarray, actions: np.ndarray) -> TimeStep:
+        task, acted, batch = self.task, self._playing[envs], (len(envs),)
+        native = task.native_actions(self._agents, actions.T)
+        for number, (agent, idle) in enumerate(self._game.idle.items()):
+            native[agent] = native[agent].astype(idle.dtype)
+            native[agent][~acted[:, number]] = idle
+        outputs = self._lanes.step(envs, native)
+
+        timed_out = self._game.timed_out(outputs.dones, self._lanes.steps(envs))
+        done = np.stack([np.logical_or(outputs.dones[agent], outputs.dones[EVERYONE]) for agent in self._agents], 1)
+        terminated = acted & done & ~timed_out[:, None]
+        self._playing[envs] = playing = acted & ~terminated
+        paid = [task.rewards.of_agent(a, outputs.rewards.get(a), _info_of(a, outputs), batch) for a in self._agents]
+        rewards, shares = np.stack(paid, 1), task.reward_shares(acted)
+        return TimeStep(
+            seen=self._seen(outputs, playing),
+            phi=np.einsum("vn,vnd->vd", shares, rewards),
+            rewards=rewards,
+            shares=shares,
+            terminated=terminated,
+            truncated=acted & timed_out[:, None],
+            ended=timed_out | ~playing.any(1),
+            info=[{} for _ in envs],
+        )
+
+    def _render(self, env: int) -> np.ndarray | None:
+        return frame_of(self._game, self._lanes.state(env))
+
+    def _seen(self, outputs: Outputs, playing: np.ndarray) -> Seen:
+        batch, masks = (len(playing),), outputs.info.get(MASK, {})
+        rows = [self.task.row(a, outputs.observations[a], masks.get(a), batch=batch) for a in self._agents]
+        obs = np.stack(rows, 1)
+        obs[~playing] = 0
+        world = outputs.observations["world_state"].reshape(*batch, -1) if self.options.global_state else None
+        return self.task.look(obs, training_state=world)
+
+
+def _first(outputs: Outputs) -> Outputs:
+    return jax.tree.map(lambda leaf: leaf[0], outputs)
+
+
+def _info_of(agent: Any, outputs: Outputs) -> dict[str, Any]:
+    return {key: each[agent] for key, each in outputs.info.items() if agent in each}
 
 
 def _space_of(shapes: Any) -> Any:

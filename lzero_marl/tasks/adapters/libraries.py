@@ -1,6 +1,5 @@
 """Which library an environment is from, and the task ids that make one: `gym:[MODULE:]ID` and `jaxmarl:NAME`."""
 
-import io
 import os
 import sys
 import warnings
@@ -8,12 +7,12 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
-from unittest.mock import patch
 
 import gymnasium
 
 from lzero_marl.errors import UserError, require_extra, suggest
 from lzero_marl.tasks.adapters.games import Ding, Game, Gym, Turns
+from lzero_marl.utils.process import importing_jaxmarl
 from lzero_marl.utils.user_code import Code
 
 PREFIXES = ("gym:", "jaxmarl:")
@@ -45,10 +44,10 @@ def open_game(name: str, make: Callable[[], Any]) -> Game:
         env = _made(name, make)
         if not hasattr(env, "step_env"):
             return _wrapped(name, env)
-    from lzero_marl.tasks.adapters.jaxmarl import Engine, JaxGame
+    from lzero_marl.tasks.adapters.jaxmarl import JaxEngine, JaxGame
 
     if make not in _engines:
-        _engines[make] = Engine(env)
+        _engines[make] = JaxEngine(env)
     return JaxGame(name, _engines[make])
 
 
@@ -98,9 +97,7 @@ def _make_gym(env_id: str) -> Any:
 
 @cache
 def _jaxmarl_maker(env_id: str) -> Callable[[], Any]:
-    os.environ.setdefault("JAX_PLATFORMS", "cpu")  # on a GPU, JAX would take most of the memory from torch
-    # Importing jaxmarl prints, after setting both streams back to the process's own.
-    with patch.multiple("sys", stdout=io.StringIO(), __stdout__=io.StringIO(), stderr=sys.stderr):
+    with importing_jaxmarl():
         jaxmarl = import_module("jaxmarl")
     if env_id not in jaxmarl.registered_envs:
         raise UserError(f"JaxMARL has no environment '{env_id}'. {suggest(env_id, jaxmarl.registered_envs)}")

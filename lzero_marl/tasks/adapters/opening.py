@@ -25,7 +25,7 @@ TRIAL_STEPS, FEATURE_STEPS = 3, 2000  # of random play: in any case, and at most
 
 
 def open_environment(name: str, make: Callable[[], Any], options: EnvConfig) -> OwnTask:
-    layout = _layout(name, make, options)
+    layout = _as_a_model_reads(_layout(name, make, options), options)
     size, is_common = _reward_form(OwnTask(name, layout, options, make))
     task = OwnTask(name, layout | {"reward_size": size}, options, make, is_common)
     _try_out(task)
@@ -57,7 +57,7 @@ def _layout(name: str, make: Callable[[], Any], options: EnvConfig) -> dict[str,
                 "name": str(agent),
                 "observation": None
                 if options.entities
-                else observation_layout(game.observation_space(agent), f"The observation of {agent}", options),
+                else observation_layout(game.observation_space(agent), f"The observation of {agent}"),
                 "action": action_layout(game.action_space(agent), f"The action of {agent}", options.action_bins),
             }
             for agent in game.possible_agents
@@ -71,6 +71,19 @@ def _layout(name: str, make: Callable[[], Any], options: EnvConfig) -> dict[str,
     return {"api": game.api, "agents": agents, "entities": shape, "info_masks": in_infos, "extra_keys": extra}
 
 
+def _as_a_model_reads(layout: dict[str, Any], options: EnvConfig) -> dict[str, Any]:
+    """A trained model may make other rows of the same spaces than a new one would."""
+    for stored in map(json.loads, options.layouts):
+        if _spaces_of(stored["agents"]) == _spaces_of(layout["agents"]):
+            return layout | {name: stored[name] for name in ("agents", "number_base") if name in stored}
+    return layout
+
+
+def _spaces_of(agents: list[dict[str, Any]]) -> Any:
+    """Their layouts, less how a table of numbers is read."""
+    return json.loads(json.dumps(agents), object_hook=lambda part: {"shape": part["shape"]} if "top" in part else part)
+
+
 def _reward_form(task: OwnTask) -> tuple[int, bool]:
     """The size of an agent's reward, and whether all are handed the same one. Only a step shows it."""
     with task.trial() as simulator:
@@ -82,7 +95,7 @@ def _reward_form(task: OwnTask) -> tuple[int, bool]:
 
 
 def _try_out(task: OwnTask) -> None:
-    """Some steps here, where a mistake is reported plainly, and not from inside DI-engine."""
+    """Some steps here, where a mistake is reported plainly, and not in the middle of a run."""
     wanted, seen = set(task.rewards.info_keys), set[str]()
     with closing(_random_play(task)) as outcomes:
         for steps, outcome in enumerate(islice(outcomes, FEATURE_STEPS), 1):

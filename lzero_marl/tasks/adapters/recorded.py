@@ -17,7 +17,7 @@ def observations_of(obs: Recorded, agent: int, layouts: Sequence[Layout | None])
     """One agent's, row by row. A flat one is cut into its space's parts, and may be padded to the team's widest."""
     layout = layouts[agent]
     if layout is None or isinstance(obs, dict):
-        return (_picked(obs, (row, agent)) for row in range(len(leaves(obs)[0])))
+        return (picked(obs, (row, agent)) for row in range(len(leaves(obs)[0])))
     flat, widest = obs[:, agent].reshape(len(obs), -1), max(_size(other) for other in layouts if other)
     if flat.shape[1] != widest:
         raise UserError(f"It has {flat.shape[1]} numbers for an agent, and the space has {widest}.")
@@ -37,8 +37,8 @@ def choices_of(actions: np.ndarray, layout: Layout) -> np.ndarray:
     return choices
 
 
-def _picked(obs: Recorded, index: tuple[int, int]) -> Any:
-    return {key: _picked(part, index) for key, part in obs.items()} if isinstance(obs, dict) else obs[index]
+def picked(obs: Recorded, index: tuple[int, ...]) -> Any:
+    return {key: picked(part, index) for key, part in obs.items()} if isinstance(obs, dict) else obs[index]
 
 
 def _size(layout: Layout) -> int:

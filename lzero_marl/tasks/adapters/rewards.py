@@ -1,5 +1,6 @@
-"""From the agents' rewards and infos to each team's reward features. Axes: N agents, D features."""
+"""From the agents' rewards and infos to their reward features. Axes: N agents, D features."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
-from lzero_marl.tasks.adapters.games import Outcome
 
 REST = "rest"  # the feature for what the named ones leave of a scalar reward
 
@@ -28,34 +28,27 @@ class Rewards:
         if len(set(self.features)) < len(self.features):
             raise UserError(f"env.features must be different names, and '{REST}' is that of what they leave.")
 
-    def of_agents(self, outcome: Outcome, agents: Sequence[Any]) -> np.ndarray:
-        """[N, D]."""
-        return np.array([self._phi(agent, outcome.rewards.get(agent, 0.0), outcome.infos) for agent in agents])
-
-    def of_teams(self, phi: np.ndarray, acted: np.ndarray, shared: bool) -> np.ndarray:
-        """[teams, D]: the members' sum, or if the reward is `shared`, the mean over those who `acted` [N]."""
-        if not shared:
-            return np.array([phi[members].sum(0) for members in self.teams.values()])
-        counted = [[n for n in members if acted[n]] or members for members in self.teams.values()]
-        return np.array([phi[members].mean(0) for members in counted])
-
-    def _phi(self, agent: Any, reward: Any, infos: Mapping[Any, Any]) -> np.ndarray:
-        reward = np.asarray(reward, np.float64).ravel()
-        if len(reward) != self.size:
-            if reward.any() or len(reward) > 1:
-                raise UserError(f"A reward of {agent} in {self.name} has {len(reward)} numbers, and not {self.size}.")
-            return np.zeros(self.size)
+    def of_agent(self, agent: Any, reward: Any, info: Mapping[str, Any], batch: tuple[int, ...] = ()) -> np.ndarray:
+        """[*batch, D]. An agent that was handed nothing has None, or a plain 0."""
+        reward = np.zeros(batch) if reward is None else np.asarray(reward, np.float64)
+        reward = reward.reshape(*batch, -1)
+        if (size := reward.shape[-1]) != self.size:
+            if reward.any() or size > 1:
+                raise UserError(f"A reward of {agent} in {self.name} has {size} numbers, and not {self.size}.")
+            return np.zeros((*batch, self.size))
         if not self.info_keys:
             return reward
-        parts = np.array([self._number(agent, key, (infos.get(agent) or {}).get(key, 0.0)) for key in self.info_keys])
-        rest = reward[0] - parts.sum()
-        return np.append(parts, 0.0 if abs(rest) < 1e-6 * abs(parts).sum() else rest)  # rounding is no reward
+        parts = np.stack([_number(agent, key, info.get(key, np.zeros(batch)), batch) for key in self.info_keys], -1)
+        rest = reward - parts.sum(-1, keepdims=True)
+        is_rounding = abs(rest) < 1e-6 * abs(parts).sum(-1, keepdims=True)
+        return np.concatenate([parts, np.where(is_rounding, 0.0, rest)], -1)
 
-    def _number(self, agent: Any, key: str, value: Any) -> float:
-        array = np.asarray(value)
-        if array.size != 1 or array.dtype.kind not in "fiub":
-            raise UserError(f"env.features: '{key}' in the info of {agent} must be one number, not {value!r}.")
-        return float(array.item())
+
+def _number(agent: Any, key: str, value: Any, batch: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(value)
+    if array.size != math.prod(batch) or array.dtype.kind not in "fiub":
+        raise UserError(f"env.features: '{key}' in the info of {agent} must be one number, not {value!r}.")
+    return array.reshape(batch).astype(np.float64)
 
 
 def _teams(name: str, agents: Sequence[str], options: EnvConfig) -> dict[str, list[int]]:

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.drawing import frame_of
 from lzero_marl.tasks.adapters.games import Game
@@ -18,11 +17,12 @@ class Rules(Protocol):
     """What it needs of its `OwnTask`."""
 
     name: str
-    options: EnvConfig
     observation_size: int
     rewards: Rewards
 
     def row(self, agent: Any, observation: Any, mask: Any, waiting: bool = False) -> np.ndarray: ...
+
+    def reward_shares(self, acted: np.ndarray, common: bool = False) -> np.ndarray: ...
 
     def native_actions(self, agents: Any, actions: Any) -> dict[Any, Any]: ...
 
@@ -37,16 +37,12 @@ class OwnSimulator(Simulator):
         observations, infos = self.game.reset(seed)
         return self._rows(observations, infos, self.game.agents)
 
-    def announce(self, actions: np.ndarray) -> None:
-        if self.game.api == "jaxmarl":
-            self.game.announce(self.native_actions(actions))
-
     def native_actions(self, actions: np.ndarray) -> dict[Any, Any]:
         acting = self.game.acting
         return self.task.native_actions(acting, [actions[self._numbers[agent]] for agent in acting])
 
     def step(self, actions: np.ndarray) -> Transition:
-        before, rewards, options = self.game.agents, self.task.rewards, self.task.options
+        before, everyone = self.game.agents, self.game.possible_agents
         self.outcome = outcome = self.game.step(self.native_actions(actions))
         timed_out = [a for a in before if outcome.truncations.get(a) and not outcome.terminations.get(a)]
         playing = [a for a in self.game.agents if not outcome.terminations.get(a) and a not in timed_out]
@@ -54,16 +50,16 @@ class OwnSimulator(Simulator):
         truncated = not terminated and not playing
         shown = playing or [agent for agent in timed_out if agent in outcome.observations]
 
-        own = rewards.of_agents(outcome, list(self._numbers))
-        acted = np.array([agent in before for agent in self._numbers])
-        by_team = rewards.of_teams(own, acted, shared=options.rewards == "shared" or self.game.common_reward)
-        info: dict[str, Any] = {"agent_rewards": own.sum(1)}
-        if len(by_team) > 1:
-            for members, phi in zip(rewards.teams.values(), by_team, strict=True):
-                own[members] = phi
-            info = {"own_phi": own, "team_phi": by_team}
+        paid = [self.task.rewards.of_agent(a, outcome.rewards.get(a), outcome.infos.get(a) or {}) for a in everyone]
+        acted, leaving, cut = set(before), set(before) - set(playing), set(timed_out)
+        info: dict[str, Any] = {
+            "own_phi": np.array(paid),
+            "shares": self.task.reward_shares(np.array([a in acted for a in everyone]), self.game.common_reward),
+            "terminations": [agent in leaving and agent not in cut for agent in everyone],
+            "truncations": [agent in cut for agent in everyone],
+        }
         rows = self._rows(outcome.observations, outcome.infos, shown)
-        return Transition(rows, by_team.sum(0), terminated, truncated, info)
+        return Transition(rows, np.dot(info["shares"], info["own_phi"]), terminated, truncated, info)
 
     def training_state(self) -> np.ndarray | None:
         state = self.game.global_state()

@@ -2,15 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 
 Layout = dict[str, Any]
@@ -38,22 +36,19 @@ def as_gymnasium(space: Any) -> Any:
     return spaces.Tuple(map(as_gymnasium, space.spaces)) if "Tuple" in kinds else space
 
 
-def observation_layout(space: Any, owner: str, options: EnvConfig) -> Layout:
+def observation_layout(space: Any, owner: str) -> Layout:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         return {
             "kind": "parts",
-            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]", options)] for k, v in items if k != MASK],
+            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]")] for k, v in items if k != MASK],
         }
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return _choices(space)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         pixels = isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and bool((space.high == 255).all())
-        if options.pictures == "flat":
-            picture = pixels or (len(space.shape) == 3 and min(space.shape[0], space.shape[2]) <= 4)
-        else:
-            picture = pixels = pixels and _has_a_pictures_shape(list(space.shape))
-        return {"kind": "image" if picture else "numbers", "shape": list(space.shape), "top": 255 if pixels else None}
+        pixels = pixels and _has_a_pictures_shape(list(space.shape))
+        return {"kind": "image" if pixels else "numbers", "shape": list(space.shape), "top": 255 if pixels else None}
     raise UserError(
         f"{owner} is a {type(space).__name__} space, which is not supported. Observations may be Box, Discrete, "
         "MultiDiscrete, MultiBinary, and Dict or Tuple of those."
@@ -61,7 +56,7 @@ def observation_layout(space: Any, owner: str, options: EnvConfig) -> Layout:
 
 
 def _has_a_pictures_shape(shape: list[int]) -> bool:
-    height, across, channels = _shrunk_shape(shape, math.prod(shape))
+    height, across, channels = shrunk_shape(shape, math.prod(shape))
     return min(height, across) >= PICTURE_SIDE and channels <= PICTURE_CHANNELS
 
 
@@ -104,15 +99,16 @@ def _choices(space: Any) -> Layout:
 
 
 def native_action(layout: Layout, choices: np.ndarray) -> Any:
-    choices = choices[: len(layout["sizes"])]
+    """From choices [..., P]."""
+    batch, choices = choices.shape[:-1], choices[..., : len(layout["sizes"])]
     if layout["kind"] == "box":
         low, high = np.array(layout["low"]), np.array(layout["high"])
         values = np.clip(low + (high - low) * choices / (np.array(layout["sizes"]) - 1), low, high)
     else:
         values = choices + layout["start"]
-        if not layout["shape"]:
+        if not (layout["shape"] or batch):
             return int(values[0])
-    return values.astype(layout["dtype"]).reshape(layout["shape"])
+    return values.astype(layout["dtype"]).reshape([*batch, *layout["shape"]])
 
 
 def width(layout: Layout, pixels: int) -> int:
@@ -121,52 +117,45 @@ def width(layout: Layout, pixels: int) -> int:
         return sum(width(part, pixels) for _, part in layout["parts"])
     if layout["kind"] == "choices":
         return sum(layout["sizes"])
-    return math.prod(_shrunk_shape(layout["shape"], pixels) if layout["kind"] == "image" else layout["shape"])
+    return math.prod(shrunk_shape(layout["shape"], pixels) if layout["kind"] == "image" else layout["shape"])
 
 
-def pictures_in(layout: Layout, pixels: int, first: int) -> list[list[int]]:
-    """The first column, height, width and channels of each picture, if `numbers` start at the column `first`."""
-    if layout["kind"] == "image":
-        return [[first, *_shrunk_shape(layout["shape"], pixels)]]
-    found = []
+def leaves_in(layout: Layout, pixels: int, first: int) -> Iterator[tuple[int, Layout]]:
+    """Each space that has no parts, with its first column, if `numbers` start at the column `first`."""
+    if layout["kind"] != "parts":
+        yield first, layout
     for _, part in layout.get("parts", ()):
-        found += pictures_in(part, pixels, first)
+        yield from leaves_in(part, pixels, first)
         first += width(part, pixels)
-    return found
 
 
-def numbers(layout: Layout, value: Any, options: EnvConfig, owner: str) -> np.ndarray:
-    """A flat vector: choices one-hot, and pixels over 255.
-
-    The rest stay as they are for a model that standardises them, and else become sign(x) * log(1 + |x|).
-    """
+def numbers(layout: Layout, value: Any, pixels: int, owner: str, batch: tuple[int, ...] = ()) -> np.ndarray:
+    """[*batch, width]: choices one-hot, pixels over 255, and the rest as they are."""
     if layout["kind"] == "parts":
         try:
             items = [(key, part, value[key]) for key, part in layout["parts"]]
         except (LookupError, TypeError):
             raise UserError(f"{owner} must have the parts {[key for key, _ in layout['parts']]}.") from None
-        return np.concatenate([[], *(numbers(part, item, options, f"{owner}[{key!r}]") for key, part, item in items)])
+        parts = [numbers(part, item, pixels, f"{owner}[{key!r}]", batch) for key, part, item in items]
+        return np.concatenate([np.empty((*batch, 0)), *parts], -1)
     try:
         array = np.asarray(value)
     except ValueError:
         array = np.array(None)
-    if array.dtype.kind not in "fiub" or list(array.shape) != layout["shape"]:
+    if array.dtype.kind not in "fiub" or list(array.shape) != [*batch, *layout["shape"]]:
         found = f"has the shape {array.shape}" if array.dtype.kind in "fiub" else f"is a {type(value).__name__}"
         raise UserError(f"{owner} {found}, but its space has numbers of shape {tuple(layout['shape'])}.")
     if layout["kind"] == "choices":
-        space, choices = _multi_discrete(tuple(layout["sizes"]), tuple(layout["start"])), array.ravel().astype(np.int64)
-        if choices not in space or (choices != array.ravel()).any():
+        sizes, choices = np.array(layout["sizes"]), array.reshape(*batch, -1) - np.array(layout["start"])
+        if not ((choices >= 0) & (choices < sizes) & (choices % 1 == 0)).all():
             raise UserError(f"{owner} is {value}, which is outside its space.")
-        return np.asarray(spaces.flatten(space, choices))
-    flat = (_shrunk(array, options.image_pixels) if layout["kind"] == "image" else array).astype(np.float32).ravel()
-    if layout["top"]:
-        return flat / layout["top"]
-    return flat if options.standardise else np.sign(flat) * np.log1p(np.abs(flat))
-
-
-@cache
-def _multi_discrete(sizes: tuple[int, ...], start: tuple[int, ...]) -> spaces.MultiDiscrete:
-    return spaces.MultiDiscrete(list(sizes), start=list(start))
+        marked = np.zeros((*batch, sizes.sum()), np.float32)
+        np.put_along_axis(marked, choices.astype(np.int64) + sizes.cumsum() - sizes, 1, -1)
+        return marked
+    if layout["kind"] == "image":
+        array = np.array([_shrunk(image, pixels) for image in array.reshape(-1, *layout["shape"])])
+    flat = array.astype(np.float32).reshape(*batch, -1)
+    return flat / layout["top"] if layout["top"] else flat
 
 
 def mask_in(value: Any) -> Any:
@@ -174,16 +163,16 @@ def mask_in(value: Any) -> Any:
     return value.get(MASK) if isinstance(value, Mapping) else None
 
 
-def mask_flags(mask: Any, sizes: list[int], owner: str) -> np.ndarray:
-    """Whether each choice of each part is legal, end to end.
+def mask_flags(mask: Any, sizes: list[int], owner: str, batch: tuple[int, ...] = ()) -> np.ndarray:
+    """[*batch, choices]: whether each choice of each part is legal, end to end.
 
     The parts' masks may be nested. Gymnasium's mask of a `MultiBinary` has a number a bit: its value, or 2 if free.
     """
-    flags = _flattened(mask)
-    if set(sizes) == {2} and len(flags) == len(sizes):
-        return np.stack([flags != 1, flags != 0], 1).ravel()
-    if len(flags) != sum(sizes):
-        raise UserError(f"{owner} has {len(flags)} flags, but its space has {sum(sizes)}.")
+    flags = _flattened(mask).reshape(*batch, -1)
+    if set(sizes) == {2} and flags.shape[-1] == len(sizes):
+        return np.stack([flags != 1, flags != 0], -1).reshape(*batch, -1)
+    if flags.shape[-1] != sum(sizes):
+        raise UserError(f"{owner} has {flags.shape[-1]} flags, but its space has {sum(sizes)}.")
     return flags != 0
 
 
@@ -192,7 +181,7 @@ def _flattened(mask: Any) -> np.ndarray:
     return np.concatenate([_flattened(part) for part in mask]) if is_nested else np.ravel(mask)
 
 
-def _shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:
+def shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:
     """Height, width and channels. Channels come first in the environment's image if that axis is the shorter."""
     shape = [*shape, 1] if len(shape) == 2 else [*shape[1:], shape[0]] if _channels_first(shape) else shape
     ratio = min(1.0, math.sqrt(pixels / (shape[0] * shape[1])))
@@ -205,7 +194,7 @@ def _channels_first(shape: Any) -> bool:
 
 def _shrunk(image: np.ndarray, pixels: int) -> np.ndarray:
     """Each new pixel is the mean of those that it covers."""
-    height, across, _ = _shrunk_shape(list(image.shape), pixels)
+    height, across, _ = shrunk_shape(list(image.shape), pixels)
     image = np.moveaxis(image, 0, 2) if _channels_first(image.shape) else np.atleast_3d(image)
     if image.shape[:2] == (height, across):
         return image

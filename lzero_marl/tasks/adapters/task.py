@@ -18,11 +18,13 @@ from lzero_marl.tasks.adapters.libraries import open_game
 from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
 from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
+from lzero_marl.tasks.vector import VectorEnv
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import random_actions, split
 from lzero_marl.utils.seeds import episode_seed, stream
 
 MAX_NUMBERS = 100_000  # in an observation, or columns in a mask
+NUMBER_BASE = 32  # an agent's number has a column for each value of each digit, so a row hardly grows with the team
 LIMIT_EPISODES, LIMIT_STEPS = 30, 5000  # the most random play that looks for a time limit
 
 
@@ -30,7 +32,7 @@ class OwnTask(Task):
     """Built from `layout`, plain data, so that acting needs no environment.
 
     A flat observation is: whether the agent is in play, its mask, then its entities. By default those are one row,
-    which has the agent's number one-hot and a stretch of columns for each different observation space.
+    which has the agent's number and a stretch of columns for each different observation space.
     In a turn-based game, waiting is one more choice and one more column.
     """
 
@@ -47,8 +49,6 @@ class OwnTask(Task):
         self.num_agents, api = len(self.agents), layout.get("api", "parallel")
         self._form, self._turns, self.forkable = FORMS[api], api == "turns", api != "jaxmarl"
         self.draws_globally = api != "jaxmarl"
-        if self._turns and (options.frames or 1) > 1:
-            raise UserError(f"{name} is turn-based, and env.frames above 1 is not supported there.")
         self.rewards = Rewards(name, list(self.agents), layout.get("reward_size", 1), options)
         self.features, self.weights = self.rewards.features, (1.0,) * len(self.rewards.features)
         self.common_reward = options.rewards == "shared" or common_reward
@@ -69,15 +69,22 @@ class OwnTask(Task):
             for part in range(self.action_parts)
             for choice in range(choices)
         )
-        starts, end, self.pictures = {}, self.num_agents, []
+        self.number_base = layout.get("number_base", NUMBER_BASE)
+        self._numbers = number_columns(self.num_agents, self.number_base)
+        starts, end = {}, int(self._numbers.max()) + 1
+        self.spaces: list[tuple[int, spaces.Layout]] = []  # each space in a row, with its first column
         self._places: dict[str, tuple[int, int, np.ndarray]] = {}  # an agent's number, first column and choices
         for number, (agent, own) in enumerate(zip(self.agents.values(), sizes, strict=True)):
             if (kind := json.dumps(agent["observation"])) not in starts and not self._entities:
-                if options.pictures == "convolved":
-                    self.pictures += spaces.pictures_in(agent["observation"], options.image_pixels, end)
+                self.spaces += spaces.leaves_in(agent["observation"], options.image_pixels, end)
                 starts[kind], end = end, end + spaces.width(agent["observation"], options.image_pixels)
             counts = np.array(own + [1] * (self.action_parts - len(own)))
             self._places[agent["name"]] = number, starts.get(kind, 0), (np.arange(choices) < counts[:, None]).ravel()
+        self.pictures = [
+            [first, *spaces.shrunk_shape(space["shape"], options.image_pixels)]
+            for first, space in self.spaces
+            if space["kind"] == "image"
+        ]
         self.num_entities, self.entity_size = layout["entities"] or (1, end)
         self.entity_size += int(self._turns)
         self.observation_size = 1 + self.num_actions + self.num_entities * self.entity_size
@@ -112,29 +119,36 @@ class OwnTask(Task):
     @property
     def identity(self) -> dict[str, Any]:
         """Its data holds our rows, so it depends on how they are made. A function's name has many spellings."""
-        made = {"family": self.family, "env.standardise": bool(self.options.standardise)}
-        return made | {"env.features": list(self.options.features), "env.rewards": self.options.rewards}
+        return {"family": self.family, "env.features": list(self.options.features), "env.rewards": self.options.rewards}
 
-    def row(self, agent: Hashable, observation: Any, mask: Any, waiting: bool = False) -> np.ndarray:
-        """[O] for an agent in play. A mask in the observation counts if no other is given."""
+    def reward_shares(self, acted: np.ndarray, common: bool = False) -> np.ndarray:
+        """[..., N]: a team's reward is its members' sum, or if it is a common one, the mean over those who `acted`."""
+        return self.common_shares(acted) if common or self.common_reward else np.ones(acted.shape)
+
+    def row(
+        self, agent: Hashable, observation: Any, mask: Any, waiting: bool = False, batch: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """[*batch, O] for an agent in play. A mask in the observation counts if no other is given."""
         if str(agent) not in self.agents:
             raise UserError(f"{self.name} has no agent {agent!r}. It has {', '.join(self.agents)}.")
         number, start, legal = self._places[str(agent)]
-        row = np.zeros(self.observation_size, np.float32)
+        row = np.zeros((*batch, self.observation_size), np.float32)
         mask = spaces.mask_in(observation) if mask is None else mask
-        flags, values = row[1 : 1 + len(legal)], row[1 + len(legal) :]
-        row[0] = 1
+        flags, values = row[..., 1 : 1 + len(legal)], row[..., 1 + len(legal) :]
+        row[..., 0] = 1
         if waiting:
             flags.reshape(self.action_parts, -1)[:, -1] = values[self.entity_size - 1] = 1
         else:
-            flags[:] = legal if mask is None else self._masked(agent, legal, mask)
+            flags[:] = legal if mask is None else self._masked(agent, legal, mask, batch)
         if self._entities:
-            rows = entity_rows(self._entities, agent, observation, self.layout["entities"])
-            values.reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
+            for index in np.ndindex(batch):
+                own = recorded.picked(observation, index) if batch else observation
+                rows = entity_rows(self._entities, agent, own, self.layout["entities"])
+                values[index].reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
         else:
             layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
-            own = spaces.numbers(layout, observation, self.options, owner)
-            values[number], values[start : start + len(own)] = 1, own
+            own = spaces.numbers(layout, observation, self.options.image_pixels, owner, batch)
+            values[..., self._numbers[number]], values[..., start : start + own.shape[-1]] = 1, own
         return row
 
     def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -186,6 +200,10 @@ class OwnTask(Task):
     def alive(self, observations: np.ndarray) -> np.ndarray:
         return observations[:, 0] > 0
 
+    def acting(self, observations: np.ndarray) -> np.ndarray:
+        waiting = observations[:, self.num_actions + self.entity_size] > 0 if self._turns else False
+        return self.alive(observations) & np.logical_not(waiting)
+
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
         if masks is None and self.layout["info_masks"]:
             raise UserError(f"{self.name} puts action masks in its infos. Call act(observations, masks=infos).")
@@ -204,7 +222,8 @@ class OwnTask(Task):
     def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> Any:
         return self._form.join(self.native_actions(agents, actions))
 
-    def native_actions(self, agents: Sequence[Hashable], actions: Sequence[int]) -> dict[Any, Any]:
+    def native_actions(self, agents: Sequence[Hashable], actions: Any) -> dict[Any, Any]:
+        """`actions` has the agents first, and any batch after them."""
         choices = split(np.array(actions, np.int64), self.num_actions, self.action_parts)
         pairs = zip(agents, choices, strict=True)
         return {agent: spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
@@ -212,11 +231,30 @@ class OwnTask(Task):
     def simulator(self) -> OwnSimulator:
         return OwnSimulator(self, open_game(self.name, self.make))
 
-    def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any) -> np.ndarray:
-        flags = spaces.mask_flags(mask, self.agents[str(agent)]["action"]["sizes"], f"The action mask of {agent}")
-        masked = legal.copy()
-        masked[np.flatnonzero(legal)[: len(flags)]] = flags
+    def vector_env(self, count: int, options: EnvConfig) -> VectorEnv | None:
+        if self.layout.get("api") != "jaxmarl":
+            return None
+        from lzero_marl.tasks.adapters.jaxmarl import JaxGame, JaxVectorEnv
+
+        game = open_game(self.name, self.make)
+        assert isinstance(game, JaxGame)
+        return JaxVectorEnv(self, game, count, options)
+
+    def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
+        sizes = self.agents[str(agent)]["action"]["sizes"]
+        flags = spaces.mask_flags(mask, sizes, f"The action mask of {agent}", batch)
+        masked = np.tile(legal, (*batch, 1))
+        masked[..., np.flatnonzero(legal)[: flags.shape[-1]]] = flags
         return masked
+
+
+def number_columns(agents: int, base: int) -> np.ndarray:
+    """[N, digits]: the columns that are 1 for each agent's number. Up to `base` agents, that is one-hot."""
+    numbers, columns = np.arange(agents), list[np.ndarray]()
+    while not columns or numbers.any():
+        columns.append(len(columns) * base + numbers % base)
+        numbers = numbers // base
+    return np.stack(columns, 1)
 
 
 def entity_rows(function: Callable[..., Any], agent: Hashable, observation: Any, shape: Any = None) -> np.ndarray:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, require_extra
-from lzero_marl.tasks import Family, Observation, Simulator, Task
+from lzero_marl.tasks import Family, Observation, Simulator, Task, VectorEnv
 from lzero_marl.tasks.base import Recorded
 from zoo.smac.envs import maps
 from zoo.smac.envs.maps import RACES, UNITS, Battle, parse_battle
@@ -107,7 +108,13 @@ class SmaxTask(BattleTask):
         self.check_engine()
         from zoo.smac.envs.smax import SmaxSimulator
 
-        return SmaxSimulator(self.world, self.battle)
+        return SmaxSimulator(self, self.battle)
+
+    def vector_env(self, count: int, options: EnvConfig) -> VectorEnv:
+        self.check_engine()
+        from zoo.smac.envs.smax import SmaxEnv
+
+        return SmaxEnv(self, self.battle, count, options)
 
 
 class Side(NamedTuple):

@@ -6,55 +6,46 @@ from typing import Any
 
 from tabulate import tabulate
 
-from lzero_marl.agent.acting import Actor
-from lzero_marl.agent.loading import load_actor
+from lzero_marl.agent.acting import AnyPlanner
+from lzero_marl.agent.actor import Actor, Player
+from lzero_marl.agent.loading import load_planner
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import own_code
-from lzero_marl.envs.runtime import BaseEnvManager
 from lzero_marl.model import checkpoint as checkpoints
+from lzero_marl.play.episodes import RandomPlayer, cut_rate, numbers_of, optimum_share, play, replay_of, scores
+from lzero_marl.play.rivals import match_scores, matches
+from lzero_marl.play.rollouts import Episode
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runs import scoring_settings
 from lzero_marl.runs.scores import Scores, TaskScore, cut_note, write_scores
 from lzero_marl.tasks import Task, TaskSet
+from lzero_marl.tasks.environments import Environments
 from lzero_marl.tasks.fitting import new_rewards
-from lzero_marl.worker.play import (
-    Played,
-    TeamActions,
-    cut_rate,
-    numbers_of,
-    optimum_share,
-    planning_team,
-    play,
-    random_team,
-    replay_of,
-    scores,
-)
-from lzero_marl.worker.rivals import match_scores, matches
 
 REPLAY_EPISODES = 2
 
 
-def actor_under(config: Config, checkpoint: Path) -> Actor:
+def planner_under(config: Config, checkpoint: Path) -> AnyPlanner:
     """The checkpoint, on the run's hardware and with its code and evaluation settings."""
     settings = {"policy.cuda": config.policy.cuda, "run.threads": config.run.threads}
-    return load_actor(checkpoint, settings | scoring_settings(config) | own_code(config))[0]
+    return load_planner(checkpoint, settings | scoring_settings(config) | own_code(config))[0]
 
 
 def score_and_show(
-    config: Config, tasks: TaskSet, checkpoint: Path, folder: Path, env: BaseEnvManager
+    config: Config, tasks: TaskSet, checkpoint: Path, folder: Path, envs: Environments
 ) -> list[dict[str, Any]]:
     """Plays on test seeds, which neither training nor its evaluations saw. Returns the scores as rows of metrics."""
-    planner = actor_under(config, checkpoint)
+    planner = planner_under(config, checkpoint)
     episodes, spec = config.policy.eval.final_episodes, planner.model.spec
-    done: dict[tuple[Task, bool], list[Played]] = {}
+    done: dict[tuple[Task, bool], list[Episode]] = {}
 
-    def run(task: Task, team: TeamActions, drawn: int = 0) -> list[Played]:
-        return play(env, team, task, spec.frames, episodes or REPLAY_EPISODES, "test", config.seed, drawn=drawn)
+    def run(task: Task, team: Player, drawn: int = 0) -> list[Episode]:
+        return play(envs[task], team, episodes or REPLAY_EPISODES, "test", config.seed, drawn=drawn)
 
-    def plain(task: Task, random: bool = False) -> list[Played]:
+    def plain(task: Task, random: bool = False) -> list[Episode]:
         if (task, random) not in done:
             done[task, random] = (
-                run(task, random_team) if random else run(task, planning_team(planner, task), REPLAY_EPISODES)
+                run(task, RandomPlayer(task)) if random else run(task, Actor(planner, task), REPLAY_EPISODES)
             )
         return done[task, random]
 
@@ -62,8 +53,8 @@ def score_and_show(
     def scored(task: Task, random: bool = False) -> dict[str, Any]:
         if not config.env.teams or len(task.teams) == 1:
             return scores(task, plain(task, random))
-        team = random_team if random else planning_team(planner, task)
-        return match_scores(task, matches(env, task, team, random_team, spec.frames, episodes, "test", config.seed))
+        team: Player = RandomPlayer(task) if random else Actor(planner, task)
+        return match_scores(task, matches(envs[task], team, RandomPlayer(task), episodes, "test", config.seed))
 
     shown = tasks.evaluated(tasks.trained + tasks.unseen)
     if frames := [frame for task in shown for frame in replay_of(plain(task))]:
@@ -91,7 +82,7 @@ def score_and_show(
     rows, cut = [], {}
     for new in new_rewards(tasks, spec):
         task = tasks[new.task]
-        teams = [run(task, planning_team(planner, task, new.reward)), plain(task), plain(task, True)]
+        teams = [run(task, Actor(planner, task, new.reward)), plain(task), plain(task, True)]
         shares = [optimum_share(task, played, new.reward) for played in teams]
         returns = [scores(task, played, new.reward)["return_mean"] for played in teams]
         label = ",".join(f"{name}={weight:g}" for name, weight in new.reward.items())

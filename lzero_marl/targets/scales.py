@@ -14,12 +14,11 @@ FREAK_LIMIT = 4.0  # and it counts as at most this many times the largest that h
 
 
 class Rewards(NamedTuple):
-    """Episodes laid end to end."""
+    """Each team's episodes, laid end to end."""
 
     phi: np.ndarray  # [R, D]
     steps: np.ndarray  # [R], counting down to 0 in each episode
     terminated: np.ndarray  # [R]
-    copies: int = 1  # the most rows that one step of a team has
 
 
 def column_units(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +42,7 @@ def reward_limits(rewards: Rewards, widen: float = FREAK_LIMIT) -> np.ndarray:
     usual = np.median(phi, 0)
     gaps = np.sort(abs(phi - usual).max(1))
     gaps = gaps[gaps > 0]
-    reach = gaps[max(len(gaps) - 1 - FREAKS * rewards.copies, 0)] if len(gaps) else np.finfo(np.float32).max / 16
+    reach = gaps[max(len(gaps) - 1 - FREAKS, 0)] if len(gaps) else np.finfo(np.float32).max / 16
     return np.stack([usual - widen * reach, usual + widen * reach])
 
 

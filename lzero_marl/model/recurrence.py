@@ -1,4 +1,4 @@
-"""A recurrent memory of an agent's episode. Axes: B agents, L steps, E entities, F columns, H the memory's size."""
+"""An agent's recurrent state. Axes: B agents, L steps, E entities, F columns, H the state."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ LONGEST_SPAN = 64  # steps; the units start with spans from 2 up to this (Tallec
 
 
 class Past(NamedTuple):
-    """What a memory reads."""
+    """What a recurrence reads."""
 
     start: Tensor  # [B, H] its state before the first step
     entities: Tensor  # [B, L, E, F], standardised
@@ -37,7 +37,7 @@ class Glance(nn.Module):
         return self.out(pooled).unflatten(0, present.shape[:-1])
 
 
-class Memory(nn.Module):
+class Recurrence(nn.Module):
     """A minimal GRU (Feng et al. 2024). Its gates depend on the input alone, so a long past costs one batched pass.
 
     Every other unit rises at once to a higher candidate, and so holds a peak. An average would dilute a brief cue

@@ -1,0 +1,48 @@
+"""How much of a run's budget is spent. Every schedule that has no length of its own follows this."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from lzero_marl.config import Config, PolicyConfig
+
+EXPLORING_SHARE = 0.2  # of the budget
+
+
+class Budget:
+    """Whoever runs the loop says where to read the team steps of the whole run, and its seconds."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.steps: Callable[[], int] = lambda: 0
+        self.seconds: Callable[[], float] = lambda: 0.0
+
+    def spent(self, iteration: int, steps: float | None = None) -> float:
+        """From 0 to 1: of whichever limit is nearest."""
+        config = self._config
+        uses = (
+            (self.steps() if steps is None else steps, config.max_env_step),
+            (iteration, config.max_train_iter),
+            (self.seconds(), config.max_seconds),
+        )
+        return min(max(used / limit for used, limit in uses if limit), 1.0)
+
+    def learned(self, iteration: int) -> float:
+        """The same at an update. A round's steps count as its updates are made, so that it rises evenly."""
+        policy = self._config.policy
+        to_come = 1 - iteration % policy.learn.update_per_collect / policy.learn.update_per_collect
+        return self.spent(iteration, self.steps() - to_come * policy.collect.n_sample * self._config.population.size)
+
+    def epsilon(self, iteration: int) -> float:
+        collect, own_steps = self._config.policy.collect, self.steps() / self._config.population.size
+        length = collect.epsilon_decay_steps
+        done = own_steps / length if length else self.spent(iteration) / EXPLORING_SHARE
+        return collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * min(done, 1.0)
+
+    def with_expected_updates(self) -> PolicyConfig:
+        """The policy with a `lr_decay_iters`, for a schedule of the user's, which can count only updates."""
+        config, learn = self._config, self._config.policy.learn
+        rounds = config.max_env_step / config.population.size / config.policy.collect.n_sample
+        updates = min(math.ceil(rounds * learn.update_per_collect), config.max_train_iter or math.inf)
+        length = learn.lr_decay_iters or (config.from_data and config.max_train_iter) or int(updates)
+        return replace(config.policy, learn=replace(learn, lr_decay_iters=length))

@@ -1,0 +1,39 @@
+"""The rows that formats 1 and 2 made of the observations in the user's own environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lzero_marl.tasks import Task
+from lzero_marl.tasks.adapters.spaces import width
+from lzero_marl.tasks.adapters.task import OwnTask, number_columns
+
+
+def log_columns(task: OwnTask) -> list[int]:
+    """Those of an entity row that held sign(x) * log(1 + |x|), unless the model standardised them."""
+    plain = [(first, space) for first, space in task.spaces if space["kind"] != "choices" and not space["top"]]
+    return [first + column for first, space in plain for column in range(width(space, task.options.image_pixels))]
+
+
+def expanded(rows: np.ndarray, columns: Any) -> np.ndarray:
+    """With the numbers that those columns were the logarithms of."""
+    rows = rows.copy()
+    rows[..., columns] = np.sign(rows[..., columns]) * np.expm1(np.abs(rows[..., columns]))
+    return rows
+
+
+def migrate_rows(obs: Any, provenance: Mapping[str, Any] | None, task: Task) -> Any:
+    """The observations [R, N, O] of a dataset. Only those of format 2 say whether they were standardised."""
+    if not isinstance(task, OwnTask) or "env.standardise" not in (provenance or {}) or not task.spaces:
+        return obs
+    first, N = 1 + task.num_actions, task.num_agents
+    numbers = np.zeros((N, task.spaces[0][0]), np.float32)
+    if (
+        obs.shape[1:] == (N, task.observation_size - numbers.shape[1] + N) and numbers.shape[1] != N
+    ):  # they were one-hot
+        np.put_along_axis(numbers, number_columns(N, task.number_base), 1, 1)
+        obs = np.concatenate([obs[..., :first], obs[..., :1] * numbers, obs[..., first + N :]], 2)
+    if provenance and not provenance["env.standardise"] and obs.shape[2] == task.observation_size:
+        return expanded(obs, first + np.array(log_columns(task), int))
+    return obs

@@ -1,0 +1,90 @@
+"""Rival teams: matches against an opponent, and noticing rivals that were not declared."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lzero_marl.agent.actor import Decision, Player
+from lzero_marl.buffer import Record
+from lzero_marl.play.episodes import by_team, cut_rate, play, reward_of
+from lzero_marl.play.rollouts import Episode
+from lzero_marl.tasks import Seen, Task, VectorEnv
+from lzero_marl.tasks.adapters.task import OwnTask
+from lzero_marl.utils.seeds import Use
+
+OPPOSED = -0.5  # the correlation of two agents' rewards below which they look like rivals
+FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which that is looked for
+
+
+class Match(NamedTuple):
+    """`team` plays these agents, and `opponent` the rest."""
+
+    team: Player
+    opponent: Player
+    members: Sequence[int]
+
+    def reset(self, envs: np.ndarray) -> None:
+        self.team.reset(envs)
+        self.opponent.reset(envs)
+
+    def view(self, envs: np.ndarray, seen: Seen) -> Record:
+        return Record()
+
+    def act(self, envs: np.ndarray, seen: Seen, rng: np.random.Generator) -> Decision:
+        actions = self.opponent.act(envs, seen, rng).columns.actions.copy()
+        actions[:, self.members] = self.team.act(envs, seen, rng).columns.actions[:, self.members]
+        return Decision(Record(actions=actions))
+
+
+def matches(
+    env: VectorEnv, team: Player, opponent: Player, episodes: int, use: Use, seed: int, drawn: int = 0
+) -> dict[str, list[Episode]]:
+    """The episodes, shared out among the sides that `team` plays. Each side gets at least one, and `drawn` drawn."""
+    sides = env.task.teams
+    shares = np.array_split(np.arange(max(episodes, len(sides))), len(sides))
+    return {
+        side: play(env, Match(team, opponent, members), len(share), use, seed, int(share[0]), drawn=drawn)
+        for (side, members), share in zip(sides.items(), shares, strict=True)
+    }
+
+
+def match_scores(task: Task, sides: dict[str, list[Episode]], reward: Any = None) -> dict[str, Any]:
+    """As `scores`, for the side that was played. A win is earning more than every other side."""
+    returns, margins, by_side = [], [], {}
+    for number, (side, played) in enumerate(sides.items()):
+        earned = np.array([by_team(task, episode).sum(0) @ reward_of(task, reward) for episode in played])
+        returns += earned[:, number].tolist()
+        margins += (earned[:, number] - np.delete(earned, number, 1).max(1)).tolist()
+        by_side[side] = float(earned[:, number].mean())
+    rates = {"win_rate": float(np.mean(np.array(margins) > 0)), "loss_rate": float(np.mean(np.array(margins) < 0))}
+    rates |= cut_rate([episode for played in sides.values() for episode in played])
+    return {"returns": returns, "return_mean": float(np.mean(returns)), **rates, "team_returns": by_side}
+
+
+class OpposedRewards:
+    """Watches the rewards of agents who are trained as one team."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._rewards = task, list[np.ndarray]()
+        self._watching = isinstance(task, OwnTask) and len(task.teams) == 1 < task.num_agents and not task.options.teams
+
+    def add(self, rewards: np.ndarray) -> None:
+        """[V, N, D] of one step."""
+        if self._watching and len(self._rewards) < LAST_STEPS:
+            self._rewards += list(rewards.sum(2))
+
+    def warning(self) -> str:
+        """Once, if two agents' rewards move against each other; else ""."""
+        if not self._watching or not FIRST_STEPS <= len(self._rewards) < LAST_STEPS:
+            return ""
+        with np.errstate(all="ignore"):  # a reward that has not changed
+            correlations = np.nan_to_num(np.corrcoef(np.array(self._rewards).T))
+        if correlations.min() >= OPPOSED:
+            return ""
+        self._watching = False
+        one, other = (self._task.agent_names[n] for n in divmod(int(correlations.argmin()), len(correlations)))
+        return (
+            f"The rewards of {one} and {other} look opposed (correlation {correlations.min():.2f}), yet they are "
+            "trained as one team, to raise their sum. If they are rivals, set env.teams or env.rewards=own."
+        )
