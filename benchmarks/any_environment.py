@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 from keeping import RESULTS, keep
+from lzero_marl.envs.managers import environments
+from lzero_marl.worker.play import planning_team, play, random_team, scores
+from lzero_marl.worker.rivals import match_scores, matches
 
 from lzero_marl import Agent, train
-from lzero_marl.agent.loading import load_planner, load_config_of
+from lzero_marl.agent.loading import load_config_of, load_planner
 from lzero_marl.entry import eval_policy
-from lzero_marl.envs.managers import environments
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import with_tasks
 from lzero_marl.utils import user_code
-from lzero_marl.worker.play import planning_team, play, random_team, scores
-from lzero_marl.worker.rivals import match_scores, matches
 
 sys.path.append(str(RESULTS.parent / "examples/tutorial"))
 from beach import Beach, entities

@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 from keeping import keep
+from lzero_marl.envs.managers import environments
+from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
 
 from lzero_marl.agent.loading import load_planner
 from lzero_marl.config import Config
@@ -24,12 +26,10 @@ from lzero_marl.data.folders import find_parts
 from lzero_marl.data.reading import data_info
 from lzero_marl.entry.single_run import continued
 from lzero_marl.entry.sweeps.experiments import Trial, read_trials
-from lzero_marl.envs.managers import environments
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import Scores, read_scores
 from lzero_marl.tasks import Task, TaskSet, find_task
 from lzero_marl.tasks.fitting import new_rewards, spec_for
-from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
 
 SEED = 2024  # of the starting states
 HARDER = {"gobigger:t2p2": "gobigger:t2p2:bot2"}  # opponents that are played only here

@@ -67,10 +67,11 @@ def baseline_policy(name: str, agents: int, size: int, actions: int) -> dict[str
 
 def run_di_engine(name: str, task_id: str, limit: float, seed: int) -> Curve:
     """It gets our entity rows and masks, and is judged on the same episodes."""
+    from lzero_marl.tasks.batching import observe
+
     from lzero_marl.envs import TeamEnv
     from lzero_marl.envs.runtime import ENV_REGISTRY, quiet
     from lzero_marl.tasks import find_task
-    from lzero_marl.tasks.batching import observe
     from lzero_marl.utils.seeds import episode_seed
 
     with quiet():

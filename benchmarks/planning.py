@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from keeping import keep
 from learning import team_plays
+from lzero_marl.worker.play import scores
 
 from lzero_marl.tasks import find_task
-from lzero_marl.worker.play import scores
 
 CASES = {
     "lbf_sf_mz": ["Foraging-6x6-2p-3f-coop-v3", "Foraging-5x5-4p-2f-coop-v3", "Foraging-6x6-3p-3f-coop-v3"],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from keeping import keep
+from lzero_marl.tasks.batching import observe
 
 from lzero_marl import train
 from lzero_marl.agent.loading import load_planner
@@ -16,7 +17,6 @@ from lzero_marl.data.folders import parts_under
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.data.writing import write_part
 from lzero_marl.tasks import Observation, find_task
-from lzero_marl.tasks.batching import observe
 
 TASK = find_task("sc2:3m")
 

@@ -23,13 +23,14 @@ def complaint(words, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("lbf_mz policy.learn.batch_sise=3", "Did you mean 'policy.learn.batch_size'?"),
+        ("lbf_mz policy.learn.batch_teems=3", "Did you mean 'policy.learn.batch_teams'?"),
+        ("lbf_mz policy.learn.batch_size=3", "Did you mean 'policy.learn.batch_teams'?"),
         ("lbf_mz num_simulations=3", "Did you mean 'policy.search.num_simulations'?"),
         ("lbf_mz --seed 1 policy.discount=1.5", "policy.discount must be at most 1"),
         ("lbf_mz --tag a policy.discount=high", "policy.discount must be a finite number, not 'high'"),
         ("lbf_mz policy.discount=.nan", "must be a finite number"),
-        ("lbf_mz policy.learn.batch_size=2.5", "must be a whole number"),
-        ("lbf_mz policy.learn.batch_size=true", "must be a whole number"),
+        ("lbf_mz policy.learn.batch_teams=2.5", "must be a whole number"),
+        ("lbf_mz policy.learn.batch_teams=true", "must be a whole number"),
         ("lbf_mz policy.learn=3", "policy.learn must be a mapping"),
         ("lbf_mz policy.type=muzero", "Did you mean"),
         ("lbf_mz policy.model.heads=7", "must divide"),

@@ -67,7 +67,7 @@ def test_scarce_rewards_get_longer_rounds_that_keep_every_reward_and_resume_exac
     assert trained("common", 1)["last_step"] == 6 * 32
     whole = trained("whole", 32)
     assert whole["last_step"] == 2 * 32 + 4 * 8 * 32
-    phi, outcomes = whole["training"]["buffer"]["columns"]["phi"], whole["training"]["collector"]["outcomes"]
+    phi, outcomes = whole["training"]["buffer"]["columns"]["rewards"], whole["training"]["collector"]["outcomes"]
     assert phi.count_nonzero() == outcomes > 3 and 16 + 32 <= len(phi) / 5 <= 16 + 32 + outcomes
     trained("stopped", 32, updates=24)
     resumed = trained("stopped", 32)

@@ -62,7 +62,7 @@ def doubled(change=lambda latent, memory, phi: (latent, memory, 2 * phi)):
 
 
 @pytest.mark.parametrize("kind", ["sf_efficientzero", "ma_q"])
-def test_a_released_type_is_an_instance(kind):
+def test_a_stock_type_is_an_instance(kind):
     train(tiny.config(["tiny:delay"], kind, 16), out="type")
     train(SMALL, out="instance", algorithm=ALGORITHMS[kind])
     assert state("type")["model"] == state("instance")["model"]
@@ -107,7 +107,7 @@ def test_any_loss_is_weighted_by_its_name():
     train(SMALL, out="name", settings={"policy.learn.loss_weights": {"policy": 0.25}})
     assert state("key")["model"] == state("name")["model"]
     row = rows(train(SMALL, out="mask", settings={"policy.learn.loss_weights.mask": 3}), "train")[-1]
-    weights = {"policy": 1, "value": 40, "reward": 40, "behaviour": 1, "mask": 3, "entropy": 0.1}
+    weights = {"policy": 1, "value": 200, "reward": 10, "consistency": 2, "behaviour": 2, "mask": 3, "entropy": 0.1}
     assert row["total_loss"] == pytest.approx(sum(weight * row[f"{name}_loss"] for name, weight in weights.items()))
 
 
@@ -229,7 +229,7 @@ def faults(broken):
         return torch.optim.lr_scheduler.LambdaLR(optimiser, lambda _: np.nan if broken() else 1)
 
     return {
-        "The loss 'mine' must return a tensor that holds one number, not the shape (32, 4, 1)": loss(lambda x: x),
+        "The loss 'mine' must return a tensor that holds one number, not the shape (64, 4, 1)": loss(lambda x: x),
         "The loss 'mine' must return a tensor that holds one number, not a float": loss(lambda x: x.sum().item()),
         "mine_loss is nan at update": loss(lambda x: x.mean() * torch.nan),
         "The gradient of mine_loss is not finite": loss(lambda x: (x - x.detach()).abs().sqrt().sum()),

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ from torch import nn
 
 import tiny
 from lzero_marl import Agent, train
-from lzero_marl.agent.native import NativeEncoder, encoder_program
+from lzero_marl.agent.native import NativeEncoders, encoder_program
 from lzero_marl.agent.planner import Planner
 from lzero_marl.extend import ALGORITHMS, Dynamics, EntityEncoder, Prediction, TeamModel
 from lzero_marl.learner.objectives.muzero import MUZERO
+from lzero_marl.model.operations import encoded
 from lzero_marl.model.team import chosen_vectors
 from test_model import scene, shaken, targets_for
 from test_resume import state
@@ -166,7 +168,7 @@ def test_the_gradients_are_plain_torchs(name, monkeypatch):
     later = changed(model, name, monkeypatch)
     program = encoder_program(model, config).program
     assert (program is None) == CHANGES[name].startswith(ENCODER)
-    encoder = NativeEncoder(model.encoder, program)
+    encoder = NativeEncoders.of(model, config)
 
     def gradients():
         total, _ = MUZERO.evaluate(MUZERO.forward(model, targets, config))
@@ -201,9 +203,30 @@ def test_a_search_through_unroll_goes_on_past_the_unrolled_steps(kind):
 def test_a_learned_input_gets_its_gradient_through_the_native_encoder():
     model, config = shaken()
     rows, present = torch.randn(4, 6, model.columns, requires_grad=True), torch.ones(4, 6, dtype=bool)
-    with NativeEncoder(model.encoder, encoder_program(model, config).program).in_use():
-        ours = torch.autograd.grad(model.encoder(rows, present)[:, 0].sum(), rows)
+    with NativeEncoders.of(model, config).in_use():
+        latent = encoded(model.encoder, rows, present)
+        ours = torch.autograd.grad(latent[:, 0].sum(), rows)
+    assert "Encode" in latent.grad_fn.name()
     torch.testing.assert_close(ours, torch.autograd.grad(model.encoder(rows, present)[:, 0].sum(), rows))
+
+
+def test_a_native_encoder_stands_in_for_its_own_thread_alone():
+    """In fine-tuning a Q-learner, the targets' thread and the rehearsal share one target network."""
+    model, config = shaken()
+    ours, theirs = NativeEncoders.of(model, config), NativeEncoders.of(model, config)
+
+    def is_native():
+        return (
+            "Encode" in model.encode(torch.ones(1, 6, 7), torch.ones(1, 6, dtype=bool), torch.ones(1, 2)).grad_fn.name()
+        )
+
+    def meanwhile():
+        before = is_native()
+        with theirs.in_use():
+            return before, is_native()
+
+    with ours.in_use(), ThreadPoolExecutor(1) as thread:
+        assert thread.submit(meanwhile).result() == (False, True) and is_native()
 
 
 class Noisy(nn.Sequential):

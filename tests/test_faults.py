@@ -30,7 +30,6 @@ STAGED = tiny.config(
     ["tiny:fruit"],
     "sf_muzero",
     None,
-    teams=True,
     max_env_step=96,
     stages=["collect", "pretrain", "offline", "adapt", "online"],
     policy__model__layers=0,
@@ -107,7 +106,7 @@ def test_a_full_disk_under_the_metrics_names_the_file():
 )
 def test_an_environment_that_raises_or_hangs_is_saved_first(fault, error, words, monkeypatch):
     steps, play = itertools.count(), tiny.Delay.play
-    monkeypatch.setattr("lzero_marl.envs.managers.HANG_SECONDS", 0.5)
+    monkeypatch.setattr("lzero_marl.tasks.vector.HANG_SECONDS", 0.5)
     monkeypatch.setattr(
         tiny.Delay, "play", lambda game, actions: fault() if next(steps) == 110 else play(game, actions)
     )
@@ -128,7 +127,7 @@ def test_the_command_does_not_hide_the_traceback_of_an_environments_os_error(mon
 @pytest.mark.parametrize("timeout", [None, 1])
 def test_a_hang_is_ended_outside_the_main_thread_too(hang, timeout, monkeypatch):
     steps, play = itertools.count(), tiny.Delay.play
-    monkeypatch.setattr("lzero_marl.envs.managers.HANG_SECONDS", 600 if timeout else 0.5)
+    monkeypatch.setattr("lzero_marl.tasks.vector.HANG_SECONDS", 600 if timeout else 0.5)
     monkeypatch.setattr(tiny.Delay, "play", lambda game, actions: hang() if next(steps) == 110 else play(game, actions))
     monkeypatch.setattr(tiny.TinyTask, "draws_globally", False)  # or the sleeper would wake into a later test's streams
     with ThreadPoolExecutor(1) as thread:

@@ -9,7 +9,7 @@ import pytest
 import tiny
 from lzero_marl import Agent, UserError, train
 from lzero_marl.entry import eval_policy
-from lzero_marl.worker.inspection import value_record
+from lzero_marl.play.inspection import value_record
 from test_report import NASTY
 
 

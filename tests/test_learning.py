@@ -90,7 +90,5 @@ def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda():
-    train(
-        tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, policy__cuda=True, run__threads=2), out="run"
-    )
+    train(tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, policy__cuda=True, run__threads=2), out="run")
     assert score("tiny:delay:1") > 0.95

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+import tiny
 from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.agent.planner import Planner
-from lzero_marl.buffer import Batch, GameBuffer, Segment
-from lzero_marl.config import BufferConfig, PolicyConfig
+from lzero_marl.buffer import Batch
+from lzero_marl.config import PolicyConfig
 from lzero_marl.config.checking import build
 from lzero_marl.config.files import merged
-from lzero_marl.config.released import PER_AGENT
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.learner.objectives.qlearning import Q_LEARNING
 from lzero_marl.learner.optimiser import Descent, FlatAdamW, decay
@@ -22,38 +22,37 @@ from lzero_marl.tasks import Spec
 
 STEPS, AGENTS, ENTITIES, COLUMNS, ACTIONS, FEATURES = 8, 3, 6, 7, 5, 2
 REWARD_SCALE, VALUE_SCALE, DISCOUNT, Z = 0.5, 3.0, 0.8, torch.tensor([2.0, 0.5])
-PER_AGENT_POLICY = merged({}, PER_AGENT)["policy"]  # team targets have a twin of their own
+PLAIN = {"learn": {"bootstrap": "network", "lr_schedule": "constant"}}  # team targets have a twin of their own
 STARTS, WEIGHTS = [0, 3, 6, 7], [0.4, 1.7, 1.1, 0.8]  # the last two windows run past the end
 
 
 def models(kind, **settings):
     """A model, and a target network with other weights."""
-    config = build(PolicyConfig, merged(PER_AGENT_POLICY, {"type": kind, "discount": DISCOUNT, **settings}))
+    config = build(PolicyConfig, merged(merged({}, PLAIN), {"type": kind, "discount": DISCOUNT, **settings}))
     pair = []
     for seed in (0, 1):
         torch.manual_seed(seed)
         pair.append(stock_model(Spec("test", COLUMNS, ACTIONS, False, 1, ["a", "b"], [Z.tolist()]), config))
-        pair[-1].widen_scales(REWARD_SCALE, VALUE_SCALE)
+        pair[-1].set_scales(REWARD_SCALE, VALUE_SCALE)
+        pair[-1].units.reward_limits += torch.tensor([[-9], [9]])
         for parameter in pair[-1].parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
     return *pair, config
 
 
-def episode(terminated):
-    rng, rows = np.random.default_rng(0), (STEPS + 1, AGENTS)
+def episode(terminated, agents=AGENTS):
+    rng, rows = np.random.default_rng(0), (STEPS + 1, agents)
     actions, legal = rng.integers(ACTIONS, size=rows), rng.random((*rows, ACTIONS)) < 0.6
     np.put_along_axis(legal, actions[..., None], True, 2)
     steps, policy = np.arange(STEPS, -1, -1), rng.random(legal.shape, np.float32) * legal
     policy = policy / policy.sum(2, keepdims=True) * (steps > 0)[:, None, None]
     phi = (rng.normal(size=(STEPS + 1, FEATURES)) * (steps > 0)[:, None]).astype(np.float32)
-    seen = rng.normal(size=(*rows, ENTITIES, COLUMNS)).astype(np.float32), np.ones((*rows, ENTITIES), bool), legal
-    return Segment(*seen, actions, policy, phi, steps > 0, steps, np.full(STEPS + 1, terminated), Z.numpy(), 0, (1, 1))
+    entities, z = rng.normal(size=(*rows, ENTITIES, COLUMNS)).astype(np.float32), np.tile(Z.numpy(), (STEPS + 1, 1))
+    return tiny.record(entities, phi, terminated, legal=legal, actions=actions, policy=policy, z=z)
 
 
 def batch_of(played):
-    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
-    buffer.add(played)
-    return Batch(buffer, np.array(STARTS), np.float32(WEIGHTS))  # the first agent's rows come first
+    return Batch(tiny.replay(played), np.array(STARTS) * played.team.shape[1], np.float32(WEIGHTS))  # the first agent
 
 
 def latent_of(model, played, t, agent=0):
@@ -66,7 +65,7 @@ def heads_of(model, latent):
 
 def slow_muzero(model, target, config, played, filler):
     """`filler` [B, K] has the arbitrary actions that follow the episode's end."""
-    learn, terminated, phi = config.learn, played.terminated[0], torch.tensor(played.phi)
+    learn, terminated, phi = config.learn, played.terminated[0], torch.tensor(played.rewards[:, 0])
 
     @torch.no_grad()
     def estimate(t):
@@ -136,7 +135,7 @@ def test_muzeros_loss_is_that_of_plain_loops(kind, terminated):
     weights = {"policy": 1.3, "value": 7, "reward": 0.6, "consistency": 2.5, "behaviour": 0.8, "entropy": 0.2}
     learn = {f"{name}_weight": weight for name, weight in weights.items()}
     model, target, config = models(kind, learn=learn | {"reanalyse_ratio": 0, "behaviour_temperature": 0.3})
-    played = episode(terminated)
+    played = episode(terminated, agents=1)
     targets = MUZERO.targets(batch_of(played), Planner(target, config), np.random.default_rng(0), 0)
     total, logs = MUZERO.evaluate(MUZERO.forward(model, targets, config))
     losses = slow_muzero(model, target, config, played, targets.actions.argmax(2))
@@ -154,7 +153,9 @@ def test_the_loss_of_summed_conservative_q_learning_is_that_of_plain_loops(termi
 
     for start, weight in zip(STARTS, WEIGHTS, strict=True):
         end, share = min(start + 3, STEPS), weight / len(STARTS)
-        wanted = sum(DISCOUNT ** (t - start) * torch.tensor(played.phi[t]) for t in range(start, end)) / VALUE_SCALE
+        wanted = (
+            sum(DISCOUNT ** (t - start) * torch.tensor(played.rewards[t, 0]) for t in range(start, end)) / VALUE_SCALE
+        )
         team = 0
         for agent in range(AGENTS):
             if end < STEPS or not terminated:
@@ -168,14 +169,25 @@ def test_the_loss_of_summed_conservative_q_learning_is_that_of_plain_loops(termi
         losses["value"] += share * (team - wanted).square().sum()
     targets = Q_LEARNING.targets(batch_of(played), GreedyPolicy(target, config), np.random.default_rng(0), 0)
     assert_same(
-        model, *Q_LEARNING.evaluate(Q_LEARNING.forward(model, targets, config)), losses, {"value": 40, "cql": 0.3}
+        model, *Q_LEARNING.evaluate(Q_LEARNING.forward(model, targets, config)), losses, {"value": 200, "cql": 0.3}
     )
+
+
+@pytest.mark.parametrize("cloning", [False, True])
+def test_a_weight_given_by_name_leaves_the_condition_on_its_loss(cloning):
+    weights = {"value": 3, "cql": 5, "cloning": 7, "lagrange": 11}
+    model, target, config = models("sf_q", q={"cloning_iters": int(cloning)}, learn={"loss_weights": weights})
+    model.log_multiplier.data.fill_(math.log(2))
+    targets = Q_LEARNING.targets(batch_of(episode(True)), GreedyPolicy(target, config), np.random.default_rng(0), 0)
+    total, logs = Q_LEARNING.with_weights(weights).evaluate(Q_LEARNING.forward(model, targets, config))
+    wanted = 7 * logs["cloning_loss"] if cloning else 3 * logs["value_loss"] + 2 * 5 * logs["cql_loss"]
+    assert total.item() == pytest.approx(wanted) and logs["cql_weight"] == pytest.approx(10)
 
 
 def descent_for(module, **learn):
     return Descent(
         dict(module.named_parameters()),
-        build(PolicyConfig, merged(PER_AGENT_POLICY, {"learn": learn})),
+        build(PolicyConfig, merged(merged({}, PLAIN), {"learn": learn})),
         FlatAdamW,
         decay,
     )

@@ -8,15 +8,15 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lzero_marl.agent.planner import Planner
-from lzero_marl.buffer import Batch, GameBuffer, Segment
-from lzero_marl.config import BufferConfig, PolicyConfig
+from lzero_marl.buffer import Batch
+from lzero_marl.config import PolicyConfig
 from lzero_marl.config.checking import build
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.learner.objectives.reanalyse import make_targets
 from lzero_marl.model import TeamModel
 from lzero_marl.model.team import chosen_vectors
 from lzero_marl.tasks import Observation, Spec
-from tiny import PLANNERS
+from tiny import PLANNERS, record, replay
 
 every_policy = pytest.mark.parametrize("policy", PLANNERS)
 
@@ -26,7 +26,8 @@ def shaken(policy="sf_efficientzero", targeted=True, **settings):
     torch.manual_seed(0)
     config, D = build(PolicyConfig, {"type": policy, **settings}), 2 if policy.startswith("sf") else 1
     model = TeamModel(Spec("test", 7, 3, targeted, 1, ["a", "b"] * (D > 1), [[1.0] * D]), config)
-    model.widen_scales(0.5, 3.0)
+    model.set_scales(0.5, 3.0)
+    model.units.reward_limits += torch.tensor([[-9], [9]])
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
@@ -97,22 +98,33 @@ def test_an_agent_is_not_swayed_by_what_its_teammates_see():
     assert not np.allclose(before.action_psi[1], after.action_psi[1])
 
 
-def test_widening_the_scales_changes_no_prediction():
+@pytest.mark.parametrize("policy", ["sf_muzero", "sf_sampled_efficientzero"])
+def test_one_rows_new_reward_changes_no_other_rows_search(policy):
+    planner = Planner(*shaken(policy))
+    seen, z, _ = scene(planner.model)
+    mixed, new = np.where(np.arange(len(z))[:, None] == 3, -z, z), -z
+    old, some, every = (planner.plan(seen, z, w, np.random.default_rng(0), True) for w in (z, mixed, new))
+    for name in ("policy", "prior", "action", "visits"):
+        assert_array_equal(np.delete(getattr(some, name), 3, 0), np.delete(getattr(old, name), 3, 0))
+        assert_array_equal(getattr(some, name)[3], getattr(every, name)[3])
+    assert not np.allclose(old.policy[3], some.policy[3], atol=1e-5)
+
+
+def test_changing_the_scales_changes_no_prediction():
     model, config = shaken()
     before = plan(model, config, rescale=True, min_q_range=1e-8)[1]
-    model.widen_scales(40.0, 7.0)
+    model.set_scales(40.0, 7.0)
     assert model.scales() == (40, 7)
     assert_allclose(plan(model, config, rescale=True, min_q_range=1e-8)[1].action_psi, before.action_psi, atol=1e-4)
 
 
 def targets_for(model, config, rows, terminated=True, weights=None, train_iter=0):
     """From one episode of 4 steps that pays [1, 0] at each."""
-    seen, buffer = scene(model, 5)[0], GameBuffer(BufferConfig(), np.random.default_rng(0))
+    seen = scene(model, 5)[0]
     steps, z = np.arange(4, -1, -1), np.ones(2, np.float32)
     policy = (seen.legal / seen.legal.sum(1, keepdims=True) * (steps > 0)[:, None]).astype(np.float32)
-    own = (x[:, None] for x in (*seen, np.ones(5, int), policy))
-    phi = np.outer(steps > 0, np.float32([1, 0]))
-    buffer.add(Segment(*own, phi, steps > 0, steps, np.full(5, terminated), z, 0, (1, 4)))
+    own = {"present": seen.present[:, None], "legal": seen.legal[:, None], "policy": policy[:, None]}
+    buffer = replay(record(seen.entities[:, None], np.outer(steps > 0, [1, 0]), terminated, **own))
     batch, planner = Batch(buffer, np.array(rows), np.float32(weights or [1] * len(rows))), Planner(model, config)
     values = planner.estimate(seen.entities, seen.present, np.tile(z, (5, 1)), 5).psi
     return make_targets(batch, planner, np.random.default_rng(0), train_iter), values

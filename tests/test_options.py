@@ -8,10 +8,9 @@ import torch
 
 import tiny
 from lzero_marl import Agent, UserError, train
-from lzero_marl.agent.perception import Perception, past_of
 from lzero_marl.agent.loading import load_planner
-from lzero_marl.buffer import GameBuffer, Segment
-from lzero_marl.config import BufferConfig
+from lzero_marl.agent.perception import past_of
+from lzero_marl.buffer import Record
 from lzero_marl.entry import diagnose, eval_policy
 from lzero_marl.runs.metrics import read_metrics
 from test_resume import state
@@ -19,6 +18,7 @@ from test_resume import state
 GREEDY = {"policy.eval.temperature": 0}
 MEMORY, UNSHARED = {"policy.model.recurrent": True}, {"policy.model.shared": False}
 NOVELTY, STATE = {"policy.learn.novelty_weight": 0.5}, {"env.global_state": True}
+JOINT = {"policy.search.coordinated": True}
 FORAGING = "Foraging-2s-5x5-2p-1f-v3"
 
 
@@ -27,21 +27,16 @@ def score(task, run="run@latest"):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("policy", ["ma_muzero", "ma_q"])
-def test_a_memory_keeps_a_cue_for_six_steps(policy):
-    train(tiny.config(["tiny:wait:1"], policy, 720), out="run", settings=MEMORY)
+@pytest.mark.parametrize(("policy", "team"), [("ma_muzero", {}), ("ma_q", {}), ("ma_muzero", JOINT)])
+def test_a_memory_keeps_a_cue_for_six_steps(policy, team):
+    train(tiny.config(["tiny:wait:1"], policy, 720), out="run", settings=MEMORY | team)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
-    assert policy == "ma_q" or (agent._planner.fused and agent._planner.native_encoder)
+    assert policy == "ma_q" or (agent._actor.planner.fused and agent._actor.planner.native_encoder)
     for cue in (0, 1, 2, 0):
         agent.reset()
         answers = [agent.act([row]) for row in [np.eye(4)[cue], *[np.zeros(4)] * 5, np.eye(4)[3]]]
         assert answers[-1] == (cue,)
-
-
-def test_without_a_memory_that_cue_is_lost():
-    train(tiny.config(["tiny:wait:1"], updates=100), out="run")
-    assert 0.2 < score("tiny:wait:1") < 0.47
 
 
 @pytest.mark.learns
@@ -79,21 +74,21 @@ def test_the_mixer_learns_what_only_the_global_state_shows():
 def test_novelty_favours_the_unseen_and_is_in_no_return(policy):
     returns = []
     callback = lambda event: event.kind == "episode" and returns.append(event.values["return"])  # noqa: E731
-    config = tiny.config(["tiny:wait:1"], policy, 104)
-    train(config, out="run", settings=NOVELTY, callbacks=[callback])
+    stop = lambda event: event.train_iter == 104 and event.stop()  # noqa: E731
+    train(tiny.config(["tiny:wait:1"], policy, 400), out="run", settings=NOVELTY, callbacks=[callback, stop])
     assert set(returns) == {0, 1}
     model = load_planner("run@latest", {})[0].model
     rows = torch.tensor([[[0.0, 0, 0, 0]], [[1, 1, 1, 1]]])
     usual, unseen = model.novelty.bonus(model.inputs(rows), torch.ones(2, 1, dtype=torch.bool)).tolist()
-    assert usual == 0 and unseen == pytest.approx(1 - 104 / 500)  # it fades over half of `lr_decay_iters`
+    assert usual == 0 and unseen == pytest.approx(
+        1 - 104 / 200
+    )  # it fades over half of the budget, whatever the rate does
 
 
-@pytest.mark.parametrize("policy", ["ma_efficientzero", "ma_q"])
-def test_all_the_options_together_resume_exactly(policy):
-    config = tiny.config(
-        [FORAGING], policy, 40, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2
-    )
-    settings = MEMORY | UNSHARED | NOVELTY | STATE
+@pytest.mark.parametrize(("policy", "team"), [("ma_efficientzero", UNSHARED), ("ma_q", UNSHARED), ("ma_muzero", JOINT)])
+def test_all_the_options_together_resume_exactly(policy, team):
+    config = tiny.config([FORAGING], policy, 40, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2)
+    settings = MEMORY | team | NOVELTY | STATE
     settings |= {"policy.collect.segment_steps": 7, "policy.other.replay_buffer.capacity": 150}
     train(config, out="whole", settings=settings)
     for updates in (12, 24, 40):
@@ -101,43 +96,34 @@ def test_all_the_options_together_resume_exactly(policy):
     assert state("broken") == state("whole")
     if policy != "ma_q":
         assert len(diagnose("whole", episodes=2, positions=1, rollouts=1)["value_error"]) == 7
-    train(config, out="plain", init="whole", settings=MEMORY | UNSHARED, max_train_iter=8)  # without the aids
+    train(config, out="plain", init="whole", settings=MEMORY | team, max_train_iter=8)  # without the aids
 
 
-def test_a_memory_is_the_same_in_play_in_an_agent_and_in_one_pass():
+@pytest.mark.parametrize("policy", ["sf_muzero", "sf_q"])
+def test_in_a_staged_run_the_aids_serve_fine_tuning_alone(policy):
+    stages = {"stages": ["collect", "offline", "online"], "data": {"quality": "random", "episodes": 8}}
+    config = tiny.config(["tiny:hidden"], policy, 8, env__n_evaluator_episode=0)
+    train(config, out="run", settings=STATE | NOVELTY | stages)
+    offline, online = ({name.split(".")[0] for name in state(f"run/{s}")["model"]} for s in ("offline", "online"))
+    assert online - offline >= {"novelty", "state_encoder"}
+    assert read_metrics(Path("run/online/metrics.jsonl"))[-1]["novelty_loss"] > 0
+
+
+def test_a_memory_is_the_same_step_by_step_and_in_one_pass():
     train(tiny.config([FORAGING], updates=16, env__n_evaluator_episode=0), out="run", settings=MEMORY)
     agent = Agent.load("run")
-    model, task, perception = agent._planner.model, agent._task, Perception()
+    model, task = agent._actor.planner.model, agent._task
     simulator, views, played = task.simulator(), [], [np.array([-1, -1])]
     observations = simulator.reset(0)
     for _ in range(9):
         views.append(task.observe(task.flatten(observations)))
-        obs = {"agent_state": task.flatten(observations)[:, None], "last_action": played[-1]}
-        perception.see(model, [task], {4: obs})
         played.append(np.array(agent.act(observations)))
         observations = simulator.step(played[-1]).observations
     entities, present, _ = (np.stack(column, 1) for column in zip(*views, strict=True))
-    past = past_of(
-        model, np.zeros((2, 32), np.float32), entities, present, np.stack(played[:-1], 1), np.ones((2, 9), bool)
-    )
-    whole = model.memory(past)[:, -1].detach().numpy()
-    assert np.abs(whole).max() > 0.01
-    np.testing.assert_allclose(perception.recalled[4], whole, atol=1e-5)
-    np.testing.assert_allclose([agent._memories[0, n].recalled for n in (0, 1)], whole, atol=1e-5)
-
-
-def test_a_history_stays_inside_its_episode_and_what_is_not_overwritten():
-    buffer = GameBuffer(BufferConfig(capacity=7), np.random.default_rng(0))
-    for first, rows in ((10, 5), (20, 4)):  # the second overwrites two rows of the first
-        marks = first + np.arange(rows)
-        numbers = marks.reshape(rows, 1, 1).astype(np.float32)
-        flags, steps = np.ones((rows, 1, 1), bool), np.arange(rows)[::-1]
-        columns = numbers[..., None], flags, flags, marks[:, None], numbers, numbers[:, 0], steps < 0, steps, steps < 0
-        buffer.add(Segment(*columns, np.ones(1), 0, (0, 0), recalled=-numbers, previous=marks[:, None]))
-    history = buffer.history(np.array([3, 0]), before=3, after=2)
-    assert history.previous.tolist() == [[12, 12, 12, 13, 14, 14], [20, 20, 21, 22, 23, 23]]
-    assert history.real.astype(int).tolist() == [[0, 0, 1, 1, 1, 0], [0, 1, 1, 1, 1, 0]]
-    assert history.start.tolist() == [[-12], [-20]]
+    steps = Record(entities=entities, present=present, previous=np.stack(played[:-1], 1), acting=np.ones((2, 9), bool))
+    whole = model.recurrence(past_of(model, steps.plus(recalled=np.zeros((2, 1, 32), np.float32))))[:, -1].detach()
+    assert whole.abs().max() > 0.01
+    np.testing.assert_allclose(agent._actor.perception.recalled(0), whole, atol=1e-5)
 
 
 @pytest.mark.learns
@@ -147,15 +133,13 @@ def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
     settings |= {"offline": {"learning_rate": 4e-3}, "policy.learn.burn_in": 2}
     train(config, out="run", settings=settings, max_train_iter=24)
     train(config, out="run", settings=settings)
-    assert Agent.load("run")._planner.model.spec.frames == 1 and score("tiny:recall:1") > 0.95
+    assert Agent.load("run")._actor.planner.model.spec.frames == 1 and score("tiny:recall:1") > 0.95
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (MEMORY | {"policy.search.coordinated": True}, "recurrent cannot be combined with policy.search.coordinated"),
         (UNSHARED | {"policy.search.coordinated": True}, "shared=false cannot be combined with policy.search.coord"),
-        (NOVELTY | {"stages": ["offline"]}, "novelty_weight cannot be combined with stages"),
         (STATE | {"policy": {"type": "ma_q", "q.mixer": "vdn"}}, "cannot be combined with policy.q.mixer=vdn"),
         (STATE, "tiny:delay has no global state"),
         (STATE | {"env.tasks": ["Foraging-5x5-2p-1f-v3", "Foraging-5x5-3p-1f-v3"]}, "needs states of one size"),

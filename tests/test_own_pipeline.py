@@ -120,8 +120,8 @@ def test_a_dataset_holds_what_was_played(action):
     right = played == cues if action is None else played == cues + 4 * cues
     assert_array_equal(episodes.reward[episodes.steps > 0], right.sum(1))
     assert data_info(folder)["episodes"] == 30 and right.any()
-    with pytest.raises(UserError, match=r"recorded with env\.standardise=True"):
-        load_episodes(named_parts(folder), opened(make, **{"env.standardise": False}))
+    with pytest.raises(UserError, match=r"recorded with env\.rewards=sum"):
+        load_episodes(named_parts(folder), opened(make, **{"env.rewards": "shared"}))
 
 
 class ShownColours(Colours):

@@ -12,9 +12,8 @@ from lzero_marl.agent import sampling
 from lzero_marl.agent.loading import load_planner
 from lzero_marl.cli import main
 from lzero_marl.entry import diagnose, eval_policy
+from lzero_marl.play.diagnostics import agreement
 from lzero_marl.tasks import find_task
-from lzero_marl.tasks.batching import observe
-from lzero_marl.worker.diagnostics import agreement
 
 GREEDY = {"policy.eval.temperature": 0}
 
@@ -70,7 +69,7 @@ def test_no_illegal_action_is_played_or_targeted(algorithm):
     train(tiny.config(["tiny:masked"], updates=60), out="run", settings=settings)  # the game raises on one
     stored = torch.load("run/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]
     assert not stored["policy"][~stored["legal"]].any()
-    assert stored["policy"][stored["steps"] > 0].sum(1).min() > 0.999
+    assert stored["policy"][stored["steps"] > 0].sum(2).min() > 0.999
 
 
 @pytest.mark.learns
@@ -78,14 +77,14 @@ def test_the_legality_mask_learns_what_is_illegal_below_the_root():
     train(tiny.config(["tiny:door:1"], updates=300), out="run")
     planner, _ = load_planner("run@latest", {})
     ones = np.ones((1, 1), np.float32)
-    result = planner.plan(observe(find_task("tiny:door:1"), np.eye(4)[:1, None]), ones, ones, np.random.default_rng(0))
+    result = planner.plan(find_task("tiny:door:1").observe(np.eye(4)[:1]), ones, ones, np.random.default_rng(0))
     assert result.prior[0, 2] > 0.8 and result.tree["prior"][0, 1, 2] < 0.05
 
 
 def test_q_counts_for_more_as_its_error_falls():
     train(tiny.config(["tiny:delay:1"], updates=100), out="run")
     planner, _ = load_planner("run@latest", {"policy.search.temperature": 0, "policy.search.num_simulations": 3})
-    seen, ones, pulls = observe(find_task("tiny:delay:1"), np.eye(4)[:1, None]), np.ones((1, 1), np.float32), []
+    seen, ones, pulls = find_task("tiny:delay:1").observe(np.eye(4)[:1]), np.ones((1, 1), np.float32), []
     for error in (0.2, 0.1):
         planner.model.q_error = torch.tensor(error)
         planner.refresh()

@@ -7,7 +7,7 @@ import torch
 import tiny
 from lzero_marl import Agent, UserError, train
 from lzero_marl.config.sections import PopulationConfig
-from lzero_marl.entry import sweep
+from lzero_marl.entry import collect, data_info, sweep
 from lzero_marl.learner.diversity import Diversity, distance
 from lzero_marl.learner.optimiser import bisector
 from lzero_marl.model import checkpoint
@@ -57,6 +57,7 @@ def test_one_member_is_no_population():
 )
 def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
     config = tiny.config(["tiny:delay"], updates=24, population={"size": 3, **options}, run__threads=2)
+    config["policy"]["search"] = {"coordinated": "bisector" not in options}
     train(config, out="whole", settings={"policy.eval.eval_freq": 12})
     for updates in (12, 24):
         train(config, out="broken", max_train_iter=updates, settings={"policy.eval.eval_freq": 12, "run.threads": 1})
@@ -67,7 +68,7 @@ def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
     logged = [max(row["return_mean"] for row in rows("whole", "member") if row["member"] == n) for n in range(3)]
     assert [member["score"] for member in members] == pytest.approx(logged)
     assert state("whole", "best")["score"] == pytest.approx(max(logged))
-    loaded = [Agent.load(f"whole@member{n}")._planner.model.encoder.embed.weight for n in range(3)]
+    loaded = [Agent.load(f"whole@member{n}")._actor.planner.model.encoder.embed.weight for n in range(3)]
     assert len({weights.sum().item() for weights in loaded}) == 3
     with pytest.raises(UserError, match=r"no member_3\.pth\.tar"):
         Agent.load("whole@member3")
@@ -85,6 +86,12 @@ def test_a_diversity_loss_keeps_members_apart_where_sharing_alone_does_not():
         train(tiny.config(["tiny:length:1"], updates=96, population=population, run__log_iters=8), out=name)
         reached[name] = rows(name, "train")[-1]["diversity"]
     assert reached["sharing"] < 0.1 and min(reached["loss"], reached["bisector"]) > 0.5, reached
+
+
+def test_a_replay_set_has_the_episodes_of_every_member():
+    config = tiny.config(["tiny:delay"], population={"size": 2}, data__check_episodes=1)
+    folder = collect(config, "tiny:delay", "medium-replay", 99, out="data", until=2, max_env_step=96)
+    assert data_info(folder)["episodes"] == 2 * 8 * 2  # members, environments, and whole episodes in 8 steps
 
 
 def test_it_runs_in_a_sweep_and_its_paths_are_drawn():

@@ -19,7 +19,7 @@ from lzero_marl import Agent, UserError, train
 from lzero_marl.config.files import merged
 from lzero_marl.entry import report, sweep
 from lzero_marl.runs.metrics import read_metrics
-from lzero_marl.runs.trials import read_record
+from lzero_marl.runs.trials import read_status
 from lzero_marl.tasks import register
 from parallel import Cues, mean_return
 from sealed import attempts_to_leave, listening, run_sealed
@@ -70,7 +70,7 @@ def on_two_nodes():
     }
     process = launch(experiments, "--address", ADDRESS)
     victims = {
-        "killed": lambda: read_record(Path("out/killed/seed0")).pid,
+        "killed": lambda: read_status(Path("out/killed/seed0")).pid,
         "pool": lambda: int(re.search(r"Collector 1 is process (\d+)", text("out/logs/pool/seed0.log"))[1]),
     }
     while victims:
@@ -81,7 +81,7 @@ def on_two_nodes():
         os.kill(victims.pop(name)(), signal.SIGKILL)
     output = process.communicate()[0]
     assert process.returncode == 1 and "2 of 4 trials are finished" in output and "Traceback" not in output, output
-    assert len({read_record(Path("out", name, "seed0")).node for name in experiments}) == 2
+    assert len({read_status(Path("out", name, "seed0")).node for name in experiments}) == 2
 
     assert re.search(r"Resuming at [1-9]", text("out/logs/killed/seed0.log"))
     alone = train("parallel:Cues", out="alone", settings=SMALL)
@@ -93,7 +93,7 @@ def on_two_nodes():
     assert mean_return(agent, Cues()) > 3.8  # random: 4/3
     assert max(row.get("staleness", 0) for row in read_metrics(Path("out/pool/seed0/metrics.jsonl"))) == 16
 
-    assert "took longer than env.manager.step_timeout" in read_record(Path("out/hung/seed0")).error
+    assert "took longer than env.manager.step_timeout" in read_status(Path("out/hung/seed0")).error
     assert "out/broken/seed0: It failed" in text(report("out", out="report.html"))
     assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
 

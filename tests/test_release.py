@@ -6,29 +6,40 @@ import re
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
 
 import lzero_marl
 import record
+import record_2
 from lzero_marl import Agent, cli, entry, extend, mcts
-from lzero_marl.config import Config, released
+from lzero_marl.config import Config
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import key_names
+from lzero_marl.data.folders import named_parts
+from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry.catalog import load_config
+from lzero_marl.model import checkpoint
 from lzero_marl.report.gathering import gather
+from lzero_marl.runs import saved_config
+from lzero_marl.tasks import TaskSet
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.fixture
-def expected():
-    """Unpacks what the first release wrote, and gives what it measured."""
-    with tarfile.open(ROOT / "tests/release/format_1.tar.xz") as archive:
+def unpacked(version):
+    """Unpacks what that release wrote, and gives what it measured."""
+    with tarfile.open(ROOT / f"tests/release/format_{version}.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # before Python 3.11.4 there is none
         archive.extractall()
     return json.loads(Path("expected.json").read_text())
+
+
+@pytest.fixture
+def expected():
+    return unpacked(1)
 
 
 def assert_plays_the_same(run, expected):
@@ -37,28 +48,93 @@ def assert_plays_the_same(run, expected):
     assert found == expected[run]
 
 
-def assert_resumes_the_same(run, resume):
-    """As the release did, within what another CPU's rounding explains."""
-    before, after, wanted = record.weights(run), record.weights(resume()), torch.load("resumed.pt")[run]
-    moved, missed = (sum((other[name] - wanted[name]).abs().sum() for name in wanted) for other in (before, after))
-    assert list(after) == list(wanted) and missed < 0.02 * moved
+def assert_resumes(run, resume):
+    """From its weights, with its metrics, and with every step of its replay that is in a whole piece."""
+    path, rows = Path(run, "ckpt/ckpt_latest.pth.tar"), Path(run, "metrics.jsonl").read_text()
+    stored, migrated = torch.load(path), checkpoint.load(path).state
+    old, new = (state["training"]["buffer"] for state in (stored, migrated))
+    drawn, kept = old["priority"].numpy() > 0, new["priority"] > 0
+    steps = np.asarray(old["columns"]["entities"])[drawn]
+    steps = steps[steps.any((2, 3))] if steps.ndim == 4 else steps  # a coordinated team's agents
+    ours = new["columns"]["entities"][kept]
+    for column in migrated["spec"].get("log_columns", ()):
+        ours[..., column] = np.log1p(ours[..., column])
+    assert len(ours) == len(steps) or (old["written"] > len(drawn) and len(ours) > 0.6 * len(steps))
+    assert {row.round(4).tobytes() for row in ours} <= {row.round(4).tobytes() for row in steps}
+
+    resumed = torch.load(resume(stored["last_iter"] + 1) / "ckpt/ckpt_latest.pth.tar")
+    assert resumed["format_version"] == 3 and resumed["last_iter"] > stored["last_iter"]
+    assert resumed["training"]["buffer"]["written"] >= new["written"]
+    moved = [
+        (resumed["model"][name] - each).abs().max()
+        for name, each in migrated["model"].items()
+        if "encoder" in name and "units" not in name
+    ]
+    assert 0 < max(moved) < 0.3
+    resume(2 * record.FINISHED)
+    assert Path(run, "metrics.jsonl").read_text().startswith(rows)
 
 
 @pytest.mark.parametrize("kind", record.TYPES)
 def test_each_policy_types_run_plays_and_resumes(kind, expected):
     assert_plays_the_same(kind, expected)
-    rows = Path(kind, "metrics.jsonl").read_text()
-    assert_resumes_the_same(kind, lambda: record.train_plain(kind, record.FINISHED))
-    now = Path(kind, "metrics.jsonl").read_text()
-    old, new = (
-        [row for row in map(json.loads, text.splitlines()) if row["kind"] == "train"][-1] for text in (rows, now)
+    assert_resumes(kind, lambda updates: record.train_plain(kind, updates))
+    config = saved_config(Path(kind))
+    assert config.policy.learn.optimiser == "soap" and "earlier learner" in config.run.note
+
+
+@pytest.mark.parametrize("name", record_2.RUNS)
+def test_each_kind_of_run_of_format_2_plays_and_resumes(name):
+    wanted = unpacked(2)[name]
+    assert record_2.values(name) == pytest.approx(wanted, abs=1e-4)
+    tasks = record_2.RUNS[name].get("env.tasks")
+    assert entry.eval_policy(name, tasks=tasks, episodes=1)["tasks"]
+    later = lzero_marl.train(merged(record.SMALL, record_2.RUNS[name]), out="later", init=name, max_train_iter=1)
+    assert (
+        checkpoint.load(later / "ckpt/ckpt_best.pth.tar").spec
+        == checkpoint.load(Path(name, "ckpt/ckpt_best.pth.tar")).spec
     )
-    assert now.startswith(rows) and old.keys() <= new.keys()
+    assert_resumes(name, lambda updates: record_2.train_plain(name, updates))
+    assert record_2.values(name) != pytest.approx(wanted, abs=1e-4) or name == "baseline"
 
 
-def test_a_staged_run_plays_and_resumes(expected):
-    assert_plays_the_same("staged", expected)
-    assert_resumes_the_same("staged", lambda: record.train_staged("offline,adapt,online", record.FINISHED))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_staged_run_plays_and_resumes(version):
+    expected = unpacked(version)
+    if version == 1:
+        assert_plays_the_same("staged", expected)
+    else:
+        assert record_2.values("staged") == pytest.approx(expected["staged"], abs=1e-4)
+    pretrained = record.weights("staged/pretrain")
+    record.train_staged("collect,pretrain,offline,adapt,online", record.FINISHED)
+    assert (
+        not Path("staged/.stale").exists() and torch.load("staged/offline/ckpt/ckpt_latest.pth.tar")["last_iter"] == 24
+    )
+    assert all(
+        torch.equal(record.weights("staged")[name], pretrained[name])
+        for name in ("features.phi.weight", "features.unit")
+    )
+
+
+@pytest.mark.parametrize(("name", "task"), record_2.RECORDED.items())
+def test_a_dataset_of_the_users_own_environment_has_todays_rows(name, task):
+    unpacked(2)
+    opened = TaskSet(load_config(task).env).trained[0]
+    today = entry.collect("random", task, "random", 2, out="today")
+    old, new = (load_episodes(named_parts(folder), opened) for folder in (f"{name}_data", today))
+    np.testing.assert_allclose(old.obs, new.obs, rtol=1e-5)
+    assert entry.collect("random", task, "random", 3, out=f"{name}_data").relative_to(
+        f"{name}_data"
+    ) == today.relative_to("today")
+    assert entry.data_info(f"{name}_data")["episodes"] == 3
+
+
+def test_format_2s_recording_goes_on_in_its_folder_and_its_sweep_stays_finished(capsys):
+    expected = unpacked(2)
+    assert entry.data_info("data") == expected["data"] and str(record_2.record_from_teacher(3)) == expected["taught"]
+    assert entry.data_info("taught")["episodes"] == 3
+    entry.sweep("sweep.yaml", out="sweep", local=True)
+    assert "0 to run, and 1 already finished" in capsys.readouterr().err
 
 
 def test_a_dataset_reads_the_same_and_its_recording_goes_on_in_its_folder(expected):
@@ -78,12 +154,13 @@ def test_a_run_on_the_users_own_environment_resumes_under_its_old_name(expected)
         )
 
 
-def test_a_finished_sweep_stays_finished_and_old_and_new_runs_are_one_method(expected, capsys):
+def test_a_finished_sweep_stays_finished_and_runs_of_the_two_learners_are_not_one_method(expected, capsys):
+    Path("sweep.yaml").write_text(yaml.safe_dump(record.EXPERIMENTS))  # without `batch_size`
     entry.sweep("sweep.yaml", out="sweep", local=True)
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
     lzero_marl.train("ma_muzero/config.yaml", out="again", seed=1, max_train_iter=8)
-    lzero_marl.train(record.SMALL, out="new", seed=2, max_train_iter=8)
-    assert [len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"])).methods] == [2, 1]
+    lzero_marl.train("again/config.yaml", out="new", seed=2)
+    assert sorted(len(method.runs) for method in gather(map(Path, ["ma_muzero", "again", "new"])).methods) == [1, 2]
 
 
 @pytest.mark.parametrize("budget", [48_000, 16_000])  # its own, and a smaller one, as some of the zoo's now are
@@ -96,25 +173,9 @@ def test_a_sweep_of_the_old_defaults_stays_finished(budget, expected, capsys):
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
 
 
-def test_an_old_gobigger_run_keeps_its_settings_under_todays_config():
-    learn = {"entropy_weight": 0.02, "behaviour_temperature": 0.05, "value_weight": 40, "reward_weight": 40}
-    old = load_config("gobigger_ez", {"policy.discount": 0.9, "policy.learn": learn | {"optimiser": "adamw"}})
-    assert released.is_format_1(old) and released.as_started(load_config("gobigger_ez"), old) == old
-
-
-def test_an_old_main_job_keeps_its_settings_under_todays_config():
-    learn = {"entropy_weight": 0.1, "weight_decay": 1e-4, "lr_schedule": "cosine", "consistency_weight": 2.0}
-    first = {"env": {"collector_env_num": 16, "evaluator_env_num": 16}, "policy.learn": learn}
-    first |= {"policy.discount": 0.95, "policy.collect.n_sample": 128}
-    old = load_config("lbf_sf_mz", merged(merged({}, released.PER_AGENT), first))
-    assert released.is_format_1(old) and released.as_started(load_config("lbf_sf_mz"), old) == old
-
-
-def test_an_old_run_says_what_it_keeps_and_refuses_other_settings(expected, capsys):
-    record.train_plain("ma_muzero", 22)
-    assert "policy.learn.optimiser=adamw" in capsys.readouterr().err
-    with pytest.raises(lzero_marl.UserError, match=r"value_weight is 40\.0 there and 3\.0 here\. Choose"):
-        lzero_marl.train(record.SMALL, out="ma_muzero", settings={"policy.learn.value_weight": 3})
+def test_an_old_run_still_refuses_another_model(expected):
+    with pytest.raises(lzero_marl.UserError, match=r"policy.model.width is 4 there and 6 here"):
+        lzero_marl.train(record.SMALL, out="ma_muzero", settings={"policy.model.width": 6})
 
 
 # The first release's surface: the arguments in order, with `*` before those that only go by name.
@@ -188,13 +249,14 @@ def test_a_released_command_hands_its_flags_to_its_function(command, monkeypatch
     assert {name.removesuffix("s") for name in flags} <= {name.removesuffix("s") for name in call.value.args}
 
 
-def test_every_released_config_key_is_still_one(expected):
+def test_every_released_config_key_is_still_one_or_has_its_upgrade_step(expected):
     def dotted(values, prefix=""):
         for name, value in values.items():
             yield from dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
 
     released = set(dotted(torch.load("ma_q/ckpt/ckpt_best.pth.tar")["config"]))
-    assert len(released) > 130 and released <= set(key_names(Config))
+    gone = released - set(key_names(Config))
+    assert len(released) > 130 and all(f"`{name}`" in (ROOT / "CHANGELOG.md").read_text() for name in gone)
 
 
 def test_the_manual_lists_the_whole_surface_and_no_more():

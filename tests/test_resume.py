@@ -178,4 +178,4 @@ def test_a_failed_or_killed_save_leaves_the_previous_checkpoint(unbroken):
         f"with replacing(pathlib.Path({json.dumps(path.name)})) as p: p.write_text('half'); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
-    assert path.read_bytes() == good and checkpoint.load(path).state["format_version"] == 1
+    assert path.read_bytes() == good

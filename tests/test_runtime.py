@@ -5,7 +5,6 @@ import signal
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -15,11 +14,11 @@ from lzero_marl import Agent, UserError, make_configs, train
 from lzero_marl.config import Config, PolicyType
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
-from lzero_marl.envs import TeamEnv
 from lzero_marl.envs.runtime import quiet
 from lzero_marl.model import checkpoint
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.utils.seeds import episode_seed
+from test_resume import state
 
 with quiet():
     from ding.entry import serial_pipeline
@@ -59,9 +58,19 @@ def test_the_serial_pipeline_learns_in_subprocesses_and_refuses_a_misspelt_key()
             child.kill()
     scores = eval_policy(f"{main.exp_name}@latest", settings={"policy.eval.temperature": 0})
     assert scores["tasks"]["tiny:delay:1"]["return_mean"] > 0.95
-    main.policy.learn.batch_sise, create.env_manager.type = 3, "base"
-    with pytest.raises(UserError, match=r"Did you mean 'policy\.learn\.batch_size'"):
+    main.policy.learn.batch_teems, create.env_manager.type = 3, "base"
+    with pytest.raises(UserError, match=r"Did you mean 'policy\.learn\.batch_teams'"):
         serial_pipeline((main, create), seed=0, max_train_iter=1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_pipeline_ends_with_the_weights_that_train_does():
+    """On the user's own environment, and with schedules that follow the budget which only the pipeline is told."""
+    config = tiny.config(["parallel:Cues"], updates=None, policy__learn__lr_decay_iters=None)
+    config["policy"]["collect"]["epsilon_decay_steps"] = None
+    serial_pipeline(make_configs(config | {"exp_name": "theirs"}), seed=3, max_env_step=192)
+    theirs, ours = (state(run) for run in ("theirs", train(config, out="ours", seed=3, max_env_step=192)))
+    assert theirs["last_iter"] == 48 and theirs["model"] == ours["model"]
 
 
 def test_a_run_folder(lbf_run):
@@ -112,18 +121,9 @@ def test_exactly_the_episodes_asked_for_are_played_whatever_their_length(manager
     assert (returns(7, 3), returns(1, 3)) == (one_by_one, one_by_one[:1])
 
 
-def test_di_engine_can_stack_an_episode_s_first_observation_with_later_ones():
-    from ding.utils.data import default_collate
-
-    env = TeamEnv({"tasks": ["Foraging-8x8-2p-2f-coop-v3"]})
-    observations = [env.reset(seed=0), env.step(np.array([1, 4])).obs]
-    for order in (1, -1):
-        assert default_collate(observations[::order])["last_action"].tolist()[::order] == [[-1, -1], [1, 4]]
-
-
 def test_evaluation_never_sees_a_training_seed(monkeypatch):
-    seeds, reset = [], TeamEnv.reset
-    monkeypatch.setattr(TeamEnv, "reset", lambda self, **given: seeds.append(given.get("seed")) or reset(self, **given))
+    seeds, reset = [], tiny.Game.reset
+    monkeypatch.setattr(tiny.Game, "reset", lambda game, seed: seeds.append(seed) or reset(game, seed))
     train(tiny.config(["tiny:delay"], updates=40), out="run")
     training = {episode_seed("training", 0, i) for i in range(1000)}
     assert len(training & set(seeds)) > 50
@@ -131,7 +131,7 @@ def test_evaluation_never_sees_a_training_seed(monkeypatch):
     assert max(spans["test"]) < min(spans["validation"]) and max(spans["validation"]) < 2**29 <= min(training)
     seeds.clear()
     eval_policy("run", episodes=50)
-    assert len(set(seeds) - {None}) == 50 and max(filter(None, seeds)) < 2**28
+    assert len(set(seeds)) == 50 and max(seeds) < 2**28
 
 
 @managers

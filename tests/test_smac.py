@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tiny
 from lzero_marl import UserError, train
+from lzero_marl.config import EnvConfig
 from lzero_marl.entry import collect, eval_policy
 from lzero_marl.tasks import find_task
 from lzero_marl.utils.actions import random_actions
@@ -21,25 +22,21 @@ pytestmark = pytest.mark.xdist_group("smax")  # compiling takes seconds, once in
 
 def test_smax_has_jaxmarls_masks_and_endings_and_batching_changes_nothing():
     task, rng = find_task("smax:2s3z"), np.random.default_rng(0)
-    alone, *batch = (task.simulator() for _ in range(4))
+    alone, batch, envs = task.simulator(), task.vector_env(40, EnvConfig()), np.arange(3, 23)
     import jax
 
-    engine, attacks = alone.engine, 0
-    masks = jax.jit(lambda state: engine.env.get_avail_actions(engine.unravel(state)))
+    game, attacks = batch.engine.env, 0
+    masks = jax.jit(game.get_avail_actions)
     for seed in range(3):
         observations, over = alone.reset(seed), False
-        for i, game in enumerate(batch):
-            game.reset(seed + i)
+        batch.reset(envs, range(seed + len(envs) - 1, seed - 1, -1))
         while not over:
-            legal, theirs = task.observe(observations).legal, masks(alone.state)
-            assert_array_equal(legal, [theirs[agent] for agent in engine.env.agents])
+            legal, theirs = task.observe(observations).legal, masks(alone.env.lanes.state(0))
+            assert_array_equal(legal, [theirs[agent] for agent in game.agents])
             attacks += legal[:, 5:].sum()
-            actions = random_actions(legal, rng) if alone.clock[1] > 6 else np.ones(5, int)
+            actions = random_actions(legal, rng) if alone.env.lanes.steps(0) > 6 else np.ones(5, int)
             step = alone.step(actions)
-            for game in batch:
-                game.announce(actions)
-            twin, *_ = [game.step(actions) for game in batch]
-            assert_array_equal(step.observations, twin.observations)
+            assert_array_equal(step.observations, batch.step(envs, np.tile(actions, (len(envs), 1))).seen.obs[-1])
             observations, over = step.observations, step.terminated or step.truncated
         assert step.terminated and step.info == {"won": False} and not task.alive(observations).any()
     assert attacks > 50

@@ -14,7 +14,7 @@ from lzero_marl.cli import main
 from lzero_marl.entry import sweep
 from lzero_marl.entry.sweeps.experiments import read_trials
 from lzero_marl.runs.metrics import read_metrics
-from lzero_marl.runs.trials import read_record, write_record
+from lzero_marl.runs.trials import read_status, write_status
 
 CLEAN = """
 compare:
@@ -150,7 +150,7 @@ def test_children_and_their_children_follow_a_parent_that_trained_further(has_re
     run(plan)
     old = weights("out/c/seed0")
     for folder in () if has_record else Path("out").glob("*/seed0"):
-        write_record(folder, replace(read_record(folder), source=""))
+        write_status(folder, replace(read_status(folder), source=""))
     plan["a"] = quick | {"stop": {"train_iter": 12}}
     run(plan), run(plan, "fresh")
     assert weights("out/c/seed0") == weights("fresh/c/seed0") != old == weights("out/.stale/c/seed0-1")
@@ -172,7 +172,7 @@ def test_a_failure_stops_only_what_starts_from_it(capsys):
     errors = run({"bad": broken, "child": broken | {"init": "bad"}, "good": {}})
     assert "the wheels came off" in errors["bad/seed0"] and errors["good/seed0"] == ""
     assert errors["child/seed0"] == "It starts from bad/seed0, which failed."
-    assert read_record(Path("out/child/seed0")).status == "failed"
+    assert read_status(Path("out/child/seed0")).status == "failed"
     with pytest.raises(SystemExit, match="1"):
         main(["sweep", "sweep.yaml", "--out", "out", "--local"])
     assert "1 of 3 trials are finished" in capsys.readouterr().out

@@ -1,7 +1,6 @@
-"""Batches of whole teams, returns corrected by the search, schedules that follow the budget, and the suite."""
+"""Batches of whole teams, returns corrected by the search, and the suite."""
 
 import json
-import pickle
 import runpy
 from pathlib import Path
 
@@ -11,28 +10,22 @@ import torch
 from numpy.testing import assert_allclose
 
 import tiny
-from lzero_marl import UserError, train
+from lzero_marl import Agent, train
 from lzero_marl.agent.loading import load_planner
-from lzero_marl.agent.planner import Planner, reward_novelty
-from lzero_marl.buffer import Batch, GameBuffer
-from lzero_marl.config import BufferConfig
-from lzero_marl.config.files import merged
-from lzero_marl.config.parsing import with_schedule_lengths, with_units
+from lzero_marl.agent.planner import Planner, reward_shifts
+from lzero_marl.buffer import Batch
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
-from lzero_marl.learner.experience import played_segment
+from lzero_marl.learner.experience import played_rewards
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.model import TeamModel
-from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.tasks import Observation, TaskSet
 from lzero_marl.tasks.fitting import spec_for
-from lzero_marl.worker.remote import WindowBuffer
-from parallel import Cues
 from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
 from test_resume import state
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-LEARN = {"batch_size": None, "bootstrap": "search", "reanalyse_steps": 6, "correct_returns": True}
+LEARN = {"bootstrap": "search", "reanalyse_steps": 6, "correct_returns": True}
 
 
 def test_team_targets_are_those_of_plain_loops():
@@ -40,19 +33,17 @@ def test_team_targets_are_those_of_plain_loops():
     model, target, config = models("sf_muzero", learn=LEARN, search={"temperature": 0})
     active = np.ones((STEPS + 1, AGENTS), bool)
     active[3:, -1] = False
-    played, planner = episode(True)._replace(active=active), Planner(target, config)
+    played, planner = episode(True).plus(active=active), Planner(target, config)
     starts, weights = [1, 5], [0.5, 1.5]
-    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
-    buffer.add(played)
-    rows = np.array([starts[0], STEPS + 1 + starts[1]])  # the first agent's, and the second's
-    batch = Batch(buffer, rows, np.float32(weights))
+    rows = np.array(starts) * AGENTS + [0, 1]  # the first agent's, and the second's
+    batch = Batch(tiny.replay(played), rows, np.float32(weights))
     targets = MUZERO.targets(batch, planner, np.random.default_rng(0), 0)
 
     def searched(t):
         """The team's mean value, and that of the actions that it took."""
         if t >= STEPS:
             return 0, 0
-        seen = Observation(*(column[t, active[t]] for column in played[:3]))
+        seen = Observation(*(column[t, active[t]] for column in played.only(Observation._fields).values()))
         z = np.tile(Z.numpy(), (len(seen.legal), 1))
         result = planner.plan(seen, z, z, np.random.default_rng(0))
         values = np.einsum("na,nad->nd", result.policy, result.action_psi)
@@ -63,7 +54,7 @@ def test_team_targets_are_those_of_plain_loops():
             return searched(t)[0] + np.zeros(2)
         value, taken = searched(t + 1)
         surprise = corrected_return(t + 1, end) - taken if t + 1 < end else 0
-        return played.phi[t] + DISCOUNT * (value + config.learn.td_lambda * surprise)
+        return played.rewards[t, 0] + DISCOUNT * (value + config.learn.td_lambda * surprise)
 
     assert targets.team.tolist() == [0, 0, 0, 1, 1]
     step, value_loss = MUZERO.forward(model, targets, config), 0
@@ -91,47 +82,13 @@ def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
     assert state("run")["model"] == state(train(config, out="whole"))["model"]
 
 
-def test_a_longer_budget_stretches_the_schedules_that_follow_it():
-    schedules = {"policy.learn": {"lr_schedule": "linear", "lr_decay_iters": None, "lr_final_ratio": 0.2}}
-    config = merged(tiny.config(["tiny:delay"], updates=None, run__log_iters=1), schedules)
-    for steps in (64, 128):  # 16 and 32 updates, less those of the first collection, which fills no batch
-        train(config, out="run", max_env_step=steps, settings={"policy.learn.batch_size": 4})
-    rates = [row["cur_lr"] for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"]
-    assert rates == pytest.approx([1e-3 * (1 - 0.8 * i / (16 if i < 16 else 32)) for i in range(32)])
-    lengths = with_schedule_lengths(
-        load_config(config, {"max_train_iter": 250, "policy.collect.epsilon_decay_steps": None})
-    )
-    assert (lengths.learn.lr_decay_iters, lengths.collect.epsilon_decay_steps) == (250, 200)
-
-
-def test_fixed_units_cannot_be_standardised():
-    with pytest.raises(UserError, match="Set only one"):
-        train(Cues, out="run", settings={"env.standardise": True, "policy.learn.reward_scale": 1})
-
-
-def test_a_reanalyser_is_lent_all_that_team_targets_need():
-    _, target, config = models("sf_muzero", learn=LEARN)
-    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
-    buffer.add(episode(True))
-    batch = buffer.draw(5)
-    lent = Batch(pickle.loads(pickle.dumps(WindowBuffer(batch, config))), batch.rows, batch.weights)
-    there, here = (MUZERO.targets(each, Planner(target, config), np.random.default_rng(0), 0) for each in (lent, batch))
-    assert len(here.team) == 5 * AGENTS and all(a is b or torch.equal(a, b) for a, b in zip(there, here, strict=True))
-
-
-def test_the_batch_that_is_set_last_counts():
-    assert load_config("gobigger_ez").policy.batch_count == 128
-    assert load_config("gobigger_ez", {"policy.learn.batch_teams": 32}).policy.batch_count == 32
-    assert load_config("lbf_qmix", {"policy.learn.batch_size": 7}).policy.batch_count == 7
-
-
 @pytest.mark.parametrize(
     ("settings", "situation", "scales"),
     [
         ({}, {}, (0.01, 0.0025)),
         ({}, {"alone": True}, (0.05, 0.0125)),
-        ({}, {"novelty": 1}, (0.01, 0.02)),
-        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, {"alone": True, "novelty": 1}, (0, 0.3)),
+        ({}, {"shift": 1}, (0.01, 0.02)),
+        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, {"alone": True, "shift": 1}, (0, 0.3)),
     ],
 )
 def test_q_weighs_more_for_a_lone_agent_and_a_new_reward_unless_it_is_set(settings, situation, scales):
@@ -139,9 +96,14 @@ def test_q_weighs_more_for_a_lone_agent_and_a_new_reward_unless_it_is_set(settin
     assert tuple(policy.search_for(evaluating, **situation).value_scale for evaluating in (False, True)) == scales
 
 
+def test_a_lone_agent_plays_greedily_whatever_the_weight_of_q():
+    agent = Agent.load(train(tiny.config(["tiny:delay:1"], updates=1, policy__search__value_scale=0.05), out="run"))
+    assert len({agent.act([[1, 0, 0, 0]]) for _ in range(30)}) == 1
+
+
 def test_a_reward_is_as_new_as_its_largest_change_whatever_its_size():
     rewards = [[3, 0], [4, 1], [1, -1], [-1, 0]]
-    assert [reward_novelty(np.array([[1, 0]]), np.array([w])) for w in rewards] == [0, 0.25, 1, 1]
+    assert reward_shifts(np.array([[1, 0]]), np.array(rewards)).tolist() == [0, 0.25, 1, 1]
 
 
 def test_the_prior_is_corrected_only_for_what_z_does_not_know():
@@ -175,21 +137,10 @@ def test_a_checkpoint_plays_with_more_simulations_unless_they_are_set(given, cou
 
 @pytest.mark.parametrize(("z", "favoured"), [([1, 0], [0, 1, 0, 0, 0, 0]), ([1, 1], [0, 1, 0, 1, 0, 0])])
 def test_only_a_reward_that_z_pays_for_makes_the_steps_before_it_favoured(z, favoured):
-    config = with_units(load_config(tiny.config(["tiny:fruit"], "sf_muzero")))
-    tasks, seen = TaskSet(config.env), {"task": "tiny:fruit", "agent_state": np.ones((2, 1, 4), np.float32)}
-    step = {"obs": seen, "next_obs": seen, "action": np.zeros(2, int), "terminated": True}
-    steps = [step | {"phi": phi} for phi in np.array([[0, 0], [1, 0], [0, 0], [0, 1], [0, 0]])]
-    model = TeamModel(spec_for(config, tasks), config.policy)
-    assert played_segment(model, config.policy, tasks, steps, np.array(z)).rewarded.tolist() == favoured
-
-
-def test_rivals_are_no_teammates_in_a_batch():
-    buffer = GameBuffer(BufferConfig(), np.random.default_rng(0))
-    played = episode(True)._replace(teams=[[0, 2], [1]])
-    buffer.add(played)
-    rows, real, _ = buffer.teammates(np.arange(AGENTS) * (STEPS + 1))
-    assert real.sum(1).tolist() == [2, 2, 1]
-    assert_allclose(buffer.window(rows[real], 0).entities[:, 0], played.entities[0, [0, 2, 0, 2, 1]])
+    config = load_config(tiny.config(["tiny:fruit"], "sf_muzero"))
+    tasks, phi = TaskSet(config.env), [[0, 0], [1, 0], [0, 0], [0, 1], [0, 0], [0, 0]]
+    model, played = TeamModel(spec_for(config, tasks), config.policy), tiny.record(np.ones((6, 2, 1, 4)), phi)
+    assert played_rewards(played, model, tasks.trained[0], np.array(z)).rewarded.tolist() == favoured
 
 
 @pytest.fixture

@@ -215,7 +215,7 @@ def test_other_data_does_not_resume_a_run(root):
 
 
 def test_the_shipped_pipeline_makes_its_own_data(monkeypatch):
-    monkeypatch.setattr("lzero_marl.worker.summary.REPLAY_EPISODES", 1)
+    monkeypatch.setattr("lzero_marl.play.summary.REPLAY_EPISODES", 1)
     monkeypatch.setattr("zoo.grid.SIDE", 60)  # or drawing five replays takes half the time
     small = ["data.episodes=6", "data.max_env_step=100", "data.check_episodes=2", "env.n_evaluator_episode=2"]
     small += ["env.collector_env_num=2", "policy.collect.n_sample=32", "policy.collect.warmup_episodes=0"]

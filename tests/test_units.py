@@ -9,9 +9,9 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import tiny
-from lzero_marl import Agent, UserError, train
+from lzero_marl import Agent, train
 from lzero_marl.agent.loading import load_planner
-from lzero_marl.entry import diagnose, eval_policy
+from lzero_marl.entry import diagnose
 from lzero_marl.model.units import Units
 from lzero_marl.targets.scales import (
     Rewards,
@@ -23,7 +23,6 @@ from lzero_marl.targets.scales import (
     unusual_steps,
 )
 from lzero_marl.tasks import find_task
-from lzero_marl.tasks.batching import observe
 from parallel import Cues
 from test_resume import state
 
@@ -148,23 +147,25 @@ def test_it_learns_past_a_freak_reward_and_reports_real_values():
 def test_a_terminal_state_is_still_worth_nothing(kind):
     """Staying for 1 a step is worth 5, and ending for 2 is worth 2, wherever the values' centre lies."""
     config = tiny.config(["tiny:stay:1"], kind, 400, policy__discount=0.8, policy__collect__epsilon_start=0.5)
-    train(config, out="run", settings={"env.standardise": True})
-    actor, _ = load_planner("run@latest", GREEDY)
-    seen, ones = observe(find_task("tiny:stay:1"), np.ones((1, 1, 4), np.float32)), np.ones((1, 1), np.float32)
+    train(config, out="run")
+    planner, _ = load_planner("run@latest", GREEDY)
+    seen, ones = find_task("tiny:stay:1").observe(np.ones((1, 4), np.float32)), np.ones((1, 1), np.float32)
     if kind == "ma_q":
-        psi = actor.action_values(*map(torch.from_numpy, (seen.entities, seen.present, ones)), 3)
-        mixed = [actor.model.mix(psi, *torch.tensor([[a], [a]]), torch.ones(1, 1, dtype=bool)).item() for a in range(3)]
-        values = np.array(mixed) * actor.model.scales()[1]
+        psi = planner.action_values(*map(torch.from_numpy, (seen.entities, seen.present, ones)), 3)
+        mixed = [
+            planner.model.mix(psi, *torch.tensor([[a], [a]]), torch.ones(1, 1, dtype=bool)).item() for a in range(3)
+        ]
+        values = np.array(mixed) * planner.model.scales()[1]
     else:
-        values = actor.plan(seen, ones, ones, np.random.default_rng(0)).action_psi.ravel()
-    values = values + actor.model.value_centre()
-    assert actor.model.value_centre() > 1 and values[:2] == pytest.approx([2, 2], abs=0.25) and values[2] > 2.4
+        values = planner.plan(seen, ones, ones, np.random.default_rng(0)).action_psi.ravel()
+    values = values + planner.model.value_centre()
+    assert planner.model.value_centre() > 1 and values[:2] == pytest.approx([2, 2], abs=0.25) and values[2] > 2.4
 
 
 def test_it_resumes_exactly_and_keeps_its_units_in_a_later_run():
     trained("whole", settings={"run.threads": 2})
     trained("run", updates=13), trained("run")
-    assert state("run") == state("whole") and state("run")["format_version"] == 2
+    assert state("run") == state("whole")
     config = tiny.config([partial(Gauges, bonus=9)], "ma_efficientzero", 8, policy__discount=0.5)
     assert (
         state(train(config, out="later", init="run"))["model"]["units.value_centre"]
@@ -172,12 +173,8 @@ def test_it_resumes_exactly_and_keeps_its_units_in_a_later_run():
     )
 
 
-def test_a_model_is_never_given_inputs_in_other_units():
-    trained("on", updates=1), trained("off", updates=1, settings={"env.standardise": False})
-    assert "standardised" not in state("off")["spec"]
-    assert "standardised" not in state(trained("from_off", updates=1, settings={"run.init": "off"}))["spec"]
-    with pytest.raises(UserError, match=r"trained with env.standardise=true"):
-        eval_policy("on", settings={"env.standardise": False})
-    with pytest.raises(UserError, match=r"trained with env.standardise=false"):
-        trained("new", settings={"run.init": "off", "env.standardise": True})
-    assert "standardised" not in state(trained("fixed", updates=1, settings={"policy.learn.reward_scale": 2}))["spec"]
+def test_a_reward_scale_fixes_the_heads_units_and_the_inputs_are_still_standardised():
+    model = load_planner(
+        f"{trained('run', updates=1, settings={'policy.learn.reward_scale': 2}, offset=(50, 0))}@latest", {}
+    )[0].model
+    assert model.scales() == (2, 2) and model.units.input_centre[2] == pytest.approx(51, abs=0.3)

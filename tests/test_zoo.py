@@ -10,11 +10,10 @@ from PIL import Image
 
 import tiny
 from lzero_marl import Agent, UserError, errors, train
-from lzero_marl.agent.acting import act
+from lzero_marl.agent.actor import Actor
 from lzero_marl.entry.catalog import load_config, zoo_configs
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.tasks import TaskSet, find_task
-from lzero_marl.tasks.batching import observe, remember
 from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
 
@@ -77,18 +76,16 @@ def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(na
         config.env.eval_tasks
     )
     assert spec.features == (FEATURES[family] if TYPES[kind] == "sf_muzero" else [])
-    actor, rng = (
-        regime.algorithm.actor(regime.algorithm.model(spec, config.policy), config.policy),
-        np.random.default_rng(0),
-    )
-    z = np.float32(spec.task_vectors[:1])
+    planner = regime.algorithm.planner_for(regime.algorithm.model(spec, config.policy), config.policy)
+    z, rng = np.float32(spec.task_vectors[:1]), np.random.default_rng(0)
     for task in tasks.trained + tasks.unseen:
         made_up = rng.random((task.num_agents, task.observation_size))  # where an engine is slow to start
         first = made_up if family in ("smac", "gobigger") else task.simulator().reset(0)
-        memories = remember(None, task.flatten(first), spec.frames)
-        (decision,) = act(actor, [task], observe(task, memories), z, z, rng)
-        legal = observe(task, memories).legal
-        assert legal[np.arange(task.num_agents), decision["action"]].all() and not decision["policy"][~legal].any()
+        seen = task.look(task.flatten(first)[None])
+        chosen = Actor(planner, task, vectors=z).act(np.array([0]), seen, rng).columns
+        assert (
+            np.take_along_axis(seen.legal, chosen.actions[..., None], 2).all() and not chosen.policy[~seen.legal].any()
+        )
 
 
 @pytest.mark.parametrize(
@@ -177,7 +174,7 @@ def test_the_size_of_the_global_state(name, size):
 def test_a_battles_global_state_has_each_units_health_place_and_type():
     simulator = find_task("smax:2s3z").simulator()
     simulator.reset(0)
-    units, state = simulator.training_state().reshape(10, 10), simulator.engine.unravel(simulator.state).state
+    units, state = simulator.training_state().reshape(10, 10), simulator.env.lanes.state(0).state
     assert (
         units[:, 0].tolist() == state.unit_health.tolist() and units[:, 1:3].tolist() == state.unit_positions.tolist()
     )

@@ -5,6 +5,8 @@ import signal
 
 import numpy as np
 
+from lzero_marl.buffer import Record, Replay
+from lzero_marl.config import BufferConfig
 from lzero_marl.config.files import merged
 from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 
@@ -286,3 +288,29 @@ def config(tasks, policy="ma_muzero", updates=200, **settings):
     }
     changes = {name.replace("__", "."): value for name, value in settings.items()}
     return merged(merged(merged({}, learner), base), changes)
+
+
+def record(entities, phi, terminated=True, **columns):
+    """One episode as replay keeps it, from its entities [R, N, E, F] and its team's phi [R, D]."""
+    (R, N), phi = entities.shape[:2], np.float32(phi)
+    return Record(
+        entities=entities,
+        present=np.ones(entities.shape[:3], bool),
+        actions=np.ones((R, N), int),
+        rewards=phi[:, None].repeat(N, 1),
+        shares=np.full((R, N), 1 / N),
+        team=np.ones((R, N), int),
+        active=np.ones((R, N), bool),
+        rewarded=phi.any(1),
+        steps=np.arange(R)[::-1],
+        terminated=np.full(R, terminated),
+        z=np.ones(phi.shape, np.float32),
+        train_iter=np.zeros(R, int),
+    ).plus(**columns)
+
+
+def replay(*records, length=1000, agents=None, **config):
+    filled = Replay(BufferConfig(**config), length, agents or records[0].team.shape[1], np.random.default_rng(0))
+    for each in records:
+        filled.add(each)
+    return filled

@@ -1,0 +1,68 @@
+"""Schedules follow whichever budget ends the run."""
+
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+
+import tiny
+from lzero_marl import train
+from lzero_marl.entry.catalog import load_config
+from lzero_marl.learner.budget import Budget
+from lzero_marl.learner.update import _seeded
+from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.worker.logger import Logger
+
+LINEAR = {"lr_schedule": "linear", "lr_decay_iters": None, "lr_final_ratio": 0.2, "learning_rate": 1e-3}
+CONFIG = tiny.config(["tiny:delay"], updates=None, run__log_iters=1, env__n_evaluator_episode=0, policy__learn=LINEAR)
+
+
+def rates():
+    return [1000 * row["cur_lr"] for row in read_metrics(Path("run/metrics.jsonl"))]
+
+
+def test_a_longer_budget_stretches_the_schedule():
+    for steps in (64, 128):  # 16 and 32 updates
+        train(CONFIG, out="run", max_env_step=steps)
+    assert rates() == pytest.approx([1 - 0.8 * i / (16 if i < 16 else 32) for i in range(32)])
+
+
+def test_the_rate_falls_all_the_way_when_fewer_updates_are_made_than_the_ratio_suggests():
+    train(CONFIG, out="run", max_env_step=256, settings={"env.collector_env_num": 64, "env.tasks": ["tiny:differ"]})
+    assert len(rates()) == 32 and rates()[-1] == pytest.approx(1 - 0.8 * 252 / 256)  # rounds of 64 steps, and not 32
+
+
+def test_the_rate_falls_over_a_budget_in_seconds(monkeypatch):
+    clock, updates = [0], count(1)
+    monkeypatch.setattr(Logger, "seconds", property(lambda _: clock[0]))
+    tick = lambda event: event.kind == "update" and clock.insert(0, next(updates))  # noqa: E731
+    train(CONFIG, out="run", settings={"max_seconds": 16}, callbacks=[tick])
+    assert rates() == pytest.approx([1 - 0.8 * i / 16 for i in range(16)], abs=1e-3)
+
+
+@pytest.mark.parametrize(("steps", "updates", "seconds"), [(100, 0, 0), (0, 20, 0), (0, 0, 5), (50, 20, 1)])
+def test_epsilon_falls_over_a_fifth_of_any_budget(steps, updates, seconds):
+    limits = {"max_env_step": 1000, "max_train_iter": 200, "max_seconds": 50, "policy.collect.epsilon_end": 0}
+    budget = Budget(load_config("tiny:delay", limits))
+    budget.steps, budget.seconds = lambda: steps, lambda: seconds
+    assert budget.epsilon(updates) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+def test_an_updates_noise_depends_on_its_number_alone(name, monkeypatch):
+    """With no GPU, a generator of the CPU takes the place of its own."""
+    device, generator = torch.device(name, 0), torch.default_generator
+    if name == "cuda" and not (torch.cuda.is_available() and torch.cuda.init() is None):
+        monkeypatch.setattr(torch.cuda, "default_generators", [torch.Generator()])
+    generator = torch.cuda.default_generators[0] if name == "cuda" else generator
+
+    def noise(iteration):
+        torch.rand(3, generator=generator, device=generator.device)
+        before = generator.get_state()
+        with _seeded(0, iteration, device):
+            drawn = torch.rand(3, generator=generator, device=generator.device).tolist()
+        assert torch.equal(generator.get_state(), before)
+        return drawn
+
+    assert noise(5) == noise(5) != noise(6)
