@@ -206,7 +206,7 @@ def test_a_learned_input_gets_its_gradient_through_the_native_encoder():
     with NativeEncoders.of(model, config).in_use():
         latent = encoded(model.encoder, rows, present)
         ours = torch.autograd.grad(latent[:, 0].sum(), rows)
-    assert "Encode" in latent.grad_fn.name()
+    assert "Encode" in repr(latent.grad_fn)
     torch.testing.assert_close(ours, torch.autograd.grad(model.encoder(rows, present)[:, 0].sum(), rows))
 
 
@@ -217,7 +217,7 @@ def test_a_native_encoder_stands_in_for_its_own_thread_alone():
 
     def is_native():
         return (
-            "Encode" in model.encode(torch.ones(1, 6, 7), torch.ones(1, 6, dtype=bool), torch.ones(1, 2)).grad_fn.name()
+            "Encode" in model.encode(torch.ones(1, 6, 7), torch.ones(1, 6, dtype=bool), torch.ones(1, 2)).grad_fn.__repr__()
         )
 
     def meanwhile():

@@ -68,6 +68,7 @@ def test_the_pipeline_ends_with_the_weights_that_train_does():
     """On the user's own environment, and with schedules that follow the budget which only the pipeline is told."""
     config = tiny.config(["parallel:Cues"], updates=None, policy__learn__lr_decay_iters=None)
     config["policy"]["collect"]["epsilon_decay_steps"] = None
+    config["policy"]["other"] = {"replay_buffer": {"priority_exponent": 0}}  # `train` draws a round's batches at once
     serial_pipeline(make_configs(config | {"exp_name": "theirs"}), seed=3, max_env_step=192)
     theirs, ours = (state(run) for run in ("theirs", train(config, out="ours", seed=3, max_env_step=192)))
     assert theirs["last_iter"] == 48 and theirs["model"] == ours["model"]

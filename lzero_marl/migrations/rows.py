@@ -7,7 +7,7 @@ import numpy as np
 
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.adapters.spaces import width
-from lzero_marl.tasks.adapters.task import OwnTask, number_columns
+from lzero_marl.tasks.adapters.task import NUMBER_BASE, OwnTask, number_columns
 
 
 def log_columns(task: OwnTask) -> list[int]:
@@ -25,15 +25,13 @@ def expanded(rows: np.ndarray, columns: Any) -> np.ndarray:
 
 def migrate_rows(obs: Any, provenance: Mapping[str, Any] | None, task: Task) -> Any:
     """The observations [R, N, O] of a dataset. Only those of format 2 say whether they were standardised."""
-    if not isinstance(task, OwnTask) or "env.standardise" not in (provenance or {}) or not task.spaces:
+    if not isinstance(task, OwnTask) or not task.spaces or not provenance or obs.shape[1] != task.num_agents:
         return obs
-    first, N = 1 + task.num_actions, task.num_agents
-    numbers = np.zeros((N, task.spaces[0][0]), np.float32)
-    if (
-        obs.shape[1:] == (N, task.observation_size - numbers.shape[1] + N) and numbers.shape[1] != N
-    ):  # they were one-hot
-        np.put_along_axis(numbers, number_columns(N, task.number_base), 1, 1)
-        obs = np.concatenate([obs[..., :first], obs[..., :1] * numbers, obs[..., first + N :]], 2)
-    if provenance and not provenance["env.standardise"] and obs.shape[2] == task.observation_size:
+    first, numbers = 1 + task.num_actions, np.zeros((task.num_agents, task.spaces[0][0]), np.float32)
+    if task.num_agents > NUMBER_BASE:  # whose numbers were one-hot, as they still are for a model of that time
+        np.put_along_axis(numbers, number_columns(task.num_agents, task.number_base), 1, 1)
+        observed = task.entity_size - numbers.shape[1]
+        obs = np.concatenate([obs[..., :first], obs[..., :1] * numbers, obs[..., -observed:]], 2)
+    if provenance.get("env.standardise") is False and obs.shape[2] == task.observation_size:
         return expanded(obs, first + np.array(log_columns(task), int))
     return obs

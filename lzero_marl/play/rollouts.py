@@ -54,7 +54,7 @@ class Rollouts:
 
     def step(self, decide: Decide, envs: Sequence[int] | None = None) -> tuple[list[Episode], TimeStep]:
         """Of these environments, or all that are live. Returns their episodes, which are no longer live if ended."""
-        places = np.array(sorted(self.live) if envs is None else envs)
+        places = np.array(list(self.live) if envs is None else envs)
         seen = self.seen(places)
         columns = decide(places, seen).columns
         step = self.env.step(places, columns.actions)

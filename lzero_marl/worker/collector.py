@@ -152,13 +152,14 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _step(self, task: Task, epsilon: float, stretch: int) -> list[Record]:
         rollouts, config, records = self._rollouts[task], self._policy.settings.policy.collect, []
-        assigned = [self._assigned[env] for env in sorted(rollouts.live)]
+        envs = sorted(rollouts.live)  # an order that a resumed run has too
+        assigned = [self._assigned[env] for env in envs]
         exploring = Exploring(
             z=np.array([self._pairs[each.pair][1] for each in assigned]),
             epsilon=np.array([1.0 if each.number < config.warmup_episodes else epsilon for each in assigned]),
             draw=self._rare_first if config.rare_actions_first else random_actions,
         )
-        episodes, step = rollouts.step(partial(self._actors[task].act, rng=self._policy.rng, exploring=exploring))
+        episodes, step = rollouts.step(partial(self._actors[task].act, rng=self._policy.rng, exploring=exploring), envs)
         self._envstep += len(episodes)
         self._opposed[task].add(step.rewards)
         for episode, assignment in zip(episodes, assigned, strict=True):

@@ -159,11 +159,17 @@ class Trainer:
         if len(self.members) > 1:
             training["members"] = [self._state_of(member) | member.state_dict() for member in self.members]
         checkpoint.save(self.folder / "ckpt" / runs.LATEST, self._state_of(leader) | {"training": training})
-        if not leader.evaluator:  # nothing judges, so the best is the latest
+        if not leader.evaluator and self._best_is_behind():  # nothing judges, so the best is the latest
             for member in self.members:
                 self._save_best(member, of_all=member is leader)
         self._saved_at = time.monotonic()
         self.logger.saved()
+
+    def _best_is_behind(self) -> bool:
+        """If it is not, it stays as it is, since later stages and trials know it by a digest."""
+        with suppress(UserError):
+            return checkpoint.load(self.folder / "ckpt" / runs.BEST).state["last_iter"] != self.train_iter
+        return True
 
     def _state_of(self, member: Member) -> dict[str, Any]:
         member.learner.collector_envstep = self.envstep
