@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 from keeping import RESULTS, keep
-from lzero_marl.envs.managers import environments
-from lzero_marl.worker.play import planning_team, play, random_team, scores
-from lzero_marl.worker.rivals import match_scores, matches
 
 from lzero_marl import Agent, train
+from lzero_marl.agent.actor import Actor
 from lzero_marl.agent.loading import load_config_of, load_planner
 from lzero_marl.entry import eval_policy
+from lzero_marl.play.episodes import RandomPlayer, evaluating, play, scores
+from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import with_tasks
 from lzero_marl.utils import user_code
@@ -52,21 +52,23 @@ def at_random(run: Path, task: Any, seed: int, episodes: int = EPISODES, reward:
     """From the same starting states."""
     config = with_tasks(load_config_of(run, {}), [user_code.admit(task)])
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
-        (opened,), how = tasks.trained, (1, episodes, "test", TEST_SEED + seed)
+    with evaluating(config, tasks) as envs:
+        (opened,), how = tasks.trained, (episodes, "test", TEST_SEED + seed)
+        env, random = envs[opened], RandomPlayer(opened)
         if len(opened.teams) > 1:
-            return match_scores(opened, matches(env, opened, random_team, random_team, *how))
-        return scores(opened, play(env, random_team, opened, *how), reward)
+            return match_scores(opened, matches(env, random, random, *how))
+        return scores(opened, play(env, random, *how), reward)
 
 
 def summed_features(run: Path, task: Any, seed: int, reward: Any) -> np.ndarray:
     """[D], the mean over episodes, when the team plays for `reward` or else for the task's own."""
-    actor, config = load_planner(run, {})
+    planner, config = load_planner(run, {})
     config = with_tasks(config, [user_code.admit(task)])
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
-        (opened,), how = tasks.trained, (1, EPISODES, "test", TEST_SEED + seed)
-        return np.mean([episode.phi for episode in play(env, planning_team(actor, opened, reward), opened, *how)], 0)
+    with evaluating(config, tasks) as envs:
+        (opened,) = tasks.trained
+        episodes = play(envs[opened], Actor(planner, opened, reward), EPISODES, "test", TEST_SEED + seed)
+    return np.mean([episode.phi for episode in episodes], 0)
 
 
 def plain(task: str, steps: int, episodes: int, folder: Path, seed: int, every: int = 500) -> dict[str, Row]:

@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 from keeping import keep
-from lzero_marl.envs.managers import environments
-from lzero_marl.worker.play import Played, TeamActions, optimum_share, planning_team, play, random_team, scores
 
+from lzero_marl.agent.actor import Actor, Decision, Player
 from lzero_marl.agent.loading import load_planner
 from lzero_marl.config import Config
 from lzero_marl.config.parsing import parse
@@ -26,9 +25,11 @@ from lzero_marl.data.folders import find_parts
 from lzero_marl.data.reading import data_info
 from lzero_marl.entry.single_run import continued
 from lzero_marl.entry.sweeps.experiments import Trial, read_trials
+from lzero_marl.play.episodes import RandomPlayer, evaluating, optimum_share, play, scores
+from lzero_marl.play.rollouts import Episode
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import Scores, read_scores
-from lzero_marl.tasks import Task, TaskSet, find_task
+from lzero_marl.tasks import Seen, TaskSet, find_task
 from lzero_marl.tasks.fitting import new_rewards, spec_for
 
 SEED = 2024  # of the starting states
@@ -39,30 +40,35 @@ def episodes_for(task: str) -> int:
     return {"gobigger": 20, "navigation": 500}.get(find_task(task).family, 200)
 
 
-def played(task: str, team: TeamActions, frames: int, seed: int, count: int) -> list[Played]:
+def played(task: str, team: Player, seed: int, count: int) -> list[Episode]:
     """Each training seed gets starting states of its own, which are the same for every team."""
     config = parse({"env": {"tasks": [task], "evaluator_env_num": min(count, 48)}})
     tasks = TaskSet(config.env)
-    with environments(config, tasks, "eval") as env:
-        return play(env, team, tasks[task], frames, count, "test", SEED + seed)
+    with evaluating(config, tasks) as envs:
+        return play(envs[tasks[task]], team, count, "test", SEED + seed)
 
 
-def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = None, **settings: Any) -> list[Played]:
-    actor, _ = load_planner(run, {"run.threads": 1} | settings)
-    return played(task, planning_team(actor, find_task(task), reward), actor.model.spec.frames, seed, episodes)
+def team_plays(run: Path, task: str, seed: int, episodes: int, reward: Any = None, **settings: Any) -> list[Episode]:
+    planner, _ = load_planner(run, {"run.threads": 1} | settings)
+    return played(task, Actor(planner, find_task(task), reward), seed, episodes)
+
+
+class Wanderer(RandomPlayer):
+    """It only moves, since splitting and ejecting at random would make a GoBigger team too easy to beat."""
+
+    def act(self, envs: np.ndarray, seen: Seen, rng: np.random.Generator) -> Decision:
+        moves = seen.legal.copy()
+        moves[..., : len(find_task("gobigger:t2p2").action_names)] = False
+        return super().act(envs, seen._replace(legal=moves), rng)
 
 
 @cache
-def random_plays(task: str, seed: int, episodes: int) -> list[Played]:
-    """In GoBigger it only moves, since splitting and ejecting at random would make it too easy to beat."""
-
-    def wander(rules: Task, observations: Any, rng: np.random.Generator) -> list[np.ndarray]:
-        return [rng.integers(len(rules.action_names), rules.num_actions, rules.num_agents) for _ in observations]
-
-    return played(task, wander if find_task(task).family == "gobigger" else random_team, 1, seed, episodes)
+def random_plays(task: str, seed: int, episodes: int) -> list[Episode]:
+    rules = find_task(task)
+    return played(task, Wanderer(rules) if rules.family == "gobigger" else RandomPlayer(rules), seed, episodes)
 
 
-def summary(task: str, episodes: list[Played], reward: Any = None) -> dict[str, Any]:
+def summary(task: str, episodes: list[Episode], reward: Any = None) -> dict[str, Any]:
     """With a reward, the mean is the share of the optimum."""
     if reward:
         return {"mean": optimum_share(find_task(task), episodes, reward)}

@@ -67,11 +67,9 @@ def baseline_policy(name: str, agents: int, size: int, actions: int) -> dict[str
 
 def run_di_engine(name: str, task_id: str, limit: float, seed: int) -> Curve:
     """It gets our entity rows and masks, and is judged on the same episodes."""
-    from lzero_marl.tasks.batching import observe
-
     from lzero_marl.envs import TeamEnv
     from lzero_marl.envs.runtime import ENV_REGISTRY, quiet
-    from lzero_marl.tasks import find_task
+    from lzero_marl.tasks import Seen, find_task
     from lzero_marl.utils.seeds import episode_seed
 
     with quiet():
@@ -85,11 +83,10 @@ def run_di_engine(name: str, task_id: str, limit: float, seed: int) -> Curve:
         def seed(self, given: int, dynamic_seed: bool = True) -> None:
             super().seed(given if dynamic_seed else episode_seed("validation", seed, given - seed), dynamic_seed)
 
-        def _observation(self, observations: Any) -> dict[str, Any]:
-            seen = observe(task, super()._observation(observations)["agent_state"])
-            own = seen.entities.reshape(task.num_agents, -1)
+        def _observation(self, seen: Seen) -> dict[str, Any]:
+            own = seen.entities[0].reshape(task.num_agents, -1)
             state = np.stack([np.roll(own, -i, 0).ravel() for i in range(len(own))]) if name == "mappo" else own.ravel()
-            return {"agent_state": own, "global_state": state, "action_mask": seen.legal.astype(np.float32)}
+            return {"agent_state": own, "global_state": state, "action_mask": seen.legal[0].astype(np.float32)}
 
     env = {"tasks": [task_id], "collector_env_num": 16, "evaluator_env_num": EPISODES, "n_evaluator_episode": EPISODES}
     policy = baseline_policy(name, task.num_agents, task.num_entities * task.entity_size, task.num_actions)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from keeping import keep
 from learning import team_plays
-from lzero_marl.worker.play import scores
 
+from lzero_marl.play.episodes import scores
 from lzero_marl.tasks import find_task
 
 CASES = {

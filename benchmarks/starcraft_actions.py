@@ -8,24 +8,25 @@ from pathlib import Path
 
 import numpy as np
 from keeping import keep
-from lzero_marl.tasks.batching import observe
 
 from lzero_marl import train
 from lzero_marl.agent.loading import load_planner
-from lzero_marl.data import Episodes
+from lzero_marl.buffer import Record
 from lzero_marl.data.folders import parts_under
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.data.writing import write_part
-from lzero_marl.tasks import Observation, find_task
+from lzero_marl.learner.experience import perceived
+from lzero_marl.model import Backbone
+from lzero_marl.tasks import find_task
 
 TASK = find_task("sc2:3m")
 
 
-def decisions(episodes: Episodes, frames: int) -> tuple[Observation, np.ndarray]:
-    memories, actions = episodes.memories(frames)[episodes.steps > 0], episodes.actions[episodes.steps > 0].ravel()
-    seen = observe(TASK, memories.reshape(len(actions), frames, -1))
-    choice = seen.legal.sum(1) > 1
-    return Observation(*(part[choice] for part in seen)), actions[choice]
+def decisions(episodes: Record, model: Backbone) -> Record:
+    """A row for each agent at each step where it had a choice."""
+    seen = perceived(episodes, model, TASK)
+    has_choice = (seen.steps > 0)[:, None] & (seen.legal.sum(2) > 1)
+    return seen.only(["entities", "present", "legal", "actions"]).take(has_choice)
 
 
 def main() -> None:
@@ -39,15 +40,13 @@ def main() -> None:
     write_part(args.out / "data" / TASK.folder / "medium" / "split" / "part_0.h5", TASK, learned, {})
     settings = {"env": {"tasks": [TASK.name], "n_evaluator_episode": 0}, "run.threads": 1}
     settings |= {"data": {"root": str(args.out / "data"), "quality": "medium"}}
-    actor, _ = load_planner(train("smac_ez", out=args.out / "run", stages="offline", settings=settings), {})
-    seen, actions = decisions(held_out, actor.model.spec.frames)
-    ones, counts = (
-        np.ones((len(actions), 1), np.float32),
-        np.bincount(decisions(learned, 1)[1], minlength=TASK.num_actions),
-    )
-    scores = {"prior": actor.estimate(seen.entities, seen.present, ones, TASK.num_actions).logits, "commonest": counts}
-    right = {name: np.mean(np.where(seen.legal, x, -np.inf).argmax(1) == actions) for name, x in scores.items()}
-    keep("starcraft_actions", TASK.name, right | {"decisions": len(actions)})
+    planner, _ = load_planner(train("smac_ez", out=args.out / "run", stages="offline", settings=settings), {})
+    seen = decisions(held_out, planner.model)
+    counts = np.bincount(decisions(learned, planner.model).actions, minlength=TASK.num_actions)
+    z = np.ones((len(seen.actions), 1), np.float32)
+    scores = {"prior": planner.estimate(seen.entities, seen.present, z, TASK.num_actions).logits, "commonest": counts}
+    right = {name: np.mean(np.where(seen.legal, x, -np.inf).argmax(1) == seen.actions) for name, x in scores.items()}
+    keep("starcraft_actions", TASK.name, right | {"decisions": len(seen.actions)})
 
 
 if __name__ == "__main__":

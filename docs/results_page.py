@@ -380,11 +380,30 @@ TABLES: dict[str, Callable[[], str]] = {
 }
 
 
+# The commit that a table is of, where the code has changed since.
+COMMITS = {
+    "420915d": ["suite"],
+    "008fce9": ["main", "reward", "foraging", "speed", "main_job", "time_to_team", "long_run"],
+    "7002f51": ["report_size"],
+    "3e7213a": ["navigation", "battles", "battles_tuned"],
+    "86d13aa": ["medium", "fine_tuning", "larger_map", "libraries", "new_weights", "starcraft"],
+    "89ca7c6": ["features"],
+    "1421873": ["single_agent_data", "data_size"],
+    "546827c": ["planning"],
+    "7280c3e": ["hard", "option_costs", "populations", "gobigger"],
+}
+
+
+def captioned(name: str) -> str:
+    commits = [f"\nAs of commit {commit}.\n" for commit, names in COMMITS.items() if name in names]
+    return TABLES[name]() + "".join(commits)
+
+
 def page() -> str:
     text = (DOCS / "results.md").read_text()
     return re.sub(
         r"<!-- (\w+) -->\n.*?<!-- end -->",
-        lambda m: f"<!-- {m[1]} -->\n\n{TABLES[m[1]]()}\n<!-- end -->",
+        lambda m: f"<!-- {m[1]} -->\n\n{captioned(m[1])}\n<!-- end -->",
         text,
         flags=re.S,
     )

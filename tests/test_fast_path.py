@@ -216,9 +216,8 @@ def test_a_native_encoder_stands_in_for_its_own_thread_alone():
     ours, theirs = NativeEncoders.of(model, config), NativeEncoders.of(model, config)
 
     def is_native():
-        return (
-            "Encode" in model.encode(torch.ones(1, 6, 7), torch.ones(1, 6, dtype=bool), torch.ones(1, 2)).grad_fn.__repr__()
-        )
+        latent = model.encode(torch.ones(1, 6, 7), torch.ones(1, 6, dtype=bool), torch.ones(1, 2))
+        return "Encode" in repr(latent.grad_fn)
 
     def meanwhile():
         before = is_native()
