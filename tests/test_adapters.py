@@ -18,7 +18,6 @@ from PIL import Image
 
 import tiny
 from lzero_marl import Agent, UserError, cli, train
-from lzero_marl.config.parsing import with_units
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.envs.runtime import BaseEnv, BaseEnvTimestep
@@ -31,7 +30,7 @@ TIC_TAC_TOE = "pettingzoo.classic.tictactoe_v3:env"
 
 
 def opened(make, **settings):
-    return TaskSet(with_units(load_config(make, settings)).env).trained[0]
+    return TaskSet(load_config(make, settings).env).trained[0]
 
 
 def episode(task, seed):
@@ -129,7 +128,7 @@ def test_turns(seed):
         assert seen.legal[1 - mover].tolist() == [False] * 9 + [True] and list(actions) == [agent]
         theirs.step(actions[agent])
     assert next(moves, None) is None and steps[-1][2].terminated
-    assert sum(step.info["team_phi"][:, 0] for *_, step in steps).tolist() == [earned["player_1"], earned["player_2"]]
+    assert sum(step.info["own_phi"][:, 0] for *_, step in steps).tolist() == [earned["player_1"], earned["player_2"]]
 
 
 @pytest.mark.xdist_group("jaxmarl")

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import h5py
@@ -193,25 +194,25 @@ def test_a_fuzzed_file_is_refused_or_reads_the_same(part):
     assert refused > 150
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_follows_the_steps_and_not_the_padding():
-    """100,000 episodes of two steps, as in ODIS's cn-2, against 2,000: the peak of a whole offline run."""
+    """20,000 episodes of two steps, as in ODIS's cn-2, against 2,000: the peak of a whole offline run."""
     with h5py.File(collect("random", "cn-2", "random", 1, out="seed") / "part_0.h5") as file:
         one = {
             name: field[:] * (np.arange(51) < 3).reshape(-1, *[1] * (field.ndim - 2)) for name, field in file.items()
         }
     save("one.h5", {name: values.astype("f4").repeat(2000, 0) for name, values in one.items() if name != "truncated"})
     peaks = []
-    for parts in (1, 50):
-        Path(f"data{parts}/cn-2/expert/run").mkdir(parents=True)
+    for parts in (1, 1, 10):  # the first run imports what the others need
+        (folder := Path(f"data{len(peaks)}/cn-2/expert/run")).mkdir(parents=True)
         for k in range(parts):
-            Path(f"data{parts}/cn-2/expert/run/part_{k}.h5").hardlink_to("one.h5")
-        settings = {"env.tasks": ["cn-2"], "env.n_evaluator_episode": 0, "data.root": f"data{parts}"}
-        code = f"import lzero_marl; lzero_marl.train('navigation_sf_offline', out='run{parts}',"
-        code += f"max_train_iter=8, settings={settings}); print(open('/proc/self/status').read())"
-        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-        peaks.append(1024 * int(done.stdout.partition("VmHWM:")[2].split()[0]))
-    assert 50e6 < peaks[1] - peaks[0] < 250e6
+            (folder / f"part_{k}.h5").hardlink_to("one.h5")
+        settings = {"env.tasks": ["cn-2"], "env.n_evaluator_episode": 0, "data.root": f"data{len(peaks)}"}
+        if peaks:
+            tracemalloc.start()
+        train("navigation_sf_offline", out=f"run{len(peaks)}", max_train_iter=2, settings=settings)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert 5e6 < peaks[2] - peaks[1] < 45e6  # padded, the observations alone are 70 MB
 
 
 def test_a_killed_collect_leaves_whole_parts_and_goes_on():
@@ -235,7 +236,6 @@ def test_a_killed_collect_leaves_whole_parts_and_goes_on():
 def test_each_quality_from_a_config():
     config = tiny.config(
         ["tiny:delay"],
-        policy__learn__learning_rate=3e-3,
         data__check_iters=8,
         data__medium_score=0.6,
         data__expert_score=0.9,

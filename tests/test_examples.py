@@ -34,8 +34,10 @@ def curve(run, name, kind="train"):
     return [row[name] for row in read_metrics(Path(run, "metrics.jsonl")) if row["kind"] == kind and name in row]
 
 
-def weights(run, which="latest"):
-    return torch.load(Path(run, "ckpt", f"ckpt_{which}.pth.tar"))["model"]
+def weights(run):
+    """The parameters, without the statistics."""
+    saved = torch.load(Path(run, "ckpt", "ckpt_latest.pth.tar"))["model"]
+    return {name: values for name, values in saved.items() if "." in name and not name.startswith("units.")}
 
 
 def score(task, **options):
@@ -93,7 +95,7 @@ def test_the_gru_is_what_is_trained_and_searched():
 
 @pytest.mark.learns
 def test_the_mixer_is_learned_and_gives_the_team_less_than_its_agents_mean():
-    trained("mixer", "tiny:both:2", "ma_q", 400, policy__q__steps=1, policy__collect__epsilon_start=0.3)
+    trained("mixer", "tiny:both:2", "ma_q", 240, policy__q__steps=1, policy__collect__epsilon_start=0.3)
     assert score("tiny:both:2") > 1.9 and abs(weights("run")["mixer.log_sharpness"]) > 0.01  # random: 0.22
     padded, agents = torch.tensor([[[0.0], [1], [-9]]]), torch.tensor([[True, True, False]])
     assert example("mixer")["SoftMinimum"]()(padded, None, None, None, agents).item() == pytest.approx(
@@ -105,9 +107,9 @@ def test_the_mixer_is_learned_and_gives_the_team_less_than_its_agents_mean():
 def test_the_optimiser_warms_up_spares_the_encoder_and_resumes_exactly():
     options = {"policy__options": {"encoder_share": 0, "warmup_iters": 9}, "run__log_iters": 1}
     trained("optimiser", "tiny:delay", updates=24, out="whole", run__checkpoint_iters=1, **options)
-    assert curve("whole", "cur_lr")[:11] == pytest.approx([*np.arange(1, 11) * 1e-4, 1e-3])
+    assert curve("whole", "cur_lr")[:11] == pytest.approx([*np.arange(1, 11) * 4e-4, 4e-3])
     first, last = torch.load("whole/ckpt/iteration_1.pth.tar")["model"], weights("whole")
-    moved = {name.partition(".")[0] for name in first if "." in name and not torch.equal(first[name], last[name])}
+    moved = {name.partition(".")[0] for name in last if not torch.equal(first[name], last[name])}
     assert moved == {"actions", "dynamics", "prediction"}
     for updates in (5, 24):
         trained("optimiser", "tiny:delay", updates=updates, **options)
@@ -116,11 +118,11 @@ def test_the_optimiser_warms_up_spares_the_encoder_and_resumes_exactly():
 
 @pytest.mark.learns
 def test_the_callback_stops_a_run_that_has_learned_and_logs():
-    stop = example("callback")["StopWhenGood"](0.9)
+    stop = example("callback")["StopWhenGood"](0.9, episodes=200)
     train(tiny.config(["tiny:delay:1"], updates=1000), out="run", callbacks=[stop])
     assert state("run")["last_iter"] < 600 and score("tiny:delay:1") > 0.85
     assert set(curve("run", "episode_steps", "callback")) == {3}
-    norm = sum(values.square().sum() for name, values in weights("run").items() if "." in name) ** 0.5
+    norm = sum(values.square().sum() for values in weights("run").values()) ** 0.5
     assert curve("run", "weight_norm", "callback")[-1] == pytest.approx(norm.item())
 
 
@@ -141,8 +143,8 @@ def test_the_cautious_planner_keeps_to_the_prior_below_its_margin():
     """A checkpoint of the stock algorithm, played by the example's planner."""
     train(tiny.config(["tiny:both:1"], updates=8), out="run")
 
-    def actions(**options):
-        agent = Agent.load("run", **options)
+    def actions(settings=None, **options):
+        agent = Agent.load("run", settings={"policy.eval.temperature": 1} | (settings or {}), **options)
         agent.reset(seed=0)
         return {agent.act([[1, 0, 0, 0]]) for _ in range(30)}
 
@@ -154,7 +156,7 @@ def test_the_cautious_planner_keeps_to_the_prior_below_its_margin():
 @pytest.mark.learns
 def test_the_task_family_is_found_after_a_failed_lookup_and_carries_to_a_larger_team(monkeypatch):
     monkeypatch.setattr("lzero_marl.tasks.registry._registered", [])
-    config = tiny.config(["meet-2", "meet-3"], updates=400, policy__discount=0.7, policy__learn__learning_rate=3e-3)
+    config = tiny.config(["meet-2", "meet-3"], updates=300, policy__discount=0.7)
     with pytest.raises(UserError, match="Unknown task 'meet-2'"):
         train(config, out="run")
     runpy.run_path(str(EXAMPLES / "task_family.py"))

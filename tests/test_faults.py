@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -49,29 +50,26 @@ def weights(run):
     }
 
 
-def test_a_staged_run_survives_a_full_disk_at_each_of_its_writes(monkeypatch):
-    left = [0]
+def test_a_staged_run_survives_a_full_disk_at_each_of_its_files(monkeypatch):
+    """The first and the second write of each file fail, once each."""
+    written, failed, replace = Counter(), set(), os.replace
 
-    def failing(write):
-        def maybe(*args):
-            left[0] -= 1
-            if left[0] == 0:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return write(*args)
+    def failing(source, target):
+        if (write := (str(target), min(written[str(target)], 1))) not in failed:
+            failed.add(write)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written[str(target)] += 1
+        replace(source, target)
 
-        return maybe
-
-    wanted = weights(train(STAGED, out="whole"))
-    monkeypatch.setattr(os, "fsync", failing(lambda _: None))  # every file that is replaced
-    for write in itertools.count(1):
-        left[0], settings = write, {"data.root": f"data{write}"}
+    wanted, errors = weights(train(STAGED, out="whole", settings={"data.root": "other"})), []
+    monkeypatch.setattr(os, "replace", failing)
+    while len(errors) == len(failed):
         try:
-            train(STAGED, out=f"run{write}", settings=settings)
+            assert weights(train(STAGED, out="run")) == wanted
             break
         except UserError as error:
-            assert "No space left" in str(error) and "\n" not in str(error)
-        assert weights(train(STAGED, out=f"run{write}", settings=settings)) == wanted, write
-    assert write > 25 and left[0] > 0
+            errors.append(str(error))
+    assert len(errors) == len(failed) > 25 and all("No space left" in each and "\n" not in each for each in errors)
 
 
 @pytest.mark.parametrize("writes", [1, 60])

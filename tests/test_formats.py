@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lzero_marl import UserError, train
 from lzero_marl.config import DataConfig
-from lzero_marl.config.parsing import with_units
 from lzero_marl.data.folders import named_parts, require_parts
 from lzero_marl.data.reading import load_episodes
 from lzero_marl.entry import collect, data_info, eval_policy
@@ -47,7 +46,7 @@ class Dial(gymnasium.Env):
 
 
 def load(path, task):
-    return load_episodes(named_parts(path), TaskSet(with_units(load_config(task)).env).trained[0])
+    return load_episodes(named_parts(path), TaskSet(load_config(task).env).trained[0])
 
 
 def save(path, arrays):
@@ -113,7 +112,7 @@ def test_what_collect_wrote_is_read_as_the_actions_that_were_played(space):
             return self.seen, float(np.sum(action)), True, False, {}
 
     episodes = load(collect("random", Echo, "random", 40, out="data"), Echo)
-    task = TaskSet(with_units(load_config(Echo)).env).trained[0]
+    task = TaskSet(load_config(Echo).env).trained[0]
     played = [np.sum(task.native_actions([0], action)[0]) for action in episodes.actions[episodes.starts]]
     assert_allclose(played, episodes.returns, atol=1e-6)
     assert len(set(played)) > 2
@@ -222,7 +221,7 @@ def test_a_vault_is_counted_and_bootstrapped_as_its_task_is_online(ending, setti
 
     arrays = {"obs": np.zeros((1, 2, 3, 3)), "actions": np.zeros((1, 2, 3, 1)), "avail_actions": np.ones((1, 2, 3, 3))}
     arrays |= {"reward": np.array([[[2], [4]]]), "terminated": np.array([[[0], [1]]]), "filled": np.ones((1, 2, 1))}
-    task = TaskSet(with_units(load_config(Three, settings)).env).trained[0]
+    task = TaskSet(load_config(Three, settings).env).trained[0]
     episodes = load_episodes(named_parts(save_vault("d/Good", arrays)), task)
     assert (episodes.returns.tolist(), episodes.terminated[0]) == (returns, ending == "terminated")
 

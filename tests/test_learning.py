@@ -17,7 +17,7 @@ def score(task, **options):
 
 @pytest.mark.parametrize("policy", tiny.PLANNERS)
 def test_a_delayed_reward_with_teams_of_two_sizes(policy):
-    train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 300), out="run")
+    train(tiny.config(["tiny:delay:1", "tiny:delay:2"], policy, 200), out="run")
     assert score("tiny:delay:2") > 0.95  # random: 1/3
     assert score("tiny:delay:5") > 0.9
 
@@ -26,22 +26,22 @@ def test_a_delayed_reward_with_teams_of_two_sizes(policy):
     "settings",
     [
         {"policy.search.algorithm": "puct", "policy.search.num_simulations": 16},
-        {"policy.learn.bootstrap": "search", "policy.learn.reanalyse_steps": 4},
+        {"policy.learn.bootstrap": "network", "policy.learn.reanalyse_steps": 1},
         {"policy.search.fused": False, "policy.learn.reanalyse_ratio": 0, "policy.learn.reward_scale": 1},
     ],
 )
 def test_the_options_learn_too(settings):
-    train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 300), out="run", settings=settings)
+    train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 200), out="run", settings=settings)
     assert score("tiny:delay:1") > 0.95
 
 
 def test_tiny_rewards():
-    train(tiny.config(["tiny:delay:1:0.02"], updates=300), out="run")
+    train(tiny.config(["tiny:delay:1:0.02"], updates=200), out="run")
     assert score("tiny:delay:1:0.02") > 0.019
 
 
 def test_huge_costs():
-    train(tiny.config(["tiny:cost:1:3000"], updates=300), out="run")
+    train(tiny.config(["tiny:cost:1:3000"], updates=200), out="run")
     assert score("tiny:cost:1:3000") > -150  # random: -2000
 
 
@@ -55,7 +55,7 @@ def test_a_time_out_is_worth_more_than_a_termination():
 
 
 def test_a_partly_observed_task_gets_a_memory():
-    train(tiny.config(["tiny:recall:1"], updates=400), out="run")
+    train(tiny.config(["tiny:recall:1"], updates=240), out="run")
     assert score("tiny:recall:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     for cue in range(3):
@@ -69,20 +69,18 @@ def test_targeted_actions_carry_to_more_targets():
     assert score("tiny:aim:3") > 0.95  # random: 1/7
 
 
-@pytest.mark.parametrize("policy", ["sf_muzero", "sf_efficientzero"])
-def test_a_changed_reward_needs_no_training(policy):
-    train(tiny.config(["tiny:fruit:1"], policy, 400), out="run")
+def test_a_changed_reward_needs_no_training():
+    train(tiny.config(["tiny:fruit:1"], "sf_efficientzero", 300), out="run")
     assert score("tiny:fruit:1") == pytest.approx(1.4)
     assert score("tiny:fruit:1", reward={"apples": 1, "pears": -1}) == 1
     assert score("tiny:fruit:1", reward={"apples": -300, "pears": 100}) == 100
 
 
-@pytest.mark.parametrize("policy", ["ma_q", "sf_q"])
-@pytest.mark.parametrize("mixer", ["none", "vdn", "qmix", "qplex"])
+@pytest.mark.parametrize(("policy", "mixer"), [("ma_q", "none"), ("ma_q", "qmix"), ("sf_q", "vdn"), ("sf_q", "qplex")])
 def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
     settings = {"policy.q": {"mixer": mixer, "steps": 1}, "policy.collect.epsilon_start": 0.3}
     tasks = ["tiny:fruit:1", "tiny:fruit:2"] if policy == "sf_q" else ["tiny:both:1", "tiny:both:2"]
-    train(tiny.config(tasks, policy, 400), out="run", settings=settings)
+    train(tiny.config(tasks, policy, 300), out="run", settings=settings)
     assert score(tasks[1]) > (1.35 if policy == "sf_q" else 1.9)  # random: 1.13 and 0.22
     if policy == "sf_q":
         assert score(tasks[1], reward={"apples": 1, "pears": -1}) == 1

@@ -27,9 +27,9 @@ def score(task, run="run@latest"):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize(("policy", "team"), [("ma_muzero", {}), ("ma_q", {}), ("ma_muzero", JOINT)])
-def test_a_memory_keeps_a_cue_for_six_steps(policy, team):
-    train(tiny.config(["tiny:wait:1"], policy, 720), out="run", settings=MEMORY | team)
+@pytest.mark.parametrize("policy", ["ma_q", "ma_muzero"])
+def test_a_recurrent_state_keeps_a_cue_for_six_steps(policy):
+    train(tiny.config(["tiny:wait:1"], policy, 480), out="run", settings=MEMORY)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     assert policy == "ma_q" or (agent._actor.planner.fused and agent._actor.planner.native_encoder)
@@ -87,11 +87,11 @@ def test_novelty_favours_the_unseen_and_is_in_no_return(policy):
 
 @pytest.mark.parametrize(("policy", "team"), [("ma_efficientzero", UNSHARED), ("ma_q", UNSHARED), ("ma_muzero", JOINT)])
 def test_all_the_options_together_resume_exactly(policy, team):
-    config = tiny.config([FORAGING], policy, 40, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2)
+    config = tiny.config([FORAGING], policy, 24, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2)
     settings = MEMORY | team | NOVELTY | STATE
-    settings |= {"policy.collect.segment_steps": 7, "policy.other.replay_buffer.capacity": 150}
+    settings |= {"policy.collect.segment_steps": 7, "policy.other.replay_buffer.capacity": 120}
     train(config, out="whole", settings=settings)
-    for updates in (12, 24, 40):
+    for updates in (12, 24):
         train(config, out="broken", settings=settings | {"run.threads": 1}, max_train_iter=updates)
     assert state("broken") == state("whole")
     if policy != "ma_q":

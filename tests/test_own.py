@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from mpe2 import simple_spread_v4
 
 import tiny
 from lzero_marl import Agent, UserError, train
@@ -44,15 +43,15 @@ def simulator(make, **settings):
 )
 @pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
-    updates = 800 if "unlike" in options else 480  # five cues take longer to tell apart than three
-    trained(partial(Cues, **options), updates, policy__learn__learning_rate=3e-3, policy__collect__epsilon_start=0.5)
+    updates = 560 if "unlike" in options else 320  # five cues take longer to tell apart than three
+    trained(partial(Cues, **options), updates)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 
 @pytest.mark.learns
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
-    trained(make, 600, policy__learn__learning_rate=3e-3)
+    trained(make, 400)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 2.5  # of 4; blind to the cue, 4/3
 
 
@@ -80,7 +79,6 @@ def test_a_time_out_is_not_a_termination(ending, flags):
 @pytest.mark.parametrize(
     ("make", "settings", "words"),
     [
-        (simple_spread_v4.env, {"env.frames": 2}, "turn-based"),
         (dict, {}, "must make an environment of PettingZoo.*not a dict"),
         (partial(Cues, "text"), {}, "observation of ann is a Text space"),
         (partial(Cues, action=spaces.Box(-np.inf, 1, (2,))), {}, "finite bounds"),

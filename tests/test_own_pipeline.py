@@ -78,7 +78,7 @@ def test_lightzeros_keys_lead_to_ours():
 
 @pytest.mark.learns
 def test_a_new_reward_is_played_explained_and_adapted_to():
-    small(Colours, 400, **NAMED)
+    small(Colours, 320, **NAMED)
     for reward in ({"red": 1, "blue": -1}, {"red": -1, "blue": 1}):
         assert score("run@latest", reward=reward)["return_mean"] > 3.6  # of 4; random and the old reward give about 0
     agent = Agent.load("run@latest", reward={"red": -1, "blue": 2}, settings=GREEDY)
@@ -106,8 +106,8 @@ def test_independent_teammates_keep_to_one_vector(agents, coordinated, count):
     task = f"tiny:fruit:{agents}"
     train(tiny.config([task], "sf_muzero", 1, policy__search__coordinated=coordinated), out="run")
     agent = Agent.load("run", reward={"apples": 1, "pears": 3})
-    assert len(agent._vectors) == count and len(agent.act(np.ones((agents, 4)))) == agents
-    assert len(Agent.load("run")._vectors) == 1
+    assert len(agent._actor.vectors) == count and len(agent.act(np.ones((agents, 4)))) == agents
+    assert len(Agent.load("run")._actor.vectors) == 1
 
 
 @pytest.mark.parametrize("action", [None, spaces.MultiDiscrete([3, 4])])
@@ -173,7 +173,7 @@ def test_rivals_defect_and_an_opponent_plays_the_other_side(capsys):
     with pytest.raises(UserError, match="no rival teams"):
         score("run", opponent="random")
     Path("run").rename("helpers")
-    small(Dilemma, 960, **RIVALS)
+    small(Dilemma, 480, **RIVALS)
     assert score("run@latest")["team_returns"] == {"left": -4, "right": -4}
     capsys.readouterr()
     cli.main(["eval", "run@latest", "policy.eval.temperature=0", "--opponent", "helpers", "--json", "--episodes", "40"])

@@ -27,7 +27,7 @@ def score(task, **options):
 @pytest.mark.parametrize("coordinated", [False, True])
 def test_only_coordinated_search_leaves_the_safe_action(game, best, safe, coordinated):
     settings = {"policy.search.coordinated": coordinated, "policy.collect.warmup_episodes": 800}
-    train(tiny.config([f"tiny:{game}"], updates=600), out="run", settings=settings)
+    train(tiny.config([f"tiny:{game}"], updates=600 if coordinated else 240), out="run", settings=settings)
     mean = score(f"tiny:{game}", simulations=32)
     if coordinated:
         assert mean > best - 0.5  # a draw may miss the optimum, once in hundreds

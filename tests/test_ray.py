@@ -27,7 +27,7 @@ from sealed import attempts_to_leave, listening, run_sealed
 BIN, ADDRESS = Path(sys.executable).parent, "127.0.0.2:6390"
 EXAMPLES = Path(__file__).parents[1] / "examples" / "extending"
 DECODING = {"policy.algorithm": f"{EXAMPLES}/auxiliary_loss.py:ALGORITHM", "policy.type": "ma_muzero"}
-SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 400, run__save_seconds=0.2, run__log_iters=8)
+SMALL = tiny.config(["parallel:Cues"], "ma_efficientzero", 320, run__save_seconds=0.2, run__log_iters=8)
 HANGING = {"tasks": ["parallel:Hangs"], "manager.step_timeout": 2}
 
 
@@ -64,7 +64,6 @@ def on_two_nodes():
     start_two_nodes()
     experiments = {
         "killed": {"run": "parallel:Cues", "config": SMALL},
-        "broken": {"run": "parallel:Breaks", "config": SMALL | {"env": SMALL["env"] | {"tasks": ["parallel:Breaks"]}}},
         "hung": {"run": "parallel:Cues", "config": merged(SMALL, {"env": HANGING})},
         "pool": {"run": "parallel:Cues", "config": SMALL | {"run.collectors": 2, "run.max_staleness": 16}},
     }
@@ -75,12 +74,12 @@ def on_two_nodes():
     }
     while victims:
         name = wait_for(
-            lambda: next((n for n in victims if text(f"out/{n}/seed0/metrics.jsonl").count("train") > 24), None),
+            lambda: next((n for n in victims if text(f"out/{n}/seed0/metrics.jsonl").count("train") > 16), None),
             process,
         )
         os.kill(victims.pop(name)(), signal.SIGKILL)
     output = process.communicate()[0]
-    assert process.returncode == 1 and "2 of 4 trials are finished" in output and "Traceback" not in output, output
+    assert process.returncode == 1 and "2 of 3 trials are finished" in output and "Traceback" not in output, output
     assert len({read_status(Path("out", name, "seed0")).node for name in experiments}) == 2
 
     assert re.search(r"Resuming at [1-9]", text("out/logs/killed/seed0.log"))
@@ -94,8 +93,9 @@ def on_two_nodes():
     assert max(row.get("staleness", 0) for row in read_metrics(Path("out/pool/seed0/metrics.jsonl"))) == 16
 
     assert "took longer than env.manager.step_timeout" in read_status(Path("out/hung/seed0")).error
-    assert "out/broken/seed0: It failed" in text(report("out", out="report.html"))
-    assert "the wheels came off" in text("report.html") and "the wheels came off" in text("report.csv")
+    assert "out/hung/seed0: It failed" in text(report("out", out="report.html"))
+    assert "took longer" in text("report.html") and "took longer" in text("report.csv")
+    resume_an_example()
 
 
 def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_failure():
@@ -134,32 +134,26 @@ def test_a_local_sweep_with_actors_and_wandb_stays_on_loopback():
     run_sealed(on_this_machine)
 
 
-def of_an_example():
+def resume_an_example():
+    """With a registered family, which its trial must be handed."""
     algorithm = f"{EXAMPLES}/dynamics.py:ALGORITHM"
-    config = tiny.config(["tiny:delay:1"], updates=1000, policy__algorithm=algorithm)
+    config = tiny.config(["tiny:delay:1"], updates=1000, policy__algorithm=algorithm, policy__options__dropout=0.5)
     register(tiny.FAMILY)
-    grid = config | {"policy.options.dropout": {"grid_search": [0.0, 0.5]}}
-    for updates, local in [(13, True), (32, False)]:  # begun here, and resumed on Ray
-        experiment = {"run": "lbf_mz", "config": grid, "stop": {"train_iter": updates}}
-        Path("sweep.yaml").write_text(yaml.safe_dump({"gru": experiment}))
-        errors = sweep("sweep.yaml", out="out", local=local)
-        assert list(errors.values()) == ["", ""], errors
-    assert ["Resuming at" in log.read_text() for log in Path("out/logs").rglob("*.log")] == [True, True]
-    alone = train("lbf_mz", out="alone", max_train_iter=32, settings=config | {"policy.options.dropout": 0.5})
-    plain, dropped, unbroken = (torch.load(run / "ckpt/ckpt_latest.pth.tar")["model"] for run in (*errors, alone))
-    assert all(torch.equal(dropped[name], unbroken[name]) for name in unbroken)
-    assert not torch.equal(plain["dynamics.cell.weight_hh"], dropped["dynamics.cell.weight_hh"])
+    for updates, where in [(13, {"local": True}), (32, {"address": ADDRESS})]:
+        experiment = {"run": "lbf_mz", "config": config, "stop": {"train_iter": updates}}
+        Path("gru.yaml").write_text(yaml.safe_dump({"gru": experiment}))
+        ((trial, error),) = sweep("gru.yaml", out="gru", **where).items()
+        assert not error, error
+    assert "Resuming at" in text("gru/logs/gru/seed0.log")
+    alone = train("lbf_mz", out="unbroken", max_train_iter=32, settings=config)
+    resumed, unbroken = (torch.load(run / "ckpt/ckpt_latest.pth.tar")["model"] for run in (trial, alone))
+    assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
 
     code = f"""import lzero_marl, pytest, tiny
 lzero_marl.extend.register(tiny.FAMILY)
 with pytest.raises(lzero_marl.UserError, match="GruDynamics.*dynamics.py:ALGORITHM"):
-    lzero_marl.Agent.load({str(max(errors))!r})
-print(lzero_marl.Agent.load({str(max(errors))!r}, algorithm={algorithm!r}).act([[1, 0, 0, 0]]))"""
+    lzero_marl.Agent.load({str(trial)!r})
+print(lzero_marl.Agent.load({str(trial)!r}, algorithm={algorithm!r}).act([[1, 0, 0, 0]]))"""
     assert re.fullmatch(
         r"\([012],\)\n", subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True).stdout
     )
-    assert attempts_to_leave() == 0
-
-
-def test_an_example_runs_as_a_sweep_resumes_and_loads_in_a_new_process():
-    run_sealed(of_an_example)

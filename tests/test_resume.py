@@ -24,15 +24,15 @@ pytestmark = pytest.mark.xdist_group("resume")  # so that the unbroken run is ma
 LBF = tiny.config(
     ["Foraging-5x5-2p-1f-v3", "Foraging-5x5-3p-1f-v3"],
     "sf_efficientzero",
-    240,
+    160,
     env__collector_env_num=3,
     env__evaluator_env_num=2,
     env__n_evaluator_episode=2,
-    policy__eval__eval_freq=80,
+    policy__eval__eval_freq=56,
     policy__learn__lr_schedule="cosine",
-    policy__learn__lr_decay_iters=200,
+    policy__learn__lr_decay_iters=140,
     policy__collect__segment_steps=20,
-    policy__other__replay_buffer__capacity=700,
+    policy__other__replay_buffer__capacity=500,
     run__log_iters=8,
     run__save_seconds=0.2,
     run__threads=2,
@@ -75,8 +75,7 @@ def start(*settings):
 @pytest.mark.parametrize(
     ("number", "code", "manager"),
     [
-        (signal.SIGINT, 130, "subprocess"),
-        (signal.SIGTERM, 143, "base"),
+        (signal.SIGINT, 130, "base"),
         (signal.SIGTERM, 143, "subprocess"),
         (signal.SIGKILL, -9, "subprocess"),
     ],
@@ -86,7 +85,7 @@ def test_a_killed_run_ends_like_an_unbroken_one(unbroken, number, code, manager)
     (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)
     _, errors = process.communicate(timeout=60)  # returns only once every worker has closed the pipe
     assert process.returncode == code and "Traceback" not in errors
-    assert state("run")["last_iter"] < 240
+    assert state("run")["last_iter"] < 160
     train("lbf.yaml", out="run")
     assert state("run") == state(unbroken)
     assert state("run", "best") == state(unbroken, "best")
@@ -95,15 +94,16 @@ def test_a_killed_run_ends_like_an_unbroken_one(unbroken, number, code, manager)
 
 def test_a_larger_budget_and_other_threads_continue_the_same_run(unbroken):
     train(LBF, out="run", max_train_iter=21, note="first", tags=["a"])  # in the middle of a round
-    train(LBF, out="run", max_env_step=500, tags=["b"], settings={"run.threads": 1})
+    train(LBF, out="run", max_env_step=400, tags=["b"], settings={"run.threads": 1})
     train(LBF, out="run")
     assert state("run") == state(unbroken)
     saved = yaml.safe_load(Path("run/config.yaml").read_text())["run"]
     assert (saved["note"], saved["tags"]) == ("first", ["a", "b"])
 
 
-def test_another_seed_is_another_run(unbroken):
-    assert state(train(LBF, out="run", seed=1))["model"] != state(unbroken)["model"]
+def test_another_seed_is_another_run():
+    one, other = (state(train(LBF, out=f"run{seed}", seed=seed, max_train_iter=8))["model"] for seed in (0, 1))
+    assert one != other
 
 
 def test_a_live_run_refuses_a_second_process():

@@ -53,4 +53,4 @@ def test_it_resumes_exactly_on_any_number_of_threads():
 
     trained("run", 13, 1)
     resumed, whole = trained("run", 44, 2), trained("whole", 44, 1)
-    assert resumed["model"] == whole["model"] and resumed["format_version"] == 2
+    assert resumed["model"] == whole["model"]

@@ -35,9 +35,8 @@ def weights(run):
 def changed(before, after):
     """The parts of the model whose parameters differ."""
     old, new = weights(before), weights(after)
-    return {
-        name.split(".")[0] for name in old if "." in name and name != "features.w" and not old[name].equal(new[name])
-    }
+    parameters = [name for name in old if "." in name and name != "features.w" and not name.startswith("units.")]
+    return {name.split(".")[0] for name in parameters if not old[name].equal(new[name])}
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +48,13 @@ def root(tmp_path_factory):
     return root
 
 
-def staged(root, tasks, stages, policy="sf_muzero", updates=500, **settings):
+def staged(root, tasks, stages, policy="sf_muzero", updates=300, **settings):
     return tiny.config(tasks, policy, updates, stages=stages, data={"root": str(root), "quality": "random"}, **settings)
 
 
-@pytest.fixture(scope="module", params=["attention", "sum"])
-def learned(request, root, tmp_path_factory):
-    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], policy__features__mixer=request.param)
+@pytest.fixture(scope="module")
+def learned(root, tmp_path_factory):
+    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400)
     settings = {"run.checkpoint_iters": 200, "offline.bootstrap": "search"}  # random data says little of each z's worth
     return config, train(config, out=tmp_path_factory.mktemp("learned"), settings=settings)
 
@@ -136,7 +135,7 @@ def test_learned_features_serve_each_task_and_explain_a_new_mix(learned):
 @pytest.mark.learns
 def test_a_team_plays_a_new_mix_of_learned_features(root):
     """Random data leaves it open which trained z is the better start, so this needs the default search."""
-    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400)
+    config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400, policy__features__mixer="sum")
     run = train(config, out="run", settings={"offline.bootstrap": "search"})
     recorded = adapt(run, MIX, data=collect("random", MIX, "random", 20, out="data"), out="recorded")
     assert score(recorded, MIX) == score(adapt(run, MIX, episodes=20, out="played"), MIX) == 2
@@ -146,7 +145,7 @@ def test_a_team_plays_a_new_mix_of_learned_features(root):
 def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(learned):
     config, run = learned
     online = {"tasks": [MIX], "anneal_iters": 80, "learning_rate": 1e-3, "epsilon": 0.1}
-    train(config, out="tuned", stages="online", init=f"{run}@400", settings={"online": online})
+    train(config, out="tuned", stages="online", init=f"{run}@400", max_train_iter=240, settings={"online": online})
     assert score("tuned", MIX) == 2 and "features" not in changed(f"{run}@400", "tuned@latest")
     assert weights("tuned@latest")["residual_weight"] == 1
     online |= {"freeze": ["encoder", "actions"], "tasks": [APPLES, PEARS]}

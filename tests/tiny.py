@@ -236,6 +236,8 @@ GAMES = {game.__name__.lower(): game for game in list(globals().values()) if Gam
 
 
 class TinyTask(Task):
+    draws_globally = False
+
     family = "tiny"
     action_names = ("a", "b", "c")
     observation_size = entity_size = SIZE
