@@ -58,6 +58,26 @@ def episodes(*rewards, terminated=False):
     return Rewards(phi, steps, np.full(len(phi), terminated))
 
 
+class Lottery(Gauges):
+    """One episode in eight wins 1 and ends at its first step. The others go on, and are paid nothing."""
+
+    def reset(self, seed=None, options=None):
+        self.wins = seed % 8 == 0
+        return super().reset(seed)
+
+    def step(self, actions):
+        seen, infos = self.look(self.agents)
+        self.agents = [] if self.wins else self.agents
+        return seen, dict.fromkeys(seen, self.wins / 2), dict.fromkeys(seen, self.wins), {}, infos
+
+
+def test_the_first_episodes_to_end_do_not_set_the_centre_of_values_alone():
+    """On them alone it would be 1. Of the first 128 steps, 2 are wins."""
+    few = {"env.n_evaluator_episode": 0, "env.collector_env_num": 16, "policy.learn.batch_teams": 2}
+    run = train(Lottery, out="run", max_train_iter=1, settings=few)
+    assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.4
+
+
 def test_the_units_of_columns():
     rows = np.zeros((1000, 4))
     rows[:, 0], rows[:, 1], rows[0, 2], rows[:, 3] = np.tile([98, 102], 500), 7, 1, np.tile([0, 1], 500)

@@ -83,6 +83,8 @@ class TeamCollector(Worker, ISerialCollector):
             self._start_episodes()
             for task in [task for task, rollouts in self._rollouts.items() if rollouts.live]:
                 records += self._step(task, epsilon, stretch)
+        if records and not train_iter:
+            records += self._hand_over_unfinished()
         for warning in filter(None, (watch.warning() for watch in self._opposed.values())):
             tqdm.write(warning, file=sys.stderr)
         return records
@@ -191,6 +193,16 @@ class TeamCollector(Worker, ISerialCollector):
         if not outcomes and assignment.number // self._count % one_in:
             return []
         return [for_replay(record, model, task, z, policy.regime.searches_alone, policy.learner.iteration)]
+
+    def _hand_over_unfinished(self) -> list[Record]:
+        """The first update fits the units of value to replay. The episodes that end first are no fair sample."""
+        under_way = [episode for rollouts in self._rollouts.values() for episode in rollouts.live.values()]
+        return [
+            record
+            for episode in sorted(under_way, key=lambda episode: episode.env)
+            if self._assigned[episode.env].undelivered
+            for record in self._hand_over(episode, self._assigned[episode.env], one_in=1)
+        ]
 
     def _drop(self, task: Task, env: int) -> None:
         del self._assigned[env]
