@@ -17,9 +17,18 @@ def command_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="lzero-marl", description="Multi-agent MuZero with successor features.")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
     commands.add_parser("list", help="show the zoo's configs, the policies and the forms of task ids")
+    _add_check(commands)
     for add in (_add_train, _add_eval, _add_diagnose, _add_collect, _add_adapt, _add_sweep, _add_report, _add_data):
         add(commands)
     return parser
+
+
+def _add_check(commands: Any) -> None:
+    check = commands.add_parser("check", help="say what is understood of an environment, and test that it plays so")
+    check.add_argument("task", metavar="TASK", help="module:function, file.py:function, a task id, or a config")
+    check.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=SETTINGS)
+    check.add_argument("--seed", type=int, metavar="N")
+    check.add_argument("--json", action="store_true", help="print only JSON")
 
 
 def _add_train(commands: Any) -> None:

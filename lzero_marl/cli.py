@@ -58,7 +58,8 @@ def _run(argv: Sequence[str] | None) -> None:
         return _list()
 
     from lzero_marl.config.files import parse_settings
-    from lzero_marl.entry import adapt, collect, data_info, diagnose, eval_policy, report, sweep, train
+    from lzero_marl.entry import adapt, check, collect, data_info, diagnose, eval_policy, report, sweep, train
+    from lzero_marl.entry.checking import check_text
     from lzero_marl.entry.diagnosing import diagnosis_text
     from lzero_marl.runs.scores import cut_note
 
@@ -84,6 +85,11 @@ def _run(argv: Sequence[str] | None) -> None:
     if command in ("train", "adapt"):
         return print(f"\nThe run is in {train(**arguments) if command == 'train' else adapt(**arguments)}")
     as_json = arguments.pop("json")
+    if command == "check":
+        print((json.dumps if as_json else check_text)(checked := check(**arguments)))
+        if any(found["difference"] for found in checked["tasks"].values()):
+            raise SystemExit(1)
+        return None
     if command == "diagnose":
         return print((json.dumps if as_json else diagnosis_text)(diagnose(**arguments)))
     result = eval_policy(**arguments)

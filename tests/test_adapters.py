@@ -85,6 +85,7 @@ class Pair(gymnasium.Env):
     """Two agents, with masks in one info."""
 
     observation_space = action_space = spaces.Tuple([spaces.Discrete(3)] * 2)
+    n_agents = 2
 
     def __init__(self, reward):
         self.reward = reward
@@ -140,13 +141,12 @@ def test_jaxmarl(name, length):
 
     theirs, steps = jaxmarl.make(name), episode(task, 5)
     observations, state = theirs.reset(jax.random.PRNGKey(5))
-    advance = jax.jit(theirs.step_env)
     for t, (seen, actions, step) in enumerate(steps):
         wanted = [np.ravel(observations[agent]) for agent in theirs.agents]
         assert_allclose(seen.entities[:, 0, task.num_agents :], wanted)
         key = jax.random.fold_in(jax.random.PRNGKey(5), t)
-        observations, state, rewards, dones, _ = advance(key, state, actions)
-        assert step.phi[0] == sum(rewards[agent] for agent in theirs.agents)
+        observations, state, rewards, dones, _ = theirs.step(key, state, actions)
+        assert step.phi[0] == rewards["agent_0"]
         assert (step.terminated or step.truncated) == dones["__all__"]
     assert length is None or (len(steps), step.truncated) == (length, True)
 

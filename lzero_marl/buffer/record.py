@@ -22,6 +22,8 @@ BY_AGENT = {
     "policy",  # [R, N, A] the search's; zero where there is none yet
     "rewards",  # [R, N, D] the reward features that each agent was handed
     "shares",  # [R, N] how much those count in its team's
+    "terminations",  # [R, N] whether it was terminated in that step
+    "truncations",  # [R, N] or truncated
     "team",  # [R, N] its team's number, from 1; 0 where a smaller task has no agent
     "kinds",  # [R, N] whose networks it has, with unshared weights
     "recalled",  # [R, N, H] its recurrent state, before it reads the row

@@ -50,10 +50,14 @@ class EnvConfig:
     )
     global_state: bool = key(False, "Use the environment's [global state](options.md#the-global-state) in training.")
     entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
-    rewards: Literal["sum", "shared", "own"] = key(
-        "sum",
+    rewards: Literal["sum", "shared", "own"] | None = key(
+        None,
         "Your own environment: every agent learns the sum of the rewards; or a reward that all are handed in common, "
-        "which counts once; or each learns its own, as rivals must.",
+        "which counts once; or each learns its own, as rivals must. null is `sum`, but `shared` for a JaxMARL game "
+        "that pays all alike.",
+    )
+    agents: int | None = key(
+        None, "Your own environment: how many agents it has, if its spaces are `Tuple`s that leave that open.", low=1
     )
     features: list[str] = key(
         list,

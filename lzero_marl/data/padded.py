@@ -13,6 +13,7 @@ import numpy as np
 from lzero_marl.data import hdf5
 from lzero_marl.data.recording import Recording, flags
 from lzero_marl.errors import UserError, check_format
+from lzero_marl.migrations.rows import times_counted
 from lzero_marl.tasks import Task
 
 FORMAT_VERSION = 1
@@ -26,6 +27,8 @@ def read_padded(file: h5py.File, path: Path, task: Task | None) -> Iterator[Reco
     """A block of episodes at a time. A file of ours says which task it is of, and with a task it must be that one."""
     fields, provenance = hdf5.fields(file, REQUIRED, OPTIONAL, path, least_axes=2), _provenance(file, path)
     _check_shapes(fields, int(provenance.get("action_parts", 1)) if task is None else task.action_parts, path)
+    if (times := times_counted(provenance, task)) > 1:
+        provenance["env.rewards"] = "shared"
     for name, ours in task.identity.items() if task else ():
         if (theirs := provenance.get(name, ours)) != ours:
             how = "on " if name == "world" else f"with {name}="
@@ -36,6 +39,8 @@ def read_padded(file: h5py.File, path: Path, task: Task | None) -> Iterator[Reco
     has_finals = "corrected_terminated" not in file and _has_final_observations(fields, blocks, path)
     for block in blocks:
         values = {name: hdf5.read(field, path, block) for name, field in fields.items()}
+        if times > 1:
+            values |= {name: values[name] / times for name in ("reward", "features") if name in values}
         if len((recording := _unpadded(values, has_finals, block.start, path)).lengths):
             yield replace(recording, provenance=provenance)
 

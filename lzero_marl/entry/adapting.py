@@ -21,8 +21,8 @@ from lzero_marl.targets import fit_weights
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import check_fit, check_one_team, layouts_of, reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
-from lzero_marl.utils.fingerprints import keeps_fingerprints
 
 if TYPE_CHECKING:
     from lzero_marl.agent.acting import AnyPlanner
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 SAME_REWARD = 0.05  # of the reward: so much more must a fitted w explain to count as another reward
 
 
-@keeps_fingerprints
+@command
 def adapt(
     run: str | os.PathLike[str],
     task: TaskName,

@@ -29,8 +29,8 @@ from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import check_one_team, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path, remove_partials
-from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.seeds import stream
 
 PART_EPISODES = 250
@@ -74,7 +74,7 @@ class Recorder(NamedTuple):
             self.write(total, lambda first, count: record(envs[self.task], team, count, self.seed, first), **about)
 
 
-@keeps_fingerprints
+@command
 def collect(
     source: Source,
     task: TaskName,

@@ -11,11 +11,11 @@ from lzero_marl.runs.scores import cut_note
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
-from lzero_marl.utils.fingerprints import keeps_fingerprints
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.seeds import stream
 
 
-@keeps_fingerprints
+@command
 def diagnose(
     run: str | os.PathLike[str],
     *,

@@ -21,8 +21,8 @@ from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.fitting import reward_weights, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
-from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.outputs import check_outputs_are_free
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 REPLAY_EPISODES, NATIVE_REPLAY = 3, ".sc2replay"
 
 
-@keeps_fingerprints
+@command
 def eval_policy(
     run: str | os.PathLike[str],
     *,

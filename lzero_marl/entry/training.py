@@ -16,12 +16,12 @@ from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.identities import changed_code
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.registry import is_own_code
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
-from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.user_code import split_reward, without_reward
 
 
-@keeps_fingerprints
+@command
 def train(
     config: Source,
     *,

@@ -89,6 +89,38 @@ def played_rewards(record: Record, model: Backbone, task: Task, z: np.ndarray) -
     return record.plus(rewarded=unusual_steps(paid.astype(np.float32)))
 
 
+def by_ending(record: Record, task: Task) -> list[Record]:
+    """One played episode or piece, as a record for each way that it has ended for its teams.
+
+    A team bootstraps from where it timed out, whatever its rivals do. The column `active` marks whose each record is.
+    """
+    T, endings = len(record.steps) - 1, dict[tuple[int, bool], list[int]]()
+    is_over = not (record.in_play[T] & ~record.truncations[T - 1]).any()
+    for members in task.teams.values():
+        ending = T, bool(record.terminated[0])
+        left = np.flatnonzero((record.terminations | record.truncations)[:, members].any(1))
+        if len(task.teams) > 1 and len(left):
+            end = int(left[-1]) + 1
+            is_out = not record.in_play[end:, members].any() or (end == T and is_over)
+            if is_out and record.truncations[end - 1, members].any():
+                ending = end, False
+            elif is_out and is_over:
+                ending = T, True
+        endings.setdefault(ending, []).extend(members)
+    return [_cut(record, end, terminated, members) for (end, terminated), members in endings.items()]
+
+
+def _cut(record: Record, end: int, terminated: bool, members: list[int]) -> Record:
+    active = np.zeros((end + 1, record.actions.shape[1]), bool)
+    active[:, members] = True
+    if end == len(record.steps) - 1:
+        return record.plus(active=active, terminated=np.full(end + 1, terminated))
+    piece = record.take(np.arange(end + 1))
+    piece.rewards[end], piece.rewarded[end], piece.in_play[end] = 0, False, record.truncations[end - 1]
+    steps = np.arange(end, -1, -1, dtype=np.int32)
+    return piece.plus(active=active, terminated=np.full(end + 1, terminated), steps=steps)
+
+
 def for_replay(
     record: Record, model: Backbone, task: Task, z: np.ndarray, searches_alone: bool, train_iter: int = 0
 ) -> Record:
@@ -98,7 +130,7 @@ def for_replay(
         actions=record.actions.astype(np.int64),
         rewards=record.rewards.astype(np.float32),
         team=np.tile(team_numbers(task.teams.values(), N), (R, 1)),
-        active=np.ones((R, N), bool),
+        active=record.get("active", np.ones((R, N), bool)),
         z=np.broadcast_to(z, (R, z.shape[-1])).astype(np.float32),
         train_iter=np.full(R, train_iter, np.int32),
         legal=record.legal.copy(),
@@ -128,4 +160,4 @@ def _through_teammates_eyes(record: Record, task: Task, in_play: np.ndarray) -> 
         eyes[:, members] = np.where(own | ~anyone, members, members[own.argmax(1), None])
         active[:, members] |= ~anyone & (record.steps > 0)[:, None]
     views = record.only(["entities", "present", "legal"]).take((np.arange(len(eyes))[:, None], eyes))
-    return record.plus(**views, active=active)
+    return record.plus(**views, active=active & record.active)

@@ -49,7 +49,10 @@ def _spec(stored: Mapping[str, Any], env: Mapping[str, Any]) -> tuple[dict[str, 
     for layout in layouts.values():
         if (agents := len(layout["agents"])) > NUMBER_BASE:
             layout["number_base"] = agents
-        if "number_base" in layout or (env["pictures"] == "flat" and '"image"' in json.dumps(layout)):
+        api, layout["masks"] = layout.get("api"), "info" if layout.pop("info_masks", False) else ""
+        layout |= {"jaxmarl": {"paid_alike": False}, "tuple": {"split": True}}.get(api, {})
+        is_flat = env["pictures"] == "flat" and '"image"' in json.dumps(layout)
+        if "number_base" in layout or is_flat or api in ("jaxmarl", "tuple", "ding"):
             unusual.append(json.dumps(layout))
     spec["layouts"] = {name: json.dumps(layout) for name, layout in layouts.items()}
     if not spec.pop("standardised", False):

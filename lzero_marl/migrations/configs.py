@@ -51,6 +51,8 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
     del values["env"]["standardise"], values["env"]["pictures"]
     if (size := values["policy"]["learn"].pop("batch_size", None)) and counts_teams:
         values["policy"]["learn"]["batch_teams"] = size
+    if values["env"].get("rewards") == "sum" and not (resumed_as and resumed_as.env.rewards):
+        values["env"]["rewards"] = None  # the default then and now. The checkpoint's layouts keep it a sum.
     if resumed_as and had_the_first_learner(stored):
         return merged(values, {name: value for name, _, value in leaves(resumed_as) if name.startswith(OF_THE_LEARNER)})
     return values

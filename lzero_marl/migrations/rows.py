@@ -35,3 +35,10 @@ def migrate_rows(obs: Any, provenance: Mapping[str, Any] | None, task: Task) -> 
     if provenance.get("env.standardise") is False and obs.shape[2] == task.observation_size:
         return expanded(obs, first + np.array(log_columns(task), int))
     return obs
+
+
+def times_counted(provenance: Mapping[str, Any], task: Task | None) -> int:
+    """How often a dataset's reward holds the task's. A JaxMARL game's common reward used to be summed."""
+    if isinstance(task, OwnTask) and (provenance.get("env.rewards"), task.counting) == ("sum", "shared"):
+        return task.num_agents if task.layout.get("paid_alike") else 1
+    return 1

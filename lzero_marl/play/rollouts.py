@@ -60,6 +60,7 @@ class Rollouts:
         step = self.env.step(places, columns.actions)
         self._note(places, step.seen)
         columns = Record(seen._asdict()).plus(**columns, features=step.phi, rewards=step.rewards, shares=step.shares)
+        columns.update(terminations=step.terminated, truncations=step.truncated)
         columns = columns if self._whole else columns.only(SCORED)
         episodes = [self.live[env] for env in places.tolist()]
         for i, (episode, info, ended) in enumerate(zip(episodes, step.info, step.ended.tolist(), strict=True)):

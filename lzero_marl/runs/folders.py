@@ -34,6 +34,7 @@ FREE_KEYS = (
     "env.eval_tasks",
     "env.eval_rewards",
     "env.layouts",
+    "env.agents",
     *key_names(ManagerConfig, "env.manager."),
     "policy.cuda",
     "policy.eval.eval_freq",

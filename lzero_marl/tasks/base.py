@@ -32,7 +32,7 @@ class Transition(NamedTuple):
     "truncations" [N]; and "blocked", how many agents a teammate got in the way of.
 
     At the end it may have "won"; "available" [D], the most of each feature on offer; "stats", numbers by name to
-    report; and "dropped", if the engine failed and the episode should not count.
+    report; and "dropped", if the episode should not count, since the engine failed or else was "interrupted".
     """
 
     observations: Any  # [N, O]
@@ -96,6 +96,7 @@ class Task(ABC):
     evaluated_as = ""  # the id that is evaluated in its place, as bots stand in for self-play
     forkable = True  # whether it runs under the `subprocess` manager
     draws_globally = True  # whether it may use the global generators of random, NumPy or torch; False saves time
+    sole = ""  # why only one of its simulators can be open, if that is so. They must then take turns at the engine.
     heavy = False  # whether a laptop can hold only a few of its simulators
     frames_per_second = 4  # of a replay
     replay_suffix = ""  # of the engine's own replay files, if it has any

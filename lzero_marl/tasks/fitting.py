@@ -114,7 +114,9 @@ def _check_support(config: Config, tasks: Sequence[Task]) -> None:
         if set(config.stages) - {"online", "zero_shot"}:
             check_one_team(task)
         env = config.env
-        if not isinstance(task, OwnTask) and (env.entities or env.features or env.teams or env.rewards != "sum"):
+        if not isinstance(task, OwnTask) and (
+            env.entities or env.features or env.teams or env.rewards not in (None, "sum")
+        ):
             raise UserError(
                 f"env.entities, env.features, env.teams and env.rewards are for your own environment, and {task.name} "
                 "has its own."

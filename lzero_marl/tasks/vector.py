@@ -77,7 +77,7 @@ class VectorEnv(ABC):
         self._steps[envs] += 1
         if not self.task.time_limit:
             for i in np.flatnonzero(~step.ended & (self._steps[envs] >= self.options.time_limit)):
-                step.ended[i], step.truncated[i], step.info[i] = True, True, step.info[i] | {"cut": True}
+                step.ended[i], step.truncated[i], step.info[i] = True, ~step.terminated[i], step.info[i] | {"cut": True}
         return step
 
     def render(self, env: int) -> np.ndarray | None:
@@ -101,10 +101,16 @@ class VectorEnv(ABC):
     def _render(self, env: int) -> np.ndarray | None: ...
 
     def _watched(self, kind: str, call: Callable[[], T]) -> T:
-        """Ends a step or a reset that hangs."""
-        seconds = getattr(self.options.manager, f"{kind}_timeout") or HANG_SECONDS
-        try:
-            return within(seconds, call, lambda: self.called_at)
-        except TimeoutError as error:
-            error.args = error.args or (f"A {kind} of {self.task.name} took longer than env.manager.{kind}_timeout.",)
-            raise
+        return watched(self.task.name, self.options, kind, call, lambda: self.called_at)
+
+
+def watched(
+    name: str, options: EnvConfig, kind: str, call: Callable[[], T], since: Callable[[], float] = lambda: 0.0
+) -> T:
+    """Ends a step or a reset that hangs. `since` is as in `within`."""
+    seconds = getattr(options.manager, f"{kind}_timeout") or HANG_SECONDS
+    try:
+        return within(seconds, call, since)
+    except TimeoutError as error:
+        error.args = error.args or (f"A {kind} of {name} took longer than env.manager.{kind}_timeout.",)
+        raise

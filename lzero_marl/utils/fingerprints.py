@@ -3,16 +3,12 @@
 import functools
 import re
 import sys
-from collections.abc import Callable
-from contextvars import ContextVar
 from pathlib import Path
 from types import MethodType
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
+from lzero_marl.utils.commands import at_the_end, once
 from lzero_marl.utils.content import SCRIPTS, content_hash
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Fingerprint(NamedTuple):
@@ -22,41 +18,25 @@ class Fingerprint(NamedTuple):
 
 
 # Playing an environment may change what it holds, such as a counter or a cache. That makes it no other environment.
-_in_command: ContextVar[dict[int, tuple[Any, Fingerprint]] | None] = ContextVar("in_command", default=None)
 _before_play: dict[str, Fingerprint] = {}  # by the digest that a command left it with
 
 
 def fingerprint(given: Any, file: Path | None = None) -> Fingerprint:
     """`file` is where it was found, for a class that does not know its own."""
-    taken = _in_command.get()
-    if taken is not None and id(given) in taken:
-        return taken[id(given)][1]
-    file = _file_of(_definition(given)) or file
+    return once("fingerprint", given, lambda: _taken(given, _file_of(_definition(given)) or file))
+
+
+def _taken(given: Any, file: Path | None) -> Fingerprint:
+    """It keeps the fingerprint that it came to a command with, afterwards too."""
     digest = _digest(given, file)
     marks = _before_play.get(digest) or Fingerprint(_name(given, file), digest, file)
-    if taken is not None:
-        taken[id(given)] = given, marks
+
+    def note_change() -> None:
+        if (after := _digest(given, marks.file)) != marks.digest:
+            _before_play[after] = marks
+
+    at_the_end(note_change)
     return marks
-
-
-def keeps_fingerprints(command: Callable[P, R]) -> Callable[P, R]:
-    """For a command that plays environments. Each keeps the fingerprint that it came with, afterwards too."""
-
-    @functools.wraps(command)
-    def run(*ordered: P.args, **named: P.kwargs) -> R:
-        if _in_command.get() is not None:
-            return command(*ordered, **named)
-        taken: dict[int, tuple[Any, Fingerprint]] = {}
-        token = _in_command.set(taken)
-        try:
-            return command(*ordered, **named)
-        finally:
-            _in_command.reset(token)
-            for given, marks in taken.values():
-                if (after := _digest(given, marks.file)) != marks.digest:
-                    _before_play[after] = marks
-
-    return run
 
 
 def module_name(file: Path) -> str:

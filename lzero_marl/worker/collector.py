@@ -17,7 +17,7 @@ from lzero_marl.buffer import Record
 from lzero_marl.buffer.record import joined
 from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
 from lzero_marl.errors import UserError
-from lzero_marl.learner.experience import for_replay, played_rewards
+from lzero_marl.learner.experience import by_ending, for_replay, played_rewards
 from lzero_marl.play.episodes import as_dataset
 from lzero_marl.play.rivals import OpposedRewards
 from lzero_marl.play.rollouts import Episode, Rollouts
@@ -166,7 +166,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._opposed[task].add(step.rewards)
         for episode, assignment in zip(episodes, assigned, strict=True):
             if episode.info.get("dropped"):
-                self._drop(task, episode.env)
+                self._drop(task, episode)
                 continue
             self._pair_steps[assignment.pair] += 1
             assignment.undelivered += 1
@@ -192,7 +192,8 @@ class TeamCollector(Worker, ISerialCollector):
         self._outcomes += outcomes
         if not outcomes and assignment.number // self._count % one_in:
             return []
-        return [for_replay(record, model, task, z, policy.regime.searches_alone, policy.learner.iteration)]
+        how = policy.regime.searches_alone, policy.learner.iteration
+        return [for_replay(part, model, task, z, *how) for part in by_ending(record, task)]
 
     def _hand_over_unfinished(self) -> list[Record]:
         """The first update fits the units of value to replay. The episodes that end first are no fair sample."""
@@ -204,10 +205,11 @@ class TeamCollector(Worker, ISerialCollector):
             for record in self._hand_over(episode, self._assigned[episode.env], one_in=1)
         ]
 
-    def _drop(self, task: Task, env: int) -> None:
-        del self._assigned[env]
-        self._crashes[env] += 1
-        if self._crashes[env] >= MAX_CRASHES:
+    def _drop(self, task: Task, episode: Episode) -> None:
+        del self._assigned[episode.env]
+        if not episode.info.get("interrupted"):
+            self._crashes[episode.env] += 1
+        if self._crashes[episode.env] >= MAX_CRASHES:
             raise UserError(f"The engine of {task.name} has crashed in {MAX_CRASHES} episodes in a row.")
 
     def _finish(self, task: Task, episode: Episode) -> None:

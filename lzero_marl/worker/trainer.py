@@ -27,6 +27,8 @@ from lzero_marl.runs.identities import forget_digests
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import forget_scores
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.adapters.describing import as_lines, understanding
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.environments import Environments
 from lzero_marl.utils.signals import deferred_stop
 from lzero_marl.worker.hooks import learner_state
@@ -105,6 +107,8 @@ class Trainer:
             stack.callback(member.close)
             member.policy.count_steps(lambda: self.envstep)
             member.policy.learner.budget.seconds = lambda: self.logger.seconds
+        for task in (task for task in tasks.trained if isinstance(task, OwnTask)):
+            self.logger.say(f"{task.name} (`lzero-marl check` says more)\n{as_lines(understanding(task))}")
         self.logger.say(f"{policy.regime.algorithm.name} in {folder}. Search: {policy.planner.describe()}.")
         if resumed and training:
             self._restore(training.get("members") or [resumed.state | training])

@@ -23,8 +23,8 @@ from lzero_marl.entry.training import checked, train
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.runs import cluster
 from lzero_marl.runs.trials import write_status
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
-from lzero_marl.utils.fingerprints import keeps_fingerprints
 from lzero_marl.utils.process import environment
 
 RESTARTS = 3  # of a trial whose process dies
@@ -33,7 +33,7 @@ TUNE = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER"
 Runner = Callable[[Sequence[Trial]], None]
 
 
-@keeps_fingerprints
+@command
 def sweep(
     file: str | os.PathLike[str], *, out: str | os.PathLike[str], address: str | None = None, local: bool = False
 ) -> dict[Path, str]:

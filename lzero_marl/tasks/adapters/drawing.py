@@ -11,19 +11,24 @@ from lzero_marl.tasks.adapters.games import Game
 FRAME_SIDE, CELL = 400, 32  # pixels
 
 
-def frame_of(game: Game, state: Any = None) -> np.ndarray | None:
-    """None if it cannot be drawn. A JaxMARL game is drawn in the given `state`."""
+def frame_of(game: Game) -> np.ndarray | None:
+    """None if it cannot be drawn."""
     inner = getattr(game.env, "unwrapped", game.env)
-    kind = f"{type(inner).__module__.partition('.')[0]}.{type(inner).__name__}"
-    frame: Any
-    if kind == "rware.Warehouse":
-        frame = _warehouse(inner)
-    elif kind == "jaxmarl.Overcooked" and state is not None:
-        frame = _kitchen(inner, state)
-    elif getattr(game.env, "render_mode", None) == "rgb_array":
-        frame = game.env.render()
-    else:
-        frame = _unasked(game.name, inner)
+    if _kind(inner) == "rware.Warehouse":
+        return _small(_warehouse(inner))
+    is_asked = getattr(game.env, "render_mode", None) == "rgb_array"
+    return _small(game.env.render() if is_asked else _unasked(game.name, inner))
+
+
+def frame_of_jaxmarl(env: Any, state: Any) -> np.ndarray | None:
+    return _small(_kitchen(env, state)) if _kind(env) == "jaxmarl.Overcooked" else None
+
+
+def _kind(env: Any) -> str:
+    return f"{type(env).__module__.partition('.')[0]}.{type(env).__name__}"
+
+
+def _small(frame: Any) -> np.ndarray | None:
     if frame is None:
         return None
     image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")

@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.errors import UserError
-from lzero_marl.tasks.adapters.spaces import MASK, mask_in
+from lzero_marl.tasks.adapters.masks import mask_in, masks_by_agent
+from lzero_marl.tasks.adapters.spaces import MASK
 
 
 class ByAgent:
     """PettingZoo's and JaxMARL's dicts."""
 
     def split(self, agents: Sequence[Any], observations: Any, masks: Any) -> tuple[Mapping, Mapping | None]:
-        """The observations and the masks by agent. An info may stand for its mask."""
+        """The observations and the masks by agent, for agents of these names. An info may stand for its mask."""
         if not isinstance(observations, Mapping):
             raise UserError(f"It takes a dict of observations by agent, not a {type(observations).__name__}.")
-        if not isinstance(masks, Mapping | None):
-            raise UserError("masks must be a dict by agent, of masks or of infos.")
-        return observations, masks
+        if masks is None or (isinstance(masks, Mapping) and masks.keys() & observations.keys()):
+            return observations, masks
+        given = {str(agent): agent for agent in observations}
+        found = masks_by_agent(masks, list(given), agents)
+        return observations, {agent: found.get(name) for name, agent in given.items()}
 
     def join(self, actions: dict[Any, Any]) -> Any:
         """What `step` takes."""
@@ -29,7 +32,7 @@ class Single(ByAgent):
     """Gymnasium's one agent."""
 
     def split(self, agents: Sequence[Any], observations: Any, masks: Any) -> tuple[Mapping, Mapping | None]:
-        return {agents[0]: observations}, None if masks is None else {agents[0]: masks}
+        return {0: observations}, None if masks is None else {0: masks}
 
     def join(self, actions: dict[Any, Any]) -> Any:
         (action,) = actions.values()
@@ -47,9 +50,17 @@ class InOrder(ByAgent):
         return tuple(actions.values())
 
 
+class Stacked(InOrder):
+    """JaxMARL's games that have their agents in order, or along an axis."""
+
+    def split(self, agents: Sequence[Any], observations: Any, masks: Any) -> tuple[Mapping, Mapping | None]:
+        return by_agent(agents, observations, "observation"), None if masks is None else by_agent(agents, masks, "mask")
+
+
 class DingSingle(Single):
     def join(self, actions: dict[Any, Any]) -> Any:
-        return np.atleast_1d(super().join(actions))
+        action = super().join(actions)
+        return action if isinstance(action, dict | tuple) else np.atleast_1d(action)
 
 
 class DingTeam(ByAgent):
@@ -60,7 +71,7 @@ class DingTeam(ByAgent):
             raise UserError(f"It takes a dict with 'agent_state' and '{MASK}'.")
         views = _each(agents, observations["agent_state"], "observation")
         legal = _each(agents, observations[MASK] if masks is None else masks, "mask")
-        return {agent: {"agent_state": views[agent], MASK: legal[agent]} for agent in agents}, None
+        return {agent: {"agent_state": views[agent], MASK: legal[agent]} for agent in views}, None
 
     def join(self, actions: dict[Any, Any]) -> Any:
         return np.array(list(actions.values()))
@@ -70,6 +81,7 @@ FORMS: dict[str, ByAgent] = {
     "parallel": ByAgent(),
     "turns": ByAgent(),
     "jaxmarl": ByAgent(),
+    "jaxmarl_in_order": Stacked(),
     "single": Single(),
     "tuple": InOrder(),
     "ding": DingSingle(),
@@ -77,7 +89,22 @@ FORMS: dict[str, ByAgent] = {
 }
 
 
+def by_agent(agents: Sequence[Any], values: Any, kind: str) -> dict[Any, Any]:
+    """From a dict by agent, a tuple, or arrays that have an axis of agents, which may be in a dict of their own."""
+    if isinstance(values, Mapping) and all(agent in values for agent in agents):
+        return {agent: values[agent] for agent in agents}
+    if isinstance(values, Mapping):
+        parts = {key: by_agent(agents, part, kind) for key, part in values.items()}
+        return {agent: {key: part[agent] for key, part in parts.items()} for agent in agents}
+    shape = (len(values),) if isinstance(values, Sequence) else np.shape(values)
+    if shape[:1] == (len(agents),):
+        return {agent: values[number] for number, agent in enumerate(agents)}
+    if shape.count(len(agents)) != 1:
+        raise UserError(f"Each of its {len(agents)} agents needs its own {kind}, and they have one of shape {shape}.")
+    return {agent: values.take(number, shape.index(len(agents))) for number, agent in enumerate(agents)}
+
+
 def _each(agents: Sequence[Any], values: Any, kind: str) -> dict[Any, Any]:
-    if not isinstance(values, Sequence | np.ndarray) or len(values) != len(agents):
+    if not (isinstance(values, Sequence) or len(getattr(values, "shape", ())) > 0) or len(values) != len(agents):
         raise UserError(f"It takes one {kind} for each of its {len(agents)} agents, in order.")
-    return dict(zip(agents, values, strict=True))
+    return dict(enumerate(values))

@@ -1,16 +1,17 @@
 """Other libraries' environments behind one interface, which is that of PettingZoo's `ParallelEnv` made strict."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium
-import numpy as np
 from gymnasium import spaces
 
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.forms import FORMS
-from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
+from lzero_marl.tasks.adapters.masks import layers, mask_method
+from lzero_marl.tasks.adapters.spaces import as_array, as_gymnasium
 from lzero_marl.utils.seeds import is_generator, reseed
 
 EVERYONE, OLD_TIME_OUT = "__all__", "TimeLimit.truncated"  # RLlib's key among the endings, and gym's in an info
@@ -45,6 +46,11 @@ class Game:
     def acting(self) -> list[Any]:
         """Those of them whose actions the next step takes."""
         return self.agents
+
+    @cached_property
+    def mask_method(self) -> tuple[str, Callable[[Any], Any] | None]:
+        """As in `masks.mask_method`."""
+        return mask_method(self.env, self.possible_agents, by_agent=self.api in ("parallel", "turns"))
 
     def observation_space(self, agent: Any) -> Any:
         return as_gymnasium(self.env.observation_space(agent))
@@ -82,21 +88,19 @@ class Game:
         result = self._checked(self.env.step(actions))
         observations, rewards, infos, everyone = result[0], result[1], result[-1] or {}, [*actions, *self.agents]
         endings = [{agent: ends.get(agent) or ends.get(EVERYONE) for agent in everyone} for ends in result[2:-1]]
-        if len(endings) == 1:
-            cut = {agent: (infos.get(agent) or {}).get(OLD_TIME_OUT) for agent in everyone}
-            endings = [{agent: done and not cut[agent] for agent, done in endings[0].items()}, cut]
-        return Outcome(observations, rewards, endings[0], endings[1], infos)
+        return Outcome(observations, rewards, *_both_endings(endings, infos), infos)
 
     def global_state(self) -> Any:
-        """PettingZoo's `state()`, if it has one."""
+        """PettingZoo's `state()`, if it has one. A wrapper has that method even where `state` is something else."""
+        *_, inner = layers(self.env)
         try:
             return self.env.state() if callable(getattr(self.env, "state", None)) else None
         except NotImplementedError:
             return None
-
-    def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
+        except Exception as error:
+            if not callable(getattr(inner, "state", None)):
+                return None
+            raise UserError(f"state() of {self.name} raised {type(error).__name__}: {error}") from error
 
     def _checked(self, result: Any) -> Any:
         if not isinstance(result, tuple | list) or len(result) not in (4, 5):
@@ -104,46 +108,25 @@ class Game:
         return result
 
 
-class Turns(Game):
-    """PettingZoo's `AECEnv`. A step is one agent's move, for which the others wait."""
-
-    api = "turns"
-
-    @property
-    def acting(self) -> list[Any]:
-        return [self.env.agent_selection] if self.env.agents else []
-
-    def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        seeded_reset(self.env, seed)
-        return self._observations(), dict(self.env.infos)
-
-    def step(self, actions: dict[Any, Any]) -> Outcome:
-        env = self.env
-        env.step(actions[env.agent_selection])
-        paid, ended, cut, infos = map(dict, (env.rewards, env.terminations, env.truncations, env.infos))
-        observations = self._observations()
-        while env.agents and (env.terminations[env.agent_selection] or env.truncations[env.agent_selection]):
-            env.step(None)  # which takes that agent out of play
-        return Outcome(observations | self._observations(), paid, ended, cut, infos)
-
-    def _observations(self) -> dict[Any, Any]:
-        return {agent: self.env.observe(agent) for agent in self.env.agents}
-
-
 class Gym(Game):
-    """A Gymnasium or gym `Env`: one agent, or several if both its spaces are tuples of one length."""
+    """A Gymnasium or gym `Env`: one agent, or if it `may_split` and its spaces are tuples of one length, several."""
 
-    def __init__(self, name: str, env: Any) -> None:
+    def __init__(self, name: str, env: Any, may_split: bool) -> None:
         super().__init__(name, env)
         seen, played = as_gymnasium(env.observation_space), as_gymnasium(env.action_space)
-        if isinstance(seen, spaces.Tuple) and isinstance(played, spaces.Tuple) and len(seen) == len(played):
-            self.api, self._spaces = "tuple", dict(enumerate(zip(seen, played, strict=True)))
+        are_tuples = isinstance(seen, spaces.Tuple) and isinstance(played, spaces.Tuple) and len(seen) == len(played)
+        if may_split and are_tuples:
+            self._declare("tuple", list(zip(seen, played, strict=True)))
         else:
-            self.api, self._spaces = "single", {0: (seen, played)}
-        self.possible_agents = list(self._spaces)
+            self._declare("single", [(seen, played)])
 
     @property
     def agents(self) -> list[Any]:
+        return self._playing
+
+    @property
+    def acting(self) -> list[Any]:
+        """A tuple has a place for an agent that is done, too."""
         return self.possible_agents
 
     def observation_space(self, agent: Any) -> Any:
@@ -153,58 +136,39 @@ class Gym(Game):
         return self._spaces[agent][1]
 
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        start = seeded_reset(self.env, seed)
+        start, self._playing = seeded_reset(self.env, seed), self.possible_agents
         is_pair = isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping | None)
-        is_bare = not is_pair or (self.api == "tuple" and _fits_keys(start[1], self.observation_space(self.agents[-1])))
+        declared = as_gymnasium(self.env.observation_space)
+        is_bare = not is_pair or (isinstance(declared, spaces.Tuple) and _fits_keys(start[1], declared[-1]))
         return self._by_agent(*((start, None) if is_bare else start))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         observation, reward, *endings, info = self._checked(self.env.step(FORMS[self.api].join(actions)))
         observations, infos = self._by_agent(observation, info)
-        ends = [bool(np.all(flags)) for flags in endings]
-        if len(ends) == 1:
-            cut = bool(infos[0].get(OLD_TIME_OUT))
-            ends = [ends[0] and not cut, cut]
-        one_each = len(self.agents) > 1 and np.shape(reward)[:1] == (len(self.agents),)
-        self.common_reward = not one_each
-        rewards = dict(enumerate(reward)) if one_each else dict.fromkeys(self.agents, reward)
-        return Outcome(observations, rewards, *(dict.fromkeys(self.agents, end) for end in ends), infos)  # type: ignore[call-arg]
+        terminations, truncations = _both_endings([self._flags(flags) for flags in endings], infos)
+        self._playing = [agent for agent in self.possible_agents if not (terminations[agent] or truncations[agent])]
+        reward, everyone = as_array(reward), self.possible_agents
+        self.common_reward = len(everyone) == 1 or reward.shape[:1] != (len(everyone),)
+        rewards = dict.fromkeys(everyone, reward) if self.common_reward else dict(enumerate(reward))
+        return Outcome(observations, rewards, terminations, truncations, infos)
+
+    def _declare(self, api: str, pairs: Sequence[tuple[Any, Any]]) -> None:
+        """Each agent's observation space and action space."""
+        self.api, self._spaces = api, pairs
+        self.possible_agents = self._playing = list(range(len(pairs)))
+
+    def _flags(self, given: Any) -> dict[Any, bool]:
+        flags, everyone = as_array(given).ravel().astype(bool), self.possible_agents
+        if len(flags) == len(everyone):
+            return dict(enumerate(flags.tolist()))
+        return dict.fromkeys(everyone, bool(flags.all()))
 
     def _by_agent(self, observation: Any, info: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         """Of an info that several agents share, each gets its own entry wherever there is one for each."""
-        info, count = info if isinstance(info, Mapping) else {}, len(self.agents)
-        split = [key for key, each in info.items() if isinstance(each, list | tuple | np.ndarray) and count > 1]
-        split = [key for key in split if getattr(info[key], "ndim", 1) and len(info[key]) == count]
-        infos = {agent: {**info, **{key: info[key][agent] for key in split}} for agent in self.agents}
-        return FORMS[self.api].split(self.agents, observation, None)[0], infos
-
-
-class Ding(Gym):
-    """DI-engine's `BaseEnv`: one agent, or a team in the form of its SMAC and PettingZoo environments."""
-
-    def __init__(self, name: str, env: Any) -> None:
-        Game.__init__(self, name, env)
-        first = seeded_reset(env, 0)  # many have no spaces until then
-        if not isinstance(first, Mapping) or "agent_state" not in first:
-            seen, played = as_gymnasium(env.observation_space), as_gymnasium(env.action_space)
-            self.api, self._spaces = "ding", {0: (seen, played)}
-        elif MASK in first:
-            count, choices = np.shape(first[MASK])
-            seen = spaces.Dict(agent_state=spaces.Box(-np.inf, np.inf, np.shape(first["agent_state"])[1:]))
-            self.api, self._spaces = "ding_team", dict.fromkeys(range(count), (seen, spaces.Discrete(choices)))
-        else:
-            raise UserError(f"The observation of {name} has 'agent_state', so it needs an '{MASK}' too.")
-        self.possible_agents = list(self._spaces)
-
-    def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        return self._by_agent(seeded_reset(self.env, seed), None)
-
-    def global_state(self) -> Any:
-        return self._state
-
-    def _by_agent(self, observation: Any, info: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        self._state = observation.get("global_state") if isinstance(observation, Mapping) else None
-        return super()._by_agent(observation, info)
+        info, everyone = info if isinstance(info, Mapping) else {}, self.possible_agents
+        split = [key for key, each in info.items() if len(everyone) > 1 and _length(each) == len(everyone)]
+        infos = {agent: {**info, **{key: info[key][agent] for key in split}} for agent in everyone}
+        return FORMS[self.api].split(everyone, observation, None)[0], infos
 
 
 def seeded_reset(env: Any, seed: int) -> Any:
@@ -216,6 +180,19 @@ def seeded_reset(env: Any, seed: int) -> Any:
         is_dynamic = "dynamic_seed" in inspect.signature(env.seed).parameters
         env.seed(seed, **({"dynamic_seed": False} if is_dynamic else {}))
     return env.reset()
+
+
+def _both_endings(endings: list[dict[Any, Any]], infos: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """The terminations and the truncations. The older form has one flag for both, and tells a time-out in the info."""
+    if len(endings) == 2:
+        return endings[0], endings[1]
+    cut = {agent: done and (infos.get(agent) or {}).get(OLD_TIME_OUT) for agent, done in endings[0].items()}
+    return {agent: done and not cut[agent] for agent, done in endings[0].items()}, cut
+
+
+def _length(value: Any) -> int:
+    """Of a list or an array; else 0."""
+    return len(value) if isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0 else 0
 
 
 def _fits_keys(value: Any, space: Any) -> bool:

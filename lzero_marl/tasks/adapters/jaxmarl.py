@@ -2,63 +2,30 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from gymnasium import spaces
 
 from lzero_marl.config import EnvConfig
-from lzero_marl.tasks.adapters.drawing import frame_of
-from lzero_marl.tasks.adapters.games import EVERYONE, Game, Outcome
-from lzero_marl.tasks.adapters.lanes import Engine, Lanes
+from lzero_marl.tasks.adapters.drawing import frame_of_jaxmarl
+from lzero_marl.tasks.adapters.games import Game, Outcome
+from lzero_marl.tasks.adapters.jax_engine import JaxEngine, Outputs
+from lzero_marl.tasks.adapters.lanes import Lanes
 from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
 from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv
 
 ONLY = np.zeros(1, int)  # the lane of a single game
 
 
-class Outputs(NamedTuple):
-    """Of the engine. A reset has no rewards and no dones."""
-
-    observations: Mapping[str, Any]
-    info: Mapping[str, Any]  # by key and then by agent, with any masks
-    rewards: Any = None
-    dones: Any = None
-
-
-class JaxEngine(Engine):
-    def __init__(self, env: Any) -> None:
-        self.env = env
-        self.shapes, state = jax.eval_shape(env.reset, jax.random.PRNGKey(0))
-        try:
-            self._masked = bool(jax.eval_shape(env.get_avail_actions, state))
-        except NotImplementedError:
-            self._masked = False
-        super().__init__(self._start, self._advance)
-
-    def _start(self, key: Any) -> tuple[Any, Outputs]:
-        observations, state = self.env.reset(key)
-        return state, Outputs(observations, self._masks(state))
-
-    def _advance(self, key: Any, state: Any, actions: Any) -> tuple[Any, Outputs]:
-        """`step_env`, since `step` resets by itself and so hides the final observation."""
-        observations, state, rewards, dones, info = self.env.step_env(key, state, actions)
-        by_agent = {key: each for key, each in info.items() if isinstance(each, Mapping)}
-        return state, Outputs(observations, by_agent | self._masks(state), rewards, dones)
-
-    def _masks(self, state: Any) -> dict[str, Any]:
-        return {MASK: self.env.get_avail_actions(state)} if self._masked else {}
-
-
 class JaxGame(Game):
-    api = "jaxmarl"
-
     def __init__(self, name: str, engine: JaxEngine) -> None:
         super().__init__(name, engine.env)
-        self.engine, self.possible_agents, self._lanes = engine, list(engine.env.agents), Lanes(engine, 1)
-        played = {agent: self.action_space(agent) for agent in self.possible_agents}
-        self.idle = {agent: np.zeros(space.shape, space.dtype) for agent, space in played.items()}
+        self.api = "jaxmarl" if engine.is_by_name else "jaxmarl_in_order"
+        self.engine, self.possible_agents, self._lanes = engine, engine.agents, Lanes(engine, 1)
+        self.mask_method = engine.mask_method, None  # the engine puts them in the infos
+        self.idle = {agent: _zeros(self.action_space(agent)) for agent in self.possible_agents}
 
     @property
     def agents(self) -> list[Any]:
@@ -73,29 +40,29 @@ class JaxGame(Game):
 
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         self._playing, self._latest = self.possible_agents, _first(self._lanes.reset(ONLY, [seed]))
-        return self._latest.observations, self._infos()
+        return {**dict.fromkeys(self.engine.extra_keys), **self._latest.observations}, self._infos()
 
     def seed_generators(self, seed: int) -> None:
         """All its chance comes from the key."""
 
     def time_limit(self) -> int:
-        return int(getattr(self.env, "max_steps", 0))
+        return self.engine.time_limit
 
     def global_state(self) -> Any:
-        return self._latest.observations.get("world_state")
+        return self._latest.world_state
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        given = {agent: np.array([actions.get(agent, idle)], idle.dtype) for agent, idle in self.idle.items()}
-        self._latest = observations, _, rewards, dones = _first(self._lanes.step(ONLY, given))
-        timed_out = bool(self.timed_out(dones, self._lanes.steps(0)))
-        ended = {agent: bool(dones[agent] or dones[EVERYONE]) and not timed_out for agent in self._playing}
+        given = jax.tree.map(lambda idle, own: np.array([own], idle.dtype), self.idle, self.idle | actions)
+        self._latest = latest = _first(self._lanes.step(ONLY, given))
+        timed_out = bool(self.timed_out(latest, self._lanes.steps(0)))
+        ended = {agent: bool(latest.dones[agent] or latest.is_over) and not timed_out for agent in self._playing}
         cut = dict.fromkeys(self._playing, timed_out)
         self._playing = [agent for agent in self._playing if not ended[agent]]
-        return Outcome(observations, rewards, ended, cut, self._infos())
+        return Outcome(latest.observations, latest.rewards, ended, cut, self._infos())
 
-    def timed_out(self, dones: Mapping[str, Any], steps: np.ndarray) -> np.ndarray:
+    def timed_out(self, outputs: Outputs, steps: np.ndarray) -> np.ndarray:
         """It has one flag for both endings, so one that comes at its limit is taken for a time-out."""
-        return dones[EVERYONE].astype(bool) & (steps >= getattr(self.env, "max_steps", math.inf))
+        return outputs.is_over.astype(bool) & (steps >= (self.engine.time_limit or math.inf))
 
     def _infos(self) -> dict[Any, dict[str, Any]]:
         return {agent: _info_of(agent, self._latest) for agent in self.possible_agents}
@@ -117,12 +84,11 @@ class JaxVectorEnv(VectorEnv):
         task, acted, batch = self.task, self._playing[envs], (len(envs),)
         native = task.native_actions(self._agents, actions.T)
         for number, (agent, idle) in enumerate(self._game.idle.items()):
-            native[agent] = native[agent].astype(idle.dtype)
-            native[agent][~acted[:, number]] = idle
+            native[agent] = _idle_unless(acted[:, number], native[agent], idle)
         outputs = self._lanes.step(envs, native)
 
-        timed_out = self._game.timed_out(outputs.dones, self._lanes.steps(envs))
-        done = np.stack([np.logical_or(outputs.dones[agent], outputs.dones[EVERYONE]) for agent in self._agents], 1)
+        timed_out = self._game.timed_out(outputs, self._lanes.steps(envs))
+        done = np.stack([np.logical_or(outputs.dones[agent], outputs.is_over) for agent in self._agents], 1)
         terminated = acted & done & ~timed_out[:, None]
         self._playing[envs] = playing = acted & ~terminated
         paid = [task.rewards.of_agent(a, outputs.rewards.get(a), _info_of(a, outputs), batch) for a in self._agents]
@@ -139,14 +105,14 @@ class JaxVectorEnv(VectorEnv):
         )
 
     def _render(self, env: int) -> np.ndarray | None:
-        return frame_of(self._game, self._lanes.state(env))
+        return frame_of_jaxmarl(*self._game.engine.innermost(self._lanes.state(env)))
 
     def _seen(self, outputs: Outputs, playing: np.ndarray) -> Seen:
         batch, masks = (len(playing),), outputs.info.get(MASK, {})
         rows = [self.task.row(a, outputs.observations[a], masks.get(a), batch=batch) for a in self._agents]
         obs = np.stack(rows, 1)
         obs[~playing] = 0
-        world = outputs.observations["world_state"].reshape(*batch, -1) if self.options.global_state else None
+        world = outputs.world_state.reshape(*batch, -1) if self.options.global_state else None
         return self.task.look(obs, training_state=world)
 
 
@@ -158,7 +124,22 @@ def _info_of(agent: Any, outputs: Outputs) -> dict[str, Any]:
     return {key: each[agent] for key, each in outputs.info.items() if agent in each}
 
 
+def _zeros(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _zeros(part) for key, part in space.items()}
+    return tuple(map(_zeros, space)) if isinstance(space, spaces.Tuple) else np.zeros(space.shape, space.dtype)
+
+
+def _idle_unless(acted: np.ndarray, actions: Any, idle: Any) -> Any:
+    def chosen(own: np.ndarray, zeros: np.ndarray) -> np.ndarray:
+        return np.where(acted.reshape(-1, *[1] * zeros.ndim), own, zeros).astype(zeros.dtype)
+
+    return jax.tree.map(chosen, actions, idle)
+
+
 def _space_of(shapes: Any) -> Any:
     if isinstance(shapes, Mapping):
         return spaces.Dict({key: _space_of(part) for key, part in shapes.items()})
+    if isinstance(shapes, list | tuple):
+        return spaces.Tuple(map(_space_of, shapes))
     return spaces.Box(-np.inf, np.inf, shapes.shape)

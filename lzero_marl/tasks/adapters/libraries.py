@@ -3,7 +3,6 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -11,21 +10,24 @@ from typing import Any
 import gymnasium
 
 from lzero_marl.errors import UserError, require_extra, suggest
-from lzero_marl.tasks.adapters.games import Ding, Game, Gym, Turns
+from lzero_marl.tasks.adapters.ding import Ding
+from lzero_marl.tasks.adapters.games import Game, Gym
+from lzero_marl.tasks.adapters.instances import Make, made
+from lzero_marl.tasks.adapters.turns import Turns
 from lzero_marl.utils.process import importing_jaxmarl
 from lzero_marl.utils.user_code import Code
 
 PREFIXES = ("gym:", "jaxmarl:")
 EXAMPLES = ("gym:CartPole-v1", "gym:rware:rware-tiny-2ag-v2", "jaxmarl:overcooked")
 KNOWN_MODULES = ("rware", "mo_gymnasium", "lbforaging")  # which an id in a checkpoint may import
-_engines: dict[Callable[[], Any], Any] = {}  # JaxMARL's compiled games, by the function that made the environment
+ENGINES: dict[Make, Any] = {}  # JaxMARL's compiled games, by the function that made the environment
 
 
 def is_library_id(name: Any) -> bool:
     return isinstance(name, str) and name.startswith(PREFIXES) and getattr(name, "given", None) is None
 
 
-def maker_of(name: str) -> Callable[[], Any]:
+def maker_of(name: str) -> Make:
     """The function that makes the environment of an id."""
     library, _, rest = name.partition(":")
     if library == "jaxmarl":
@@ -36,22 +38,21 @@ def maker_of(name: str) -> Callable[[], Any]:
         raise UserError(f"{name} imports {module}, and a checkpoint never imports code. Give it again: --task {name}")
     if module and module not in sys.modules:
         _import(module, name)
-    return partial(_make_gym, env_id)
+    return _gym_maker(str(env_id))
 
 
-def open_game(name: str, make: Callable[[], Any]) -> Game:
-    if make not in _engines:
-        env = _made(name, make)
-        if not hasattr(env, "step_env"):
-            return _wrapped(name, env)
-    from lzero_marl.tasks.adapters.jaxmarl import JaxEngine, JaxGame
+def jaxmarl_game(name: str, make: Make, env: Any = None) -> Any:
+    """`env` is one that the function has made already."""
+    from lzero_marl.tasks.adapters.jax_engine import JaxEngine
+    from lzero_marl.tasks.adapters.jaxmarl import JaxGame
 
-    if make not in _engines:
-        _engines[make] = JaxEngine(env)
-    return JaxGame(name, _engines[make])
+    if make not in ENGINES:
+        ENGINES[make] = JaxEngine(made(name, make) if env is None else env)
+    return JaxGame(name, ENGINES[make])
 
 
-def _wrapped(name: str, env: Any) -> Game:
+def game_of(name: str, env: Any, may_split: bool, shows_waiting: bool) -> Game:
+    """For any library but JaxMARL. The flags are as in `Gym` and `Turns`."""
     if not all(callable(getattr(env, part, None)) for part in ("reset", "step")):
         raise UserError(
             f"{name} must make an environment of PettingZoo, Gymnasium, JaxMARL or DI-engine, not a "
@@ -64,19 +65,10 @@ def _wrapped(name: str, env: Any) -> Game:
     if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
         raise UserError(f"{name} must have an observation_space and an action_space.")
     if not callable(env.action_space):
-        return Gym(name, env)
+        return Gym(name, env, may_split)
     if not getattr(env, "possible_agents", None):
         raise UserError(f"{name} has no possible_agents. Agents that are not named in advance are not supported.")
-    return (Turns if hasattr(env, "agent_iter") else Game)(name, env)
-
-
-def _made(name: str, make: Callable[[], Any]) -> Any:
-    try:
-        return make()
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"Calling {name}() raised {type(error).__name__}: {error}") from error
+    return Turns(name, env, shows_waiting) if hasattr(env, "agent_iter") else Game(name, env)
 
 
 def _import(module: str, name: str) -> None:
@@ -88,6 +80,11 @@ def _import(module: str, name: str) -> None:
         raise UserError(f"{name} needs {error.name}. Run: pip install {str(error.name).replace('_', '-')}") from None
 
 
+@cache
+def _gym_maker(env_id: str) -> Make:
+    return partial(_make_gym, env_id)
+
+
 def _make_gym(env_id: str) -> Any:
     try:
         return gymnasium.make(env_id, disable_env_checker=True)  # which refuses vector rewards, and several agents'
@@ -96,7 +93,7 @@ def _make_gym(env_id: str) -> Any:
 
 
 @cache
-def _jaxmarl_maker(env_id: str) -> Callable[[], Any]:
+def _jaxmarl_maker(env_id: str) -> Make:
     with importing_jaxmarl():
         jaxmarl = import_module("jaxmarl")
     if env_id not in jaxmarl.registered_envs:

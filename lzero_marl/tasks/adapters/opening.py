@@ -1,34 +1,43 @@
 """Looks the user's environment over, so that what is not supported is refused before training."""
 
 import json
-from collections.abc import Callable, Generator
-from contextlib import closing
-from itertools import count, islice
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from lzero_marl.config import EnvConfig
-from lzero_marl.errors import UserError, suggest
-from lzero_marl.tasks.adapters.games import Outcome
-from lzero_marl.tasks.adapters.libraries import is_library_id, maker_of, open_game
-from lzero_marl.tasks.adapters.spaces import action_layout, mask_in, observation_layout
+from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters import probing
+from lzero_marl.tasks.adapters.action_spaces import action_layout
+from lzero_marl.tasks.adapters.games import Game
+from lzero_marl.tasks.adapters.instances import SOLE, Make
+from lzero_marl.tasks.adapters.libraries import ENGINES, game_of, is_library_id, jaxmarl_game, maker_of
+from lzero_marl.tasks.adapters.masks import layers, mask_in, mask_inside
+from lzero_marl.tasks.adapters.simulator import OwnSimulator
+from lzero_marl.tasks.adapters.spaces import Layout, as_array, observation_layout
 from lzero_marl.tasks.adapters.task import OwnTask, entity_rows
 from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.registry import with_reward
+from lzero_marl.tasks.vector import watched
 from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import random_actions
+from lzero_marl.utils.commands import once
 from lzero_marl.utils.global_streams import GlobalStreams
 from lzero_marl.utils.seeds import episode_seed, stream
 
-TRIAL_STEPS, FEATURE_STEPS = 3, 2000  # of random play: in any case, and at most, to see each of `env.features`
+SECOND_COPY_SECONDS = 10  # and five times what the first took. One that takes longer is waiting for the first to close.
+# The keys of the config that bear on what is found.
+OPTIONS = ("entities", "agents", "action_bins", "image_pixels", "rewards", "teams", "features", "layouts")
 
 
-def open_environment(name: str, make: Callable[[], Any], options: EnvConfig) -> OwnTask:
-    layout = _as_a_model_reads(_layout(name, make, options), options)
-    size, is_common = _reward_form(OwnTask(name, layout, options, make))
-    task = OwnTask(name, layout | {"reward_size": size}, options, make, is_common)
-    _try_out(task)
+def open_environment(name: str, make: Make, options: EnvConfig) -> OwnTask:
+    question = "layout", json.dumps([getattr(options, key) for key in OPTIONS])
+    task = OwnTask(name, once(question, make, lambda: _look_over(name, make, options)), options, make)
+    if task.sole:
+        SOLE.keep()
     return task
 
 
@@ -50,73 +59,122 @@ def described_task(name: str, layout: str, options: EnvConfig) -> Task:
         raise UserError(f"The checkpoint is damaged: its description of {name} cannot be read.") from None
 
 
-def _layout(name: str, make: Callable[[], Any], options: EnvConfig) -> dict[str, Any]:
-    with GlobalStreams().installed(0), closing(open_game(name, make)) as game:
-        agents = [
-            {
-                "name": str(agent),
-                "observation": None
-                if options.entities
-                else observation_layout(game.observation_space(agent), f"The observation of {agent}"),
-                "action": action_layout(game.action_space(agent), f"The action of {agent}", options.action_bins),
-            }
-            for agent in game.possible_agents
-        ]
-        (observations, infos), shape = game.reset(episode_seed("selection", 0, 0)), None
-        if options.entities:
-            function, first = user_code.resolve_function(options.entities, "env.entities"), game.agents[0]
-            shape = list(entity_rows(function, first, observations[first]).shape)
-        in_infos = any(mask_in(infos.get(a)) is not None and mask_in(observations.get(a)) is None for a in game.agents)
-        extra = [key for key in observations if key not in game.possible_agents and isinstance(key, str)]
-    return {"api": game.api, "agents": agents, "entities": shape, "info_masks": in_infos, "extra_keys": extra}
+def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
+    """Its first copy is opened as if it were the only one, until a second shows otherwise."""
+
+    def first_look() -> tuple[Game, Layout]:
+        with GlobalStreams().installed(0):
+            game = _first_game(name, make, options)
+            layout = _as_a_model_reads(_spaces(game, options), options)
+            return game, layout | _reward_form(OwnTask(name, layout, options, make), game)
+
+    started = time.monotonic()
+    try:
+        game, layout = watched(name, options, "reset", first_look)
+        task = OwnTask(name, layout, options, make)
+        _check_split(task, game)
+        if task.is_jaxmarl:
+            found = {"repeats": True, "paid_alike": layout.get("paid_alike", True) and probing.is_paid_alike(task)}
+        else:
+            found = probing.by_playing(task, game.env, SECOND_COPY_SECONDS + 5 * (time.monotonic() - started))
+    except BaseException:
+        with suppress(Exception):
+            SOLE.close()
+        raise
+    task = OwnTask(name, layout | found, options, make)
+    if task.sole:
+        SOLE.keep()
+    probing.check_features(task)
+    return task.layout
 
 
-def _as_a_model_reads(layout: dict[str, Any], options: EnvConfig) -> dict[str, Any]:
-    """A trained model may make other rows of the same spaces than a new one would."""
+def _first_game(name: str, make: Make, options: EnvConfig) -> Game:
+    if make in ENGINES:
+        return jaxmarl_game(name, make)
+    if hasattr(env := SOLE.env(name, make), "step_env"):
+        SOLE.forget(make)
+        return jaxmarl_game(name, make, env)
+    return game_of(name, env, may_split=options.agents != 1, shows_waiting=False)
+
+
+def _spaces(game: Game, options: EnvConfig) -> Layout:
+    agents: list[Layout] = [
+        {
+            "name": str(agent),
+            "observation": None
+            if options.entities
+            else observation_layout(game.observation_space(agent), f"The observation of {agent}"),
+            "action": action_layout(game.action_space(agent), f"The action of {agent}", options.action_bins),
+        }
+        for agent in game.possible_agents
+    ]
+    (observations, infos), shape = game.reset(episode_seed("selection", 0, 0)), None
+    if options.entities:
+        function, first = user_code.resolve_function(options.entities, "env.entities"), game.acting[0]
+        shape = list(entity_rows(function, first, observations[first]).shape)
+    is_continuous = all(agent["action"]["kind"] == "box" for agent in agents)
+    return {
+        "api": game.api,
+        "agents": agents,
+        "entities": shape,
+        "masks": "" if is_continuous else _source_of_masks(game, observations, infos),
+        "extra_keys": [key for key in observations if key not in game.possible_agents and isinstance(key, str)],
+    }
+
+
+def _source_of_masks(game: Game, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> str:
+    """One of "observation", "info", the name of a method, and "" for none."""
+    unmasked = [agent for agent in game.acting if mask_inside(observations.get(agent)) is None]
+    in_infos = any(mask_in(infos.get(agent)) is not None for agent in unmasked)
+    name, method = game.mask_method
+    if in_infos and (method or not name):  # JaxMARL's method fills the infos
+        return "info"
+    return "observation" if len(unmasked) < len(game.acting) else name
+
+
+def _as_a_model_reads(layout: Layout, options: EnvConfig) -> Layout:
+    """A trained model may make other rows of the same spaces than a new one would, or count rewards otherwise."""
     for stored in map(json.loads, options.layouts):
-        if _spaces_of(stored["agents"]) == _spaces_of(layout["agents"]):
-            return layout | {name: stored[name] for name in ("agents", "number_base") if name in stored}
+        if _spaces_of(stored) == _spaces_of(layout):
+            return layout | {
+                key: stored[key] for key in ("agents", "number_base", "paid_alike", "split") if key in stored
+            }
     return layout
 
 
-def _spaces_of(agents: list[dict[str, Any]]) -> Any:
-    """Their layouts, less how a table of numbers is read."""
-    return json.loads(json.dumps(agents), object_hook=lambda part: {"shape": part["shape"]} if "top" in part else part)
+def _spaces_of(layout: Layout) -> Any:
+    """The agents' spaces, less how a table of numbers is read, and the range that DI-engine's actions are given in."""
+
+    def essence(part: Layout) -> Layout:
+        is_a_reading = "top" in part or ("low" in part and layout.get("api") == "ding")
+        return {"shape": part["shape"]} if is_a_reading else part
+
+    return json.loads(json.dumps(layout["agents"]), object_hook=essence)
 
 
-def _reward_form(task: OwnTask) -> tuple[int, bool]:
-    """The size of an agent's reward, and whether all are handed the same one. Only a step shows it."""
-    with task.trial() as simulator:
-        legal = task.observe(simulator.reset(episode_seed("selection", 0, 0))).legal
-        actions = random_actions(legal, stream("selection", 0), task.action_parts)
-        rewards = simulator.game.step(simulator.native_actions(actions)).rewards
-        size = max(int(np.size(rewards.get(agent, 0))) for agent in simulator.game.possible_agents)
-        return size, simulator.game.common_reward
+def _reward_form(task: OwnTask, game: Game) -> Layout:
+    """The size of an agent's reward, and whether one is given for all. Only a step shows it."""
+    simulator, rng = OwnSimulator(task, game), stream("selection", 0)
+    legal = task.observe(simulator.reset(episode_seed("selection", 0, 0))).legal
+    rewards = game.step(simulator.native_actions(random_actions(legal, rng, task.action_parts))).rewards
+    sizes = [as_array(reward).size for reward in rewards.values()]
+    if game.api == "turns" and hasattr(game.env, "reward_space"):  # `last()` may begin with a plain 0
+        sizes += [np.prod(game.env.reward_space(agent).shape) for agent in game.possible_agents]
+    return {"reward_size": int(max([1, *sizes])), "one_reward": game.common_reward}
 
 
-def _try_out(task: OwnTask) -> None:
-    """Some steps here, where a mistake is reported plainly, and not in the middle of a run."""
-    wanted, seen = set(task.rewards.info_keys), set[str]()
-    with closing(_random_play(task)) as outcomes:
-        for steps, outcome in enumerate(islice(outcomes, FEATURE_STEPS), 1):
-            seen.update(str(key) for info in outcome.infos.values() if isinstance(info, dict) for key in info)
-            if steps >= TRIAL_STEPS and wanted <= seen:
-                return
-    missing = min(wanted - seen)
-    raise UserError(
-        f"env.features: '{missing}' was in no info of {task.name} in {FEATURE_STEPS:,} random steps. If it is rare, "
-        f"put a 0 there on the other steps. {suggest(missing, seen) if seen else ''}".rstrip()
-    )
-
-
-def _random_play(task: OwnTask) -> Generator[Outcome, None, None]:
-    rng = stream("selection", 0)
-    with task.trial() as simulator:
-        for episode in count():
-            observations, done = simulator.reset(episode_seed("selection", 0, episode)), False
-            while not done:
-                step = simulator.step(random_actions(task.observe(observations).legal, rng, task.action_parts))
-                if not (np.isfinite(observations).all() and np.isfinite(step.phi).all()):
-                    raise UserError(f"An observation or a reward of {task.name} holds a NaN or an infinity.")
-                observations, done = step.observations, step.terminated or step.truncated
-                yield simulator.outcome
+def _check_split(task: OwnTask, game: Game) -> None:
+    """Tuples of spaces are several agents only if something says so."""
+    count, asked = task.num_agents, task.options.agents
+    if asked not in (None, count):
+        raise UserError(f"env.agents is {asked}, but the spaces of {task.name} are those of {count}.")
+    if game.api != "tuple" or count == 1 or asked or task.layout.get("split"):
+        return
+    declared = [getattr(layer, key, None) for layer in layers(game.env) for key in ("n_agents", "num_agents")]
+    pays_each = not game.common_reward and not any(hasattr(layer, "reward_space") for layer in layers(game.env))
+    if not pays_each and not any(isinstance(each, int | np.integer) and each == count for each in declared):
+        raise UserError(
+            f"The spaces of {task.name} are Tuples of {count}. That may be one agent with {count} sensors and "
+            f"controls, or a team of {count} agents who each see only their own part. Set env.agents=1 or "
+            f"env.agents={count}."
+        )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.action_spaces import simple_spaces
 from lzero_marl.tasks.adapters.spaces import Layout
 from lzero_marl.tasks.base import Recorded, leaves
 
@@ -26,18 +27,22 @@ def observations_of(obs: Recorded, agent: int, layouts: Sequence[Layout | None])
 
 def choices_of(actions: np.ndarray, layout: Layout) -> np.ndarray:
     """[S, P] -> [S, P]: for a Box, the nearest bin on each axis, or NaN outside it. Parts that it lacks are 0."""
-    choices, parts = np.zeros(actions.shape), len(layout["sizes"])
-    if layout["kind"] == "box":
-        low, high = np.array(layout["low"]), np.array(layout["high"])
-        places = (actions[:, :parts] - low) / np.where(high > low, high - low, 1)
-        nearest = np.rint(places.clip(0, 1) * (np.array(layout["sizes"]) - 1))
-        choices[:, :parts] = np.where(abs(places - 0.5) <= 0.5 + SLACK, nearest, np.nan)
-    else:
-        choices[:, :parts] = actions[:, :parts] - np.array(layout["start"])
+    choices, first = np.zeros(actions.shape), 0
+    for space in simple_spaces(layout):
+        own = slice(first, first := first + len(space["sizes"]))
+        if space["kind"] == "box":
+            low, high = np.array(space["low"]), np.array(space["high"])
+            places = (actions[:, own] - low) / np.where(high > low, high - low, 1)
+            nearest = np.rint(places.clip(0, 1) * (np.array(space["sizes"]) - 1))
+            choices[:, own] = np.where(abs(places - 0.5) <= 0.5 + SLACK, nearest, np.nan)
+        else:
+            choices[:, own] = actions[:, own] - np.array(space["start"])
     return choices
 
 
-def picked(obs: Recorded, index: tuple[int, ...]) -> Any:
+def picked(obs: Any, index: tuple[int, ...]) -> Any:
+    if isinstance(obs, tuple | list):
+        return tuple(picked(part, index) for part in obs)
     return {key: picked(part, index) for key, part in obs.items()} if isinstance(obs, dict) else obs[index]
 
 

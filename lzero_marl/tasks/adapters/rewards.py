@@ -8,6 +8,7 @@ import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
+from lzero_marl.tasks.adapters.spaces import as_array
 
 REST = "rest"  # the feature for what the named ones leave of a scalar reward
 
@@ -30,7 +31,7 @@ class Rewards:
 
     def of_agent(self, agent: Any, reward: Any, info: Mapping[str, Any], batch: tuple[int, ...] = ()) -> np.ndarray:
         """[*batch, D]. An agent that was handed nothing has None, or a plain 0."""
-        reward = np.zeros(batch) if reward is None else np.asarray(reward, np.float64)
+        reward = np.zeros(batch) if reward is None else as_array(reward).astype(np.float64)
         reward = reward.reshape(*batch, -1)
         if (size := reward.shape[-1]) != self.size:
             if reward.any() or size > 1:
@@ -45,7 +46,7 @@ class Rewards:
 
 
 def _number(agent: Any, key: str, value: Any, batch: tuple[int, ...]) -> np.ndarray:
-    array = np.asarray(value)
+    array = as_array(value)
     if array.size != math.prod(batch) or array.dtype.kind not in "fiub":
         raise UserError(f"env.features: '{key}' in the info of {agent} must be one number, not {value!r}.")
     return array.reshape(batch).astype(np.float64)

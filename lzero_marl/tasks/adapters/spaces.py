@@ -1,7 +1,6 @@
-"""Gymnasium spaces as plain data, which a checkpoint can keep, and the numbers that a model makes of their values."""
+"""Observation spaces as plain data, which a checkpoint can keep, and the numbers that a model makes of their values."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from lzero_marl.errors import UserError
 
 Layout = dict[str, Any]
 MASK = "action_mask"
-ACTION_BITS, FEWEST_BINS = 62, 3
+BESIDE_A_MASK = ("observation", "observations", "obs")  # the keys under which the observation itself may be
 PICTURE_SIDE, PICTURE_CHANNELS = 16, 12  # the least and the most; anything else is a table of numbers
 
 
@@ -36,15 +35,44 @@ def as_gymnasium(space: Any) -> Any:
     return spaces.Tuple(map(as_gymnasium, space.spaces)) if "Tuple" in kinds else space
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Torch's tensors too, also inside a list, on a GPU or with a gradient."""
+    if hasattr(value, "detach"):
+        tensor = value.detach().cpu()
+        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    if isinstance(value, list | tuple):
+        return np.array([each if isinstance(each, int | float) else as_array(each) for each in value])
+    return np.asarray(value)
+
+
+def flattened(value: Any) -> np.ndarray:
+    """All the numbers in nested dicts and lists, end to end, in a new array."""
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, list | tuple) and value:
+        return np.concatenate([flattened(part) for part in value])
+    return as_array(value).flatten()
+
+
+def parts_of(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Any]]:
+    return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+
+
+def without_wrapping(layout: Layout, observation: Any) -> Any:
+    """Many give {"observation": ..., "action_mask": ...}, and declare only the space of the first."""
+    if isinstance(observation, Mapping):
+        declared = [key for key, _ in layout.get("parts", ())]
+        if not declared or not all(key in observation for key in declared):
+            return next((observation[key] for key in BESIDE_A_MASK if key in observation), observation)
+    return observation
+
+
 def observation_layout(space: Any, owner: str) -> Layout:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        items = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return {
-            "kind": "parts",
-            "parts": [[k, observation_layout(v, f"{owner}[{k!r}]")] for k, v in items if k != MASK],
-        }
+        parts = [[key, observation_layout(part, f"{owner}[{key!r}]")] for key, part in parts_of(space) if key != MASK]
+        return {"kind": "parts", "parts": parts}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return _choices(space)
+        return choices_layout(space)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         pixels = isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and bool((space.high == 255).all())
         pixels = pixels and _has_a_pictures_shape(list(space.shape))
@@ -60,55 +88,10 @@ def _has_a_pictures_shape(shape: list[int]) -> bool:
     return min(height, across) >= PICTURE_SIDE and channels <= PICTURE_CHANNELS
 
 
-def action_layout(space: Any, owner: str, bins: int) -> Layout:
-    """`sizes` has the number of choices in each part of an action."""
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return _choices(space)
-    if isinstance(space, spaces.MultiBinary):
-        return _choices(spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8))
-    if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype is not None and space.dtype.kind == "f":
-        bins = _bins_that_fit(bins, space.low.size, owner)
-        ends = {"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()}
-        return {
-            "kind": "box",
-            "sizes": [bins] * space.low.size,
-            "shape": list(space.shape),
-            "dtype": space.dtype.name,
-        } | ends
-    raise UserError(
-        f"{owner} is {space}, a {type(space).__name__} space that is not supported. Actions may be Discrete, "
-        "MultiDiscrete, MultiBinary, or a continuous Box with finite bounds."
-    )
-
-
-def _bins_that_fit(bins: int, axes: int, owner: str) -> int:
-    """An action is kept as one integer, so many axes leave few values for each."""
-    most = int(2 ** (ACTION_BITS / axes))
-    if FEWEST_BINS <= most < bins:
-        warnings.warn(
-            f"{owner} has {axes} axes, so each gets {most} values, and not env.action_bins={bins}.", stacklevel=1
-        )
-        return most
-    return bins
-
-
-def _choices(space: Any) -> Layout:
+def choices_layout(space: Any) -> Layout:
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     ranges = {"sizes": np.ravel(sizes).tolist(), "start": np.ravel(space.start).tolist()}
     return {"kind": "choices", "shape": list(space.shape), "dtype": space.dtype.name} | ranges
-
-
-def native_action(layout: Layout, choices: np.ndarray) -> Any:
-    """From choices [..., P]."""
-    batch, choices = choices.shape[:-1], choices[..., : len(layout["sizes"])]
-    if layout["kind"] == "box":
-        low, high = np.array(layout["low"]), np.array(layout["high"])
-        values = np.clip(low + (high - low) * choices / (np.array(layout["sizes"]) - 1), low, high)
-    else:
-        values = choices + layout["start"]
-        if not (layout["shape"] or batch):
-            return int(values[0])
-    return values.astype(layout["dtype"]).reshape([*batch, *layout["shape"]])
 
 
 def width(layout: Layout, pixels: int) -> int:
@@ -139,10 +122,10 @@ def numbers(layout: Layout, value: Any, pixels: int, owner: str, batch: tuple[in
         parts = [numbers(part, item, pixels, f"{owner}[{key!r}]", batch) for key, part, item in items]
         return np.concatenate([np.empty((*batch, 0)), *parts], -1)
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except ValueError:
         array = np.array(None)
-    if array.dtype.kind not in "fiub" or list(array.shape) != [*batch, *layout["shape"]]:
+    if array.dtype.kind not in "fiub" or _long_axes(array.shape) != _long_axes([*batch, *layout["shape"]]):
         found = f"has the shape {array.shape}" if array.dtype.kind in "fiub" else f"is a {type(value).__name__}"
         raise UserError(f"{owner} {found}, but its space has numbers of shape {tuple(layout['shape'])}.")
     if layout["kind"] == "choices":
@@ -158,27 +141,8 @@ def numbers(layout: Layout, value: Any, pixels: int, owner: str, batch: tuple[in
     return flat / layout["top"] if layout["top"] else flat
 
 
-def mask_in(value: Any) -> Any:
-    """The action mask in an observation or an info, if it has one."""
-    return value.get(MASK) if isinstance(value, Mapping) else None
-
-
-def mask_flags(mask: Any, sizes: list[int], owner: str, batch: tuple[int, ...] = ()) -> np.ndarray:
-    """[*batch, choices]: whether each choice of each part is legal, end to end.
-
-    The parts' masks may be nested. Gymnasium's mask of a `MultiBinary` has a number a bit: its value, or 2 if free.
-    """
-    flags = _flattened(mask).reshape(*batch, -1)
-    if set(sizes) == {2} and flags.shape[-1] == len(sizes):
-        return np.stack([flags != 1, flags != 0], -1).reshape(*batch, -1)
-    if flags.shape[-1] != sum(sizes):
-        raise UserError(f"{owner} has {flags.shape[-1]} flags, but its space has {sum(sizes)}.")
-    return flags != 0
-
-
-def _flattened(mask: Any) -> np.ndarray:
-    is_nested = isinstance(mask, list | tuple) and len(mask) > 0 and not np.isscalar(mask[0])
-    return np.concatenate([_flattened(part) for part in mask]) if is_nested else np.ravel(mask)
+def _long_axes(shape: Any) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:

@@ -5,18 +5,21 @@ import json
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
-from lzero_marl.tasks.adapters import recorded, spaces
+from lzero_marl.tasks.adapters import action_spaces, recorded, spaces
 from lzero_marl.tasks.adapters.forms import FORMS
-from lzero_marl.tasks.adapters.libraries import open_game
+from lzero_marl.tasks.adapters.games import Game
+from lzero_marl.tasks.adapters.instances import SOLE, Make, made
+from lzero_marl.tasks.adapters.libraries import game_of, jaxmarl_game
+from lzero_marl.tasks.adapters.masks import mask_flags, mask_in, mask_inside
 from lzero_marl.tasks.adapters.rewards import Rewards
-from lzero_marl.tasks.adapters.simulator import OwnSimulator
+from lzero_marl.tasks.adapters.simulator import OwnSimulator, SoleSimulator
 from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
 from lzero_marl.tasks.vector import VectorEnv
 from lzero_marl.utils import user_code
@@ -36,30 +39,29 @@ class OwnTask(Task):
     In a turn-based game, waiting is one more choice and one more column.
     """
 
-    def __init__(
-        self,
-        name: str,
-        layout: dict[str, Any],
-        options: EnvConfig,
-        make: Callable[[], Any],
-        common_reward: bool = False,
-    ) -> None:
+    def __init__(self, name: str, layout: spaces.Layout, options: EnvConfig, make: Make) -> None:
         self.name, self.layout, self.options, self.make = name, layout, options, make
         self.agents = {agent["name"]: agent for agent in layout["agents"]}
         self.num_agents, api = len(self.agents), layout.get("api", "parallel")
-        self._form, self._turns, self.forkable = FORMS[api], api == "turns", api != "jaxmarl"
-        self.draws_globally = api != "jaxmarl"
+        self._form, self._turns, self.is_jaxmarl = FORMS[api], api == "turns", api.startswith("jaxmarl")
+        self.forkable = self.draws_globally = not self.is_jaxmarl
+        self.sole = layout.get("sole", "")
         self.rewards = Rewards(name, list(self.agents), layout.get("reward_size", 1), options)
         self.features, self.weights = self.rewards.features, (1.0,) * len(self.rewards.features)
-        self.common_reward = options.rewards == "shared" or common_reward
+        self.counting = options.rewards or ("shared" if layout.get("paid_alike") else "sum")
+        self.common_reward = self.counting == "shared" or layout.get("one_reward", False)
         self.has_rest = bool(self.rewards.info_keys)
         self._entities = (
             None if options.entities is None else user_code.resolve_function(options.entities, "env.entities")
         )
         sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
         self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes)) + int(self._turns)
-        self.continuous = all(agent["action"]["kind"] == "box" for agent in self.agents.values())
-        if self.action_parts * math.log2(choices) > spaces.ACTION_BITS or self.action_parts * choices > MAX_NUMBERS:
+        played = [space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])]
+        self.continuous = all(space["kind"] == "box" for space in played)
+        if (
+            self.action_parts * math.log2(choices) > action_spaces.ACTION_BITS
+            or self.action_parts * choices > MAX_NUMBERS
+        ):
             raise UserError(
                 f"The actions of {name} have {self.action_parts} parts of up to {choices} choices, past the limits of "
                 f"2^62 combinations and {MAX_NUMBERS:,} choices. For a Box, lower env.action_bins."
@@ -119,7 +121,7 @@ class OwnTask(Task):
     @property
     def identity(self) -> dict[str, Any]:
         """Its data holds our rows, so it depends on how they are made. A function's name has many spellings."""
-        return {"family": self.family, "env.features": list(self.options.features), "env.rewards": self.options.rewards}
+        return {"family": self.family, "env.features": list(self.options.features), "env.rewards": self.counting}
 
     def reward_shares(self, acted: np.ndarray, common: bool = False) -> np.ndarray:
         """[..., N]: a team's reward is its members' sum, or if it is a common one, the mean over those who `acted`."""
@@ -128,26 +130,34 @@ class OwnTask(Task):
     def row(
         self, agent: Hashable, observation: Any, mask: Any, waiting: bool = False, batch: tuple[int, ...] = ()
     ) -> np.ndarray:
-        """[*batch, O] for an agent in play. A mask in the observation counts if no other is given."""
+        """[*batch, O] for an agent in play. A mask in the observation counts if no other is given.
+
+        One that is `waiting` for its turn may have None for an observation.
+        """
         if str(agent) not in self.agents:
             raise UserError(f"{self.name} has no agent {agent!r}. It has {', '.join(self.agents)}.")
         number, start, legal = self._places[str(agent)]
         row = np.zeros((*batch, self.observation_size), np.float32)
-        mask = spaces.mask_in(observation) if mask is None else mask
+        mask = mask_inside(observation) if mask is None else mask
         flags, values = row[..., 1 : 1 + len(legal)], row[..., 1 + len(legal) :]
         row[..., 0] = 1
         if waiting:
             flags.reshape(self.action_parts, -1)[:, -1] = values[self.entity_size - 1] = 1
         else:
             flags[:] = legal if mask is None else self._masked(agent, legal, mask, batch)
-        if self._entities:
+        if waiting and observation is None:
+            if not self._entities:
+                values[self._numbers[number]] = 1
+        elif self._entities:
             for index in np.ndindex(batch):
                 own = recorded.picked(observation, index) if batch else observation
                 rows = entity_rows(self._entities, agent, own, self.layout["entities"])
                 values[index].reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
         else:
             layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
-            own = spaces.numbers(layout, observation, self.options.image_pixels, owner, batch)
+            own = spaces.numbers(
+                layout, spaces.without_wrapping(layout, observation), self.options.image_pixels, owner, batch
+            )
             values[..., self._numbers[number]], values[..., start : start + own.shape[-1]] = 1, own
         return row
 
@@ -205,15 +215,14 @@ class OwnTask(Task):
         return self.alive(observations) & np.logical_not(waiting)
 
     def read(self, observations: Any, masks: Any = None) -> tuple[list[Hashable], np.ndarray]:
-        if masks is None and self.layout["info_masks"]:
-            raise UserError(f"{self.name} puts action masks in its infos. Call act(observations, masks=infos).")
-        observations, masks = self._form.split(range(self.num_agents), observations, masks)
+        if masks is None and (source := self.layout["masks"]) not in ("", "observation"):
+            where, how = ("its infos", "infos") if source == "info" else (f"{source}()", f"env.{source}(...)")
+            raise UserError(f"{self.name} gives action masks in {where}. Call act(observations, masks={how}).")
+        observations, by_agent = self._form.split(self.agent_names, observations, masks)
         if self._turns and len(observations) > 1:
             raise UserError(f"{self.name} is turn-based. Give only the observation of the agent whose turn it is.")
         agents = [agent for agent in observations if agent not in self.layout["extra_keys"]]
-        given = [(masks or {}).get(agent) for agent in agents]
-        given = [spaces.mask_in(mask) if isinstance(mask, Mapping) else mask for mask in given]
-        rows = [self.row(agent, observations[agent], mask) for agent, mask in zip(agents, given, strict=True)]
+        rows = [self.row(agent, observations[agent], self._own_mask(agent, by_agent or {})) for agent in agents]
         return agents, np.array(rows)
 
     def read_masks(self, masks: Any, agents: Sequence[Hashable]) -> None:
@@ -226,23 +235,33 @@ class OwnTask(Task):
         """`actions` has the agents first, and any batch after them."""
         choices = split(np.array(actions, np.int64), self.num_actions, self.action_parts)
         pairs = zip(agents, choices, strict=True)
-        return {agent: spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
+        return {agent: action_spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
 
     def simulator(self) -> OwnSimulator:
-        return OwnSimulator(self, open_game(self.name, self.make))
+        if self.is_jaxmarl:
+            return OwnSimulator(self, jaxmarl_game(self.name, self.make))
+        if self.sole:
+            return SoleSimulator(self, partial(SOLE.env, self.name, self.make), self._game_of)
+        return OwnSimulator(self, self._game_of(made(self.name, self.make)))
 
     def vector_env(self, count: int, options: EnvConfig) -> VectorEnv | None:
-        if self.layout.get("api") != "jaxmarl":
+        if not self.is_jaxmarl:
             return None
-        from lzero_marl.tasks.adapters.jaxmarl import JaxGame, JaxVectorEnv
+        from lzero_marl.tasks.adapters.jaxmarl import JaxVectorEnv
 
-        game = open_game(self.name, self.make)
-        assert isinstance(game, JaxGame)
-        return JaxVectorEnv(self, game, count, options)
+        return JaxVectorEnv(self, jaxmarl_game(self.name, self.make), count, options)
+
+    def _game_of(self, env: Any) -> Game:
+        return game_of(self.name, env, self.layout.get("api") == "tuple", self.layout.get("shows_waiting", False))
+
+    def _own_mask(self, agent: Hashable, masks: Mapping[Any, Any]) -> Any:
+        """An info may stand for the mask in it. That of a `Dict` action is a dict too."""
+        mask, parts = masks.get(agent), self.agents.get(str(agent), {}).get("action", {}).get("parts", ())
+        is_an_info = isinstance(mask, Mapping) and (spaces.MASK in mask or not any(key in mask for key, _ in parts))
+        return mask_in(mask) if is_an_info else mask
 
     def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
-        sizes = self.agents[str(agent)]["action"]["sizes"]
-        flags = spaces.mask_flags(mask, sizes, f"The action mask of {agent}", batch)
+        flags = mask_flags(mask, self.agents[str(agent)]["action"], f"The action mask of {agent}", batch)
         masked = np.tile(legal, (*batch, 1))
         masked[..., np.flatnonzero(legal)[: flags.shape[-1]]] = flags
         return masked
@@ -258,7 +277,7 @@ def number_columns(agents: int, base: int) -> np.ndarray:
 
 
 def entity_rows(function: Callable[..., Any], agent: Hashable, observation: Any, shape: Any = None) -> np.ndarray:
-    rows = np.asarray(function(agent, observation), np.float32)
+    rows = spaces.as_array(function(agent, observation)).astype(np.float32)
     if rows.ndim != 2 or not rows.size or (shape and list(rows.shape) != shape):
         wanted = f"always {tuple(shape)}" if shape else "(entities, columns)"
         raise UserError(f"env.entities gave the shape {rows.shape} for {agent}. It must be {wanted}.")

@@ -1,0 +1,102 @@
+"""JaxMARL's games under wrappers, with masks, with a common reward, and with their agents in order."""
+
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from lzero_marl.data.folders import parts_under
+from lzero_marl.data.reading import load_episodes
+from lzero_marl.entry import check, collect
+from lzero_marl.play import checking
+from lzero_marl.play.episodes import RandomPlayer, play
+from lzero_marl.tasks.adapters.forms import by_agent
+from lzero_marl.utils.process import importing_jaxmarl
+from test_adapters import opened
+
+pytestmark = pytest.mark.xdist_group("jaxmarl")
+with importing_jaxmarl():
+    from jaxmarl.environments import spaces
+    from jaxmarl.environments.multi_agent_env import MultiAgentEnv
+    from jaxmarl.wrappers.baselines import JaxMARLWrapper, LogWrapper
+
+
+class Three(MultiAgentEnv):
+    """It times out after three steps. Each may play only the number of the step, and is paid that times its wage."""
+
+    max_steps = 3
+
+    def __init__(self, wages=(1, 2)):
+        super().__init__(2)
+        self.wages, self.action_spaces = wages, dict.fromkeys(self.agents, spaces.Discrete(4))
+
+    def look(self, state):
+        return dict.fromkeys(self.agents, jnp.float32(state)[None])
+
+    def get_legal_moves(self, state):
+        return dict.fromkeys(self.agents, jnp.arange(4) == state)
+
+    def reset(self, key):
+        return self.look(jnp.int32(0)), jnp.int32(0)
+
+    def step_env(self, key, state, actions):
+        paid = {agent: 1.0 * wage * actions[agent] for agent, wage in zip(self.agents, self.wages, strict=True)}
+        return self.look(state + 1), state + 1, paid, dict.fromkeys([*self.agents, "__all__"], state >= 2), {}
+
+
+class Scaled(JaxMARLWrapper):
+    def reset(self, key):
+        seen, state = self._env.reset(key)
+        return {agent: each + 100 for agent, each in seen.items()}, state
+
+    def step(self, key, state, actions):
+        seen, state, paid, dones, info = self._env.step(key, state, actions)
+        return {a: each + 100 for a, each in seen.items()}, state, {a: 10 * r for a, r in paid.items()}, dones, info
+
+
+class Overridden(Three):
+    def step(self, key, state, actions):
+        seen, state, paid, dones, info = super().step(key, state, actions)
+        return seen, state, {agent: reward + 1 for agent, reward in paid.items()}, dones, info
+
+
+class InOrder(Three):
+    def look(self, state):
+        return jnp.float32(jnp.stack([state, -state]))[:, None]
+
+    def step_env(self, key, state, actions):
+        first, second = actions
+        return self.look(state + 1), state + 1, (1.0 * first, 2.0 * second), {"__all__": state >= 2}, {}
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "total", "last_seen"),
+    [
+        (lambda: LogWrapper(Scaled(Three())), {}, 90, 103),
+        (Overridden, {}, 15, 3),
+        (InOrder, {}, 9, 3),
+        (partial(Three, (5, 5)), {}, 15, 3),
+        (partial(Three, (5, 5)), {"env.rewards": "sum"}, 30, 3),
+    ],
+)
+def test_returns_masks_and_the_final_observation(make, settings, total, last_seen, monkeypatch):
+    task = opened(make, **settings)
+    (played,) = play(task.vector_env(1, task.options), RandomPlayer(task), 1, "test", 0, whole=True)
+    assert (played.phi[0], played.record.entities[-1, 0, 0, -1], played.terminated) == (total, last_seen, False)
+    monkeypatch.setattr(checking, "EPISODES", 1)
+    (found,) = check(make, settings=settings)["tasks"].values()
+    assert (found["compared_steps"], found["difference"]) == (48, "")
+
+
+def test_each_agent_gets_only_its_own_part_of_stacked_arrays():
+    given = {"grid": np.arange(6).reshape(2, 3), "bag": np.arange(10).reshape(5, 2)}
+    second = by_agent(["a", "b"], given, "observation")["b"]
+    assert (second["grid"].tolist(), second["bag"].tolist()) == ([3, 4, 5], [1, 3, 5, 7, 9])
+
+
+def test_a_dataset_of_summed_rewards_is_read_as_the_task_counts_them():
+    make = partial(Three, (5, 5))
+    parts = parts_under(collect("random", make, "random", 2, out="data", settings={"env.rewards": "sum"}))
+    read = [load_episodes(parts, opened(make, **{"env.rewards": how}), None).returns.tolist() for how in (None, "sum")]
+    assert read == [[15, 15], [30, 30]]
