@@ -300,8 +300,8 @@ def test_a_part_of_the_wrong_kind_leaves_no_checkpoint(parts, words):
 
 def test_a_function_gets_every_event_and_changes_nothing():
     events = []
-    train(tiny.config(["tiny:length"], updates=16, run__log_iters=1), out="run", callbacks=[events.append])
-    train(tiny.config(["tiny:length"], updates=16, run__log_iters=1), out="plain")
+    train(tiny.config(["tiny:length"], updates=24, run__log_iters=1), out="run", callbacks=[events.append])
+    train(tiny.config(["tiny:length"], updates=24, run__log_iters=1), out="plain")
     assert state("run") == state("plain")
     updates, episodes, evaluations = ([e for e in events if e.kind == k] for k in ("update", "episode", "evaluation"))
     assert [(e.train_iter, e.values["total_loss"]) for e in updates] == [

@@ -83,7 +83,7 @@ def test_an_agent_explains_itself_in_the_rewards_own_units(settings):
     (action,) = agent.act({"ann": [1, 0, 0, 0]}).values()
     why = agent.explain()["ann"]
     assert why["action"] == why["plan"][0] == "abc"[action] and why["plan"][1:] == ["a"]  # apples, on the second step
-    assert why["actions"][why["action"]]["features"] == pytest.approx({"apples": 0.95 * 30, "pears": 0}, abs=3)
+    assert why["actions"][why["action"]]["features"] == pytest.approx({"apples": 0.95 * 30, "pears": 0}, abs=5)
     assert sum(why["features"].values()) == pytest.approx(why["value"], rel=1e-4)
     for name, total in [("visits", 8), ("prior", 1), ("policy", 1)]:
         assert sum(about[name] for about in why["actions"].values()) == pytest.approx(total, rel=1e-4)

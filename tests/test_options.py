@@ -29,7 +29,9 @@ def score(task, run="run@latest"):
 @pytest.mark.learns
 @pytest.mark.parametrize("policy", ["ma_q", "ma_muzero"])
 def test_a_recurrent_state_keeps_a_cue_for_six_steps(policy):
-    train(tiny.config(["tiny:wait:1"], policy, 480), out="run", settings=MEMORY)
+    until_right = {"env.stop_value": 1, "env.n_evaluator_episode": 32, "policy.eval.eval_freq": 40}
+    config = tiny.config(["tiny:wait:1"], policy, 800, policy__learn__behaviour_temperature=0.3)
+    train(config, out="run", settings=MEMORY | until_right)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     assert policy == "ma_q" or (agent._actor.planner.fused and agent._actor.planner.native_encoder)

@@ -14,6 +14,7 @@ from lzero_marl.play.episodes import RandomPlayer
 from lzero_marl.play.plain_loops import LOOPS
 from lzero_marl.play.rollouts import Episode, Rollouts
 from lzero_marl.tasks import Task, VectorEnv
+from lzero_marl.tasks.adapters.games import Game
 from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.copies import ListEnv
 from lzero_marl.utils.global_streams import GlobalStreams
@@ -26,12 +27,12 @@ COMPARED_STEPS = 1000  # after which no further episode is played again
 
 def check_task(task: Task, options: EnvConfig, seed: int) -> dict[str, Any]:
     """As `entry.check` gives it."""
-    with closing(task.vector_env(BATCH, options) or ListEnv(task, [seed], options)) as env:
+    with closing(task.vector_env(BATCH, options) or ListEnv(task, [0], options)) as env:
         whole, unfinished, speed = _random_play(env, seed)
         compared = _first_ones(whole + unfinished)
         repeats = all(_plays_again(env, episode) for episode in compared)
-    is_comparable = repeats and isinstance(task, OwnTask)
-    differences = (_difference(task, episode) for episode in compared if is_comparable)  # type: ignore[arg-type]
+    difference = _first_difference(task, compared, seed) if isinstance(task, OwnTask) else ""
+    is_comparable = isinstance(task, OwnTask) and (repeats or not difference)  # else chance would explain it
     return {
         "episode_lengths": [len(episode.actions) for episode in whole],
         "time_outs": sum(not episode.terminated for episode in whole),
@@ -40,7 +41,7 @@ def check_task(task: Task, options: EnvConfig, seed: int) -> dict[str, Any]:
         "steps_per_second": speed,
         "seed_repeats": repeats,
         "compared_steps": sum(len(episode.actions) for episode in compared) if is_comparable else 0,
-        "difference": next(filter(None, differences), ""),
+        "difference": difference if is_comparable else "",
     }
 
 
@@ -81,12 +82,18 @@ def _plays_again(env: VectorEnv, episode: Episode) -> bool:
     return True
 
 
-def _difference(task: OwnTask, episode: Episode) -> str:
-    """The first between that episode and the same seed and actions in a plain loop; else ""."""
+def _first_difference(task: OwnTask, episodes: Sequence[Episode], seed: int) -> str:
+    """From the same seeds and actions in a plain loop over a new environment; "" if there is none."""
+    with task.trial() as simulator:
+        simulator.reset(seed)  # as ours was, since a reset may not clear everything
+        return next(filter(None, (_difference(task, simulator.game, episode) for episode in episodes)), "")
+
+
+def _difference(task: OwnTask, game: Game, episode: Episode) -> str:
     moves = [list(task.native_actions(task.agent_names, actions).values()) for actions in episode.actions]
-    with task.trial() as simulator, GlobalStreams().installed(episode.seed):
-        simulator.game.seed_generators(episode.seed)
-        plain = LOOPS[task.layout["api"]](simulator.game.env, episode.seed, moves)
+    with GlobalStreams().installed(episode.seed):
+        game.seed_generators(episode.seed)
+        plain = LOOPS[task.layout["api"]](game.env, episode.seed, moves)
         for number, ((columns, i), (theirs, is_over)) in enumerate(zip(episode.rows, plain, strict=True), 1):
             where, ours = f"At step {number} with the seed {episode.seed}", columns.rewards[i].sum(1)
             if not np.allclose(ours, theirs, rtol=1e-3, atol=1e-5):  # a batch of JAX games rounds otherwise
