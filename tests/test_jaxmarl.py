@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -87,6 +88,18 @@ def test_returns_masks_and_the_final_observation(make, settings, total, last_see
     monkeypatch.setattr(checking, "EPISODES", 1)
     (found,) = check(make, settings=settings)["tasks"].values()
     assert (found["compared_steps"], found["difference"]) == (48, "")
+
+
+@pytest.mark.parametrize("is_common", [True, False])
+def test_a_reward_that_random_play_never_finds_is_common_if_it_is_computed_alike(is_common):
+    class Sparse(Three):
+        @partial(jax.jit, static_argnums=0)
+        def step_env(self, key, state, actions):
+            seen, state, _, dones, info = super().step_env(key, state, actions)
+            paid = {agent: 1.0 * (actions["agent_0" if is_common else agent] == 3) for agent in self.agents}
+            return seen, state, paid, dones, info
+
+    assert opened(lambda: Scaled(Sparse())).common_reward == is_common
 
 
 def test_each_agent_gets_only_its_own_part_of_stacked_arrays():

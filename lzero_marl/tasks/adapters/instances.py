@@ -1,10 +1,12 @@
 """Making and closing the user's environments, also those of which only one can be open."""
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from lzero_marl.errors import UserError
+from lzero_marl.tasks.adapters.masks import layers
 from lzero_marl.utils.commands import at_the_end
 from lzero_marl.utils.hangs import within
 
@@ -61,12 +63,15 @@ class Sole:
     def forget(self, make: Make) -> None:
         """It allows copies after all."""
         self.close()
-        del self._latest[make]
+        self._latest.pop(make, None)
 
     def close(self) -> None:
         make, self._open, self.player = self._open, None, None
         if make is not None and make not in self.users_own:
             close(self._latest[make])
+            if any(hasattr(layer, "__del__") for layer in layers(self._latest[make])):  # which may be what frees it
+                del self._latest[make]
+                gc.collect()
 
     def _let_go(self) -> None:
         self._is_kept = False

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 
 from lzero_marl.tasks.adapters.forms import by_agent
+from lzero_marl.tasks.adapters.formulas import formulas
 from lzero_marl.tasks.adapters.games import EVERYONE
 from lzero_marl.tasks.adapters.lanes import Engine
 from lzero_marl.tasks.adapters.spaces import MASK
@@ -45,6 +46,15 @@ class JaxEngine(Engine):
         """The game inside the wrappers, and its part of their state."""
         inner = _layers(self.env)[-1]
         return inner, self._state_of(inner)(state)
+
+    def reward_formulas(self, actions: Mapping[Any, Any]) -> list[int]:
+        """A number for each agent, which two share if their rewards are computed in the same way."""
+
+        def rewards(key: Any, state: Any, actions: Any) -> list[Any]:
+            paid = self._advance(key, state, actions)[1].rewards
+            return [paid.get(agent, 0.0) for agent in self.agents]
+
+        return formulas(jax.make_jaxpr(rewards)(jax.random.PRNGKey(0), self._state_shapes, actions).jaxpr)
 
     def _start(self, key: Any) -> tuple[Any, Outputs]:
         observations, state = self.env.reset(key)

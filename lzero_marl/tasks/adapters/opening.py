@@ -74,7 +74,10 @@ def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
         task = OwnTask(name, layout, options, make)
         _check_split(task, game)
         if task.is_jaxmarl:
-            found = {"repeats": True, "paid_alike": layout.get("paid_alike", True) and probing.is_paid_alike(task)}
+            found = {
+                "repeats": True,
+                "paid_alike": layout.get("paid_alike", True) and probing.is_paid_alike(task, game),
+            }
         else:
             found = probing.by_playing(task, game.env, SECOND_COPY_SECONDS + 5 * (time.monotonic() - started))
     except BaseException:
@@ -85,6 +88,7 @@ def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
     if task.sole:
         SOLE.keep()
     probing.check_features(task)
+    SOLE.leave()
     return task.layout
 
 

@@ -85,10 +85,12 @@ def by_playing(task: OwnTask, env: Any, patience: float) -> Layout:
         return found | {"sole": "its function gives the same instance each time"}
     try:
         is_shared = again != "fails" and _share_state(task, first, simulator(second), trace, found["repeats"])
-    finally:
+    except Exception:  # it could be made, but not started
+        is_shared = True
+    with suppress(Exception):
         close(second)
     SOLE.forget(task.make)
-    return found | ({"sole": "its copies share their state"} if is_shared else {})
+    return found | ({"sole": "its copies share their state or their connection"} if is_shared else {})
 
 
 def _in_own_streams(call: Make) -> Any:
@@ -96,22 +98,29 @@ def _in_own_streams(call: Make) -> Any:
         return call()
 
 
-def is_paid_alike(task: OwnTask) -> bool:
-    """Whether random play always hands those of a team who are in play the same reward."""
-    envs, rng = np.arange(ALIKE_GAMES), stream("selection", 0)
+def is_paid_alike(task: OwnTask, game: Any) -> bool:
+    """Whether a JaxMARL game hands those of a team who are in play the same reward.
+
+    Random play tells, unless it is never paid. Then it is whether the engine computes their rewards alike.
+    """
+    envs, rng, has_paid = np.arange(ALIKE_GAMES), stream("selection", 0), False
     games = task.vector_env(ALIKE_GAMES, EnvConfig())
     assert games is not None
     seen = games.reset(envs, [episode_seed("selection", 0, game) for game in envs])
     for _ in range(ALIKE_STEPS):
         step = games.step(envs, random_actions(seen.legal, rng, task.action_parts))
+        rewards = step.rewards.sum(2, keepdims=True) if task.has_rest else step.rewards
         for members in task.teams.values():
-            paid, in_play = step.rewards[:, members], seen.in_play[:, members, None]
-            if (np.where(in_play, paid, np.inf).min(1) < np.where(in_play, paid, -np.inf).max(1)).any():
+            paid, in_play = rewards[:, members], seen.in_play[:, members, None]
+            least, most = np.where(in_play, paid, np.inf).min(1), np.where(in_play, paid, -np.inf).max(1)
+            if ((least < most) & ~np.isclose(least, most, atol=0)).any():
                 return False
-        envs, seen = envs[~step.ended], step.seen.of(~step.ended)
+        envs, seen, has_paid = envs[~step.ended], step.seen.of(~step.ended), has_paid or bool(rewards.any())
         if not len(envs):
             break
-    return task.num_agents > len(task.teams)
+    formulas = [0] * task.num_agents if has_paid else game.engine.reward_formulas(game.idle)
+    are_alike = all(len({formulas[agent] for agent in members}) == 1 for members in task.teams.values())
+    return are_alike and task.num_agents > len(task.teams)
 
 
 def check_features(task: OwnTask) -> None:
