@@ -14,6 +14,7 @@ import yaml
 import lzero_marl
 import record
 import record_2
+import record_libraries
 from lzero_marl import Agent, cli, entry, extend, mcts
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
@@ -125,6 +126,15 @@ def test_a_dataset_of_the_users_own_environment_has_todays_rows(name, task):
         f"{name}_data"
     ) == today.relative_to("today")
     assert entry.data_info(f"{name}_data")["episodes"] == 3
+
+
+@pytest.mark.parametrize("name", ["pair", "pendulum", pytest.param("riddle", marks=pytest.mark.xdist_group("jaxmarl"))])
+def test_a_run_goes_on_reading_its_environment_as_it_did(name, capsys):
+    """As a team of two; with actions in the declared range; and with a common reward summed over three agents."""
+    then, now = unpacked("2_libraries")[name], record_libraries.returns(name)
+    assert set(now) - {0, 3} == {-3} if name == "riddle" else now == pytest.approx(then)  # JAX's keys are others now
+    record_libraries.trained(name, 4)
+    assert "Resuming at" in capsys.readouterr().err
 
 
 def test_format_2s_recording_goes_on_in_its_folder_and_its_sweep_stays_finished(capsys):

@@ -17,6 +17,7 @@ from lzero_marl.errors import UserError, suggest
 from lzero_marl.runs.folders import config_values
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.adapters.libraries import is_library_id
+from lzero_marl.tasks.adapters.opening import AgentsInDoubtError
 from lzero_marl.tasks.registry import family_task, load_entry
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
@@ -98,7 +99,10 @@ def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
     config = parse(values)
     if config.policy.algorithm or "type" in values["policy"]:
         return config
-    task = TaskSet(config.env).trained[0]
+    try:
+        task = TaskSet(config.env).trained[0]
+    except AgentsInDoubtError:  # which is refused later, unless a stored run has taken them for a team
+        return parse(merged(values, {"policy.type": "sf_efficientzero" if config.stages else "ma_efficientzero"}))
     predicts = "sf" if len(task.features) > 1 or config.stages else "ma"
     kind = f"{predicts}_sampled_efficientzero" if task.action_parts > 1 else f"{predicts}_efficientzero"
     return parse(merged(values, {"policy.type": kind}))

@@ -33,6 +33,10 @@ SECOND_COPY_SECONDS = 10  # and five times what the first took. One that takes l
 OPTIONS = ("entities", "agents", "action_bins", "image_pixels", "rewards", "teams", "features", "layouts")
 
 
+class AgentsInDoubtError(UserError):
+    """An environment's `Tuple` spaces may be one agent's or a team's."""
+
+
 def open_environment(name: str, make: Make, options: EnvConfig) -> OwnTask:
     question = "layout", json.dumps([getattr(options, key) for key in OPTIONS])
     task = OwnTask(name, once(question, make, lambda: _look_over(name, make, options)), options, make)
@@ -177,7 +181,7 @@ def _check_split(task: OwnTask, game: Game) -> None:
     declared = [getattr(layer, key, None) for layer in layers(game.env) for key in ("n_agents", "num_agents")]
     pays_each = not game.common_reward and not any(hasattr(layer, "reward_space") for layer in layers(game.env))
     if not pays_each and not any(isinstance(each, int | np.integer) and each == count for each in declared):
-        raise UserError(
+        raise AgentsInDoubtError(
             f"The spaces of {task.name} are Tuples of {count}. That may be one agent with {count} sensors and "
             f"controls, or a team of {count} agents who each see only their own part. Set env.agents=1 or "
             f"env.agents={count}."
