@@ -149,9 +149,11 @@ def walk(name: str) -> dict[str, Any]:
 def apart(name: str) -> dict[str, Any]:
     command = [sys.executable, __file__, "--here", name]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_SECONDS, check=True)
-    except subprocess.SubprocessError as error:
-        return {"result": "fails", "why": type(error).__name__}
+        done = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_SECONDS)
+    except subprocess.TimeoutExpired:
+        return {"result": "fails", "why": f"It took over {LONGEST_SECONDS} seconds."}
+    if done.returncode:
+        return {"result": "fails", "why": f"It exited with {done.returncode}: {done.stderr[-300:]}"}
     return json.loads(done.stdout.splitlines()[-1])
 
 

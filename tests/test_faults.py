@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import time
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -147,6 +148,15 @@ def test_the_limit_is_on_each_environments_step_and_not_on_all_together(in_threa
 
     guarded = partial(within, 0.5, slow_steps, lambda: progress[-1])
     assert (ThreadPoolExecutor(1).submit(guarded).result() if in_thread else guarded()) == "done"
+
+
+def test_the_thread_that_watches_for_hangs_holds_nothing_afterwards():
+    """If it freed a tensor as Python exits, the process would abort."""
+    held = weakref.ref(tensor := torch.zeros(1))
+    within(5, partial(within, 5, partial(len, tensor)))
+    del tensor
+    within(5, partial(time.sleep, 0.05))
+    assert held() is None
 
 
 def test_a_failing_render_costs_only_the_replay(monkeypatch, capsys):

@@ -67,7 +67,7 @@ class _Deputy:
         self.jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._thread = threading.Thread(target=_serve, args=(self.jobs,), name="environments", daemon=True)
         self._thread.start()
-        weakref.finalize(self, self.jobs.put, None)
+        weakref.finalize(self, self.jobs.put, None).atexit = False
 
     def abandon(self) -> None:
         """It ends as soon as it runs Python again, so that it neither spins nor plays on."""
@@ -83,3 +83,4 @@ def _serve(jobs: "queue.SimpleQueue[Any]") -> None:
             result.set_result(call())
         except BaseException as error:
             result.set_exception(error)
+        del call, result  # now, since a daemon thread that frees a tensor as Python exits aborts the process

@@ -39,7 +39,9 @@ class Played(NamedTuple):
 Trace = list[tuple[bytes, bytes, bool]]
 
 
-def random_play(task: OwnTask, simulator: OwnSimulator, seed: int = 0) -> Iterator[Played]:
+def random_play(
+    task: OwnTask, simulator: OwnSimulator, seed: int = 0, before_step: Callable[[], None] = lambda: None
+) -> Iterator[Played]:
     """Endless. It draws the same each time, and leaves the program's streams alone."""
     streams, rng = GlobalStreams(), stream("selection", seed)
 
@@ -53,6 +55,7 @@ def random_play(task: OwnTask, simulator: OwnSimulator, seed: int = 0) -> Iterat
     for episode in count():
         observations, done = call("reset", simulator.reset, episode_seed("selection", seed, episode)), False
         while not done:
+            before_step()
             step = call(
                 "step", simulator.step, random_actions(task.observe(observations).legal, rng, task.action_parts)
             )
@@ -182,20 +185,13 @@ def _share_state(task: OwnTask, one: OwnSimulator, other: OwnSimulator, trace: T
         return not first == between == again
     if first == again != between:
         return True
-    disturbed: Any = _Disturbed(other, random_play(task, one, 2))
-    return _compared(task, random_play(task, disturbed), trace) != "same"
+    disturbance = random_play(task, one, 2)
 
+    def disturb() -> None:
+        with suppress(Exception):  # which has ended its play
+            next(disturbance)
 
-class _Disturbed:
-    """A simulator, with a step of other play before each of its own."""
-
-    def __init__(self, simulator: OwnSimulator, other: Iterator[Played]) -> None:
-        self.reset, self._step, self._other = simulator.reset, simulator.step, other
-
-    def step(self, actions: np.ndarray) -> Transition:
-        with suppress(Exception):  # which has ended the other's play
-            next(self._other)
-        return self._step(actions)
+    return _compared(task, random_play(task, other, before_step=disturb), trace) != "same"
 
 
 def _noted(task: OwnTask, played: Played) -> tuple[bytes, bytes, bool]:
