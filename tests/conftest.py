@@ -62,10 +62,12 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_curves(request, monkeypatch):
-    """Drawing curves.png takes as long as training on a tiny task, so only tests marked `curves` do it."""
+def no_pictures(request, monkeypatch):
+    """Drawing curves.png and replay.gif takes as long as training on a tiny task, so only marked tests do it."""
     if not request.node.get_closest_marker("curves"):
         monkeypatch.setattr("lzero_marl.worker.trainer.save_curves", lambda *_: None)
+        if not request.node.get_closest_marker("replay"):
+            monkeypatch.setattr("lzero_marl.play.summary.REPLAY_EPISODES", 0)
 
 
 @pytest.fixture(scope="session")

@@ -78,6 +78,8 @@ class Turns(AECEnv):
         if self.terminations[self.agent_selection]:
             return self._was_dead_step(action)
         self.t, self.rewards = self.t + 1, dict.fromkeys(self.agents, float(action))
+        self._cumulative_rewards[self.agent_selection] = 0
+        self._accumulate_rewards()
         self.agent_selection, self.terminations = self.agents[self.t % 2], dict.fromkeys(self.agents, self.t == 5)
 
 

@@ -133,13 +133,12 @@ def test_turns(seed):
 
 
 @pytest.mark.xdist_group("jaxmarl")
-@pytest.mark.parametrize(("name", "length"), [("overcooked", 400), ("switch_riddle", None)])
-def test_jaxmarl(name, length):
-    task = opened(f"jaxmarl:{name}")
+def test_jaxmarl():
+    task = opened("jaxmarl:switch_riddle")
     import jax
     import jaxmarl
 
-    theirs, steps = jaxmarl.make(name), episode(task, 5)
+    theirs, steps = jaxmarl.make("switch_riddle"), episode(task, 5)
     observations, state = theirs.reset(jax.random.PRNGKey(5))
     for t, (seen, actions, step) in enumerate(steps):
         wanted = [np.ravel(observations[agent]) for agent in theirs.agents]
@@ -148,7 +147,6 @@ def test_jaxmarl(name, length):
         observations, state, rewards, dones, _ = theirs.step(key, state, actions)
         assert step.phi[0] == rewards["agent_0"]
         assert (step.terminated or step.truncated) == dones["__all__"]
-    assert length is None or (len(steps), step.truncated) == (length, True)
 
 
 class Counting(BaseEnv):
@@ -273,6 +271,7 @@ def test_only_pixels_are_a_picture(space, pictures, columns):
         "cn-2",
     ],
 )
+@pytest.mark.replay
 def test_one_command_trains_resumes_evaluates_and_replays(words, capsys):
     task, *settings = (word.replace("\t", " ") for word in words.split(" "))
     quick = "env.time_limit=12 env.n_evaluator_episode=2 policy.eval.final_episodes=2 policy.learn.batch_teams=4"

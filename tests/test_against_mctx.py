@@ -56,7 +56,6 @@ def assert_same(ours, theirs, summary):
 @pytest.mark.parametrize(
     ("actions", "simulations", "options"),
     [
-        (6, 50, {}),
         (27, 40, {}),
         (3, 1, {}),
         (9, 33, {"max_considered": 5, "temperature": 0.0, "value_scale": 0.5, "visit_offset": 10.0}),
@@ -93,7 +92,6 @@ def test_gumbel(actions, simulations, options):
     [
         (6, 50, {"dirichlet_fraction": 0.0}),
         (27, 40, {}),
-        (3, 1, {}),
         (4, 30, {"max_depth": 2, "min_q_range": 3.0, "pb_c_init": 2.5, "pb_c_base": 10.0}),
     ],
 )

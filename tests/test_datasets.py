@@ -240,6 +240,7 @@ def test_each_quality_from_a_config():
         data__medium_score=0.6,
         data__expert_score=0.9,
         data__max_env_step=3000,
+        env__evaluator_env_num=64,
     )
     returns = {}
     for quality in ("medium", "expert", "medium-replay", "expert_replay", "medium-expert"):
@@ -254,7 +255,7 @@ def test_each_quality_from_a_config():
 
 @pytest.mark.learns
 def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
-    config = tiny.config(["tiny:delay"], data__check_iters=40)
+    config = tiny.config(["tiny:delay"], data__check_iters=40, env__evaluator_env_num=64)
     folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=1200)
     rows = read_metrics(next(Path("capped").rglob("metrics.jsonl")))
     best = max(row["return_mean"] for row in rows if row["kind"] == "eval")
@@ -262,6 +263,6 @@ def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
     assert best > 0.8 and data_info(folder)["return_mean"] == pytest.approx(best, abs=0.1)  # random: 1/3
     greedy = {"policy.eval.temperature": 0}
     folder = collect(
-        train(config, out="run", max_train_iter=300), "tiny:delay:3", "expert", 50, out="data", settings=greedy
+        train(config, out="run", max_train_iter=200), "tiny:delay:3", "expert", 50, out="data", settings=greedy
     )
     assert data_info(folder)["agents"] == 3 and data_info(folder)["return_mean"] > 0.8

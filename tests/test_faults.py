@@ -159,6 +159,7 @@ def test_the_thread_that_watches_for_hangs_holds_nothing_afterwards():
     assert held() is None
 
 
+@pytest.mark.replay
 def test_a_failing_render_costs_only_the_replay(monkeypatch, capsys):
     monkeypatch.setattr(tiny.Delay, "render", lambda _: 1 / 0)
     with pytest.warns(UserWarning, match="cannot be drawn: ZeroDivisionError"):

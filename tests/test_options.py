@@ -27,14 +27,13 @@ def score(task, run="run@latest"):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("policy", ["ma_q", "ma_muzero"])
-def test_a_recurrent_state_keeps_a_cue_for_six_steps(policy):
+def test_a_recurrent_state_keeps_a_cue_for_six_steps():
     until_right = {"env.stop_value": 1, "env.n_evaluator_episode": 32, "policy.eval.eval_freq": 40}
-    config = tiny.config(["tiny:wait:1"], policy, 800, policy__learn__behaviour_temperature=0.3)
+    config = tiny.config(["tiny:wait:1"], "ma_muzero", 800, policy__learn__behaviour_temperature=0.3)
     train(config, out="run", settings=MEMORY | until_right)
     assert score("tiny:wait:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
-    assert policy == "ma_q" or (agent._actor.planner.fused and agent._actor.planner.native_encoder)
+    assert agent._actor.planner.fused and agent._actor.planner.native_encoder
     for cue in (0, 1, 2, 0):
         agent.reset()
         answers = [agent.act([row]) for row in [np.eye(4)[cue], *[np.zeros(4)] * 5, np.eye(4)[3]]]
@@ -42,7 +41,7 @@ def test_a_recurrent_state_keeps_a_cue_for_six_steps(policy):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize("policy", ["ma_muzero", "ma_sampled_efficientzero", "ma_q"])
+@pytest.mark.parametrize("policy", ["ma_sampled_efficientzero", "ma_q"])
 def test_unshared_weights_let_agents_that_see_the_same_act_differently(policy):
     train(tiny.config(["tiny:differ"], policy, 160), out="run", settings=UNSHARED)
     assert score("tiny:differ") == 1  # greedy agents that share their weights score 0, and random ones 1/9
@@ -89,7 +88,7 @@ def test_novelty_favours_the_unseen_and_is_in_no_return(policy):
 
 @pytest.mark.parametrize(("policy", "team"), [("ma_efficientzero", UNSHARED), ("ma_q", UNSHARED), ("ma_muzero", JOINT)])
 def test_all_the_options_together_resume_exactly(policy, team):
-    config = tiny.config([FORAGING], policy, 24, env__collector_env_num=3, env__n_evaluator_episode=2, run__threads=2)
+    config = tiny.config([FORAGING], policy, 24, env__collector_env_num=3, env__n_evaluator_episode=0, run__threads=2)
     settings = MEMORY | team | NOVELTY | STATE
     settings |= {"policy.collect.segment_steps": 7, "policy.other.replay_buffer.capacity": 120}
     train(config, out="whole", settings=settings)

@@ -21,8 +21,12 @@ from parallel import Cues, Sacrifice, mean_return
 GREEDY = {"policy.eval.temperature": 0}
 
 
-def trained(make, updates=160, **settings):
-    small = tiny.config([make], updates=updates, policy__collect__warmup_episodes=updates, **settings)
+def trained(make, updates=160, until=None, **settings):
+    """With `until`, it stops as soon as greedy play reaches that return."""
+    if until is not None:
+        settings |= {"env__stop_value": until, "env__n_evaluator_episode": 32}
+        settings |= {"policy__eval__eval_freq": 40, "policy__eval__temperature": 0}
+    small = tiny.config([make], updates=updates, policy__collect__warmup_episodes=min(updates, 320), **settings)
     del small["policy"]["type"], small["env"]["tasks"]
     return train(make, out="run", settings=small)
 
@@ -43,22 +47,23 @@ def simulator(make, **settings):
 )
 @pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
-    updates = 560 if "unlike" in options else 320  # five cues take longer to tell apart than three
-    trained(partial(Cues, **options), updates)
+    trained(partial(Cues, **options), 560, until=best)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 
 @pytest.mark.learns
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
-    trained(make, 400)
+    trained(make, 400, until=2.9)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 2.5  # of 4; blind to the cue, 4/3
 
 
 @pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])
 @pytest.mark.learns
 def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
-    trained(Sacrifice, 400, env__rewards=rewards, policy__learn__learning_rate=3e-3)
+    trained(
+        Sacrifice, 400, until=5 if rewards == "sum" else None, env__rewards=rewards, policy__learn__learning_rate=3e-3
+    )
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Sacrifice(), 12) == total  # blind to the cue, 7/3
 
 

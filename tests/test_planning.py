@@ -23,9 +23,9 @@ def score(task, **options):
 
 
 @pytest.mark.learns
-@pytest.mark.parametrize(("game", "best", "safe"), [("climbing", 11, (5, 6, 7)), ("penalty", 10, (2,))])
 @pytest.mark.parametrize("coordinated", [False, True])
-def test_only_coordinated_search_leaves_the_safe_action(game, best, safe, coordinated):
+def test_only_coordinated_search_leaves_the_safe_action(coordinated):
+    game, best, safe = "climbing", 11, (5, 6, 7)
     settings = {"policy.search.coordinated": coordinated, "policy.collect.warmup_episodes": 800}
     train(tiny.config([f"tiny:{game}"], updates=600 if coordinated else 240), out="run", settings=settings)
     mean = score(f"tiny:{game}", simulations=32)

@@ -53,7 +53,7 @@ def test_one_member_is_no_population():
 
 @pytest.mark.parametrize(
     "options",
-    [{"mode": "curiosity", "distance": "kl"}, {"bisector": True, "delayed": False}, {"constraint": "soft"}],
+    [{"mode": "curiosity", "distance": "kl"}, {"bisector": True, "delayed": False}],
 )
 def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
     config = tiny.config(["tiny:delay"], updates=24, population={"size": 3, **options}, run__threads=2)

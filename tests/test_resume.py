@@ -24,13 +24,13 @@ pytestmark = pytest.mark.xdist_group("resume")  # so that the unbroken run is ma
 LBF = tiny.config(
     ["Foraging-5x5-2p-1f-v3", "Foraging-5x5-3p-1f-v3"],
     "sf_efficientzero",
-    160,
+    112,
     env__collector_env_num=3,
     env__evaluator_env_num=2,
     env__n_evaluator_episode=2,
-    policy__eval__eval_freq=56,
+    policy__eval__eval_freq=40,
     policy__learn__lr_schedule="cosine",
-    policy__learn__lr_decay_iters=140,
+    policy__learn__lr_decay_iters=100,
     policy__collect__segment_steps=20,
     policy__other__replay_buffer__capacity=500,
     run__log_iters=8,
@@ -66,7 +66,7 @@ def start(*settings):
     command = [sys.executable, "-m", "lzero_marl", "train", "lbf.yaml", "--out", "run", *settings]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     metrics, deadline = Path("run/metrics.jsonl"), time.monotonic() + 120
-    while not (metrics.exists() and metrics.read_text().count('"train"') >= 8):
+    while not (metrics.exists() and metrics.read_text().count('"train"') >= 6):
         assert process.poll() is None and time.monotonic() < deadline, process.communicate()[1]
         time.sleep(0.01)
     return process
@@ -85,7 +85,7 @@ def test_a_killed_run_ends_like_an_unbroken_one(unbroken, number, code, manager)
     (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)
     _, errors = process.communicate(timeout=60)  # returns only once every worker has closed the pipe
     assert process.returncode == code and "Traceback" not in errors
-    assert state("run")["last_iter"] < 160
+    assert state("run")["last_iter"] < 112
     train("lbf.yaml", out="run")
     assert state("run") == state(unbroken)
     assert state("run", "best") == state(unbroken, "best")

@@ -74,6 +74,7 @@ def test_the_pipeline_ends_with_the_weights_that_train_does():
     assert theirs["last_iter"] == 48 and theirs["model"] == ours["model"]
 
 
+@pytest.mark.replay
 def test_a_run_folder(lbf_run):
     names = {str(path.relative_to(lbf_run)) for path in lbf_run.rglob("*")}
     assert {"config.yaml", "metrics.jsonl", "curves.png", "replay.gif", "ckpt/ckpt_best.pth.tar"} < names

@@ -213,6 +213,7 @@ def test_other_data_does_not_resume_a_run(root):
         train(staged("data", [APPLES], ["offline"], updates=16), out="run")
 
 
+@pytest.mark.replay
 def test_the_shipped_pipeline_makes_its_own_data(monkeypatch):
     monkeypatch.setattr("lzero_marl.play.summary.REPLAY_EPISODES", 1)
     monkeypatch.setattr("zoo.grid.SIDE", 60)  # or drawing five replays takes half the time

@@ -56,6 +56,7 @@ def test_a_report_is_redone_until_the_user_edits_it(two_methods):
 
 
 @pytest.mark.parametrize("name", ["team.gif", "team.html"])
+@pytest.mark.replay
 def test_a_replay_replaces_only_a_replay_of_ours(name, drawn):
     run = train(SCORED, out="run")
     for replay in (name, name, "run/replay.gif"):

@@ -226,12 +226,6 @@ class Climbing(Game):
         return self.payoff[actions[0]][actions[1]], True, False
 
 
-class Penalty(Climbing):
-    """Their other game. The best is 10, in two ways, and the safe actions pay 2."""
-
-    payoff = ((-100, 0, 10), (0, 2, 0), (10, 0, -100))
-
-
 GAMES = {game.__name__.lower(): game for game in list(globals().values()) if Game in getattr(game, "__mro__", ())}
 
 

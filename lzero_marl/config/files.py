@@ -1,5 +1,7 @@
 """Reading YAML, and laying `KEY=VALUE` settings over a config."""
 
+import copy
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -83,10 +85,16 @@ def read_mapping(path: Path) -> dict[Any, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config.")
-    values = parse_yaml(data, str(path))
+    values = copy.deepcopy(_parsed_file(data, str(path)))
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold a mapping of keys to values.")
     return values
+
+
+@functools.lru_cache(8)
+def _parsed_file(data: bytes, source: str) -> Any:
+    """A command reads a run's config several times, and parsing it is slow."""
+    return parse_yaml(data, source)
 
 
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:

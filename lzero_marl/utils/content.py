@@ -163,7 +163,7 @@ def _instructions(code: CodeType) -> list[tuple[str, Any]]:
     """They hold no line number, comment or docstring."""
     return [
         (step.opname, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval)
-        for step in dis.get_instructions(code)
+        for step in _disassembled(code)
     ]
 
 
@@ -181,7 +181,12 @@ def _globals_read(function: FunctionType) -> dict[str, Any]:
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+    yield from _disassembled(code)
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _steps(inner)
+
+
+@functools.lru_cache(1024)
+def _disassembled(code: CodeType) -> tuple[dis.Instruction, ...]:
+    return tuple(dis.get_instructions(code))

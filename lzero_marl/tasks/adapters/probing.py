@@ -25,7 +25,7 @@ from lzero_marl.utils.hangs import within
 from lzero_marl.utils.seeds import episode_seed, stream
 
 FEATURE_STEPS = 2000  # the most that look for each of `env.features`
-ALIKE_GAMES, ALIKE_STEPS = 16, 100  # in which a JaxMARL game must pay all alike to have a common reward
+ALIKE_GAMES, ALIKE_STEPS, ALIKE_SECONDS = 16, 100, 20  # the most that look at how a JaxMARL game pays
 TRACE_STEPS, TRACE_EPISODES = 24, 3  # the most in a trace
 TRACE_SECONDS, FEWEST_STEPS = 1.0, 4  # that of a slow simulator is shorter
 
@@ -104,26 +104,36 @@ def _in_own_streams(call: Make) -> Any:
 def is_paid_alike(task: OwnTask, game: Any) -> bool:
     """Whether a JaxMARL game hands those of a team who are in play the same reward.
 
-    Random play tells, unless it is never paid. Then it is whether the engine computes their rewards alike.
+    It does if it computes their rewards in the same way, or else if random play is paid, and always alike.
     """
-    envs, rng, has_paid = np.arange(ALIKE_GAMES), stream("selection", 0), False
+    if task.num_agents == len(task.teams):
+        return False
+    formulas = game.engine.reward_formulas(game.idle)
+    if all(len({formulas[agent] for agent in members}) == 1 for members in task.teams.values()):
+        return True
+    has_paid = False
+    for rewards, in_play in _batched_play(task):
+        for members in task.teams.values():
+            paid, counted = rewards[:, members], in_play[:, members, None]
+            least, most = np.where(counted, paid, np.inf).min(1), np.where(counted, paid, -np.inf).max(1)
+            if ((least < most) & ~np.isclose(least, most, atol=0)).any():
+                return False
+        has_paid = has_paid or bool(rewards.any())
+    return has_paid
+
+
+def _batched_play(task: OwnTask) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At each step, the rewards [V, N, size] and who was in play [V, N]."""
+    envs, rng, deadline = np.arange(ALIKE_GAMES), stream("selection", 0), time.monotonic() + ALIKE_SECONDS
     games = task.vector_env(ALIKE_GAMES, EnvConfig())
     assert games is not None
     seen = games.reset(envs, [episode_seed("selection", 0, game) for game in envs])
     for _ in range(ALIKE_STEPS):
         step = games.step(envs, random_actions(seen.legal, rng, task.action_parts))
-        rewards = step.rewards.sum(2, keepdims=True) if task.has_rest else step.rewards
-        for members in task.teams.values():
-            paid, in_play = rewards[:, members], seen.in_play[:, members, None]
-            least, most = np.where(in_play, paid, np.inf).min(1), np.where(in_play, paid, -np.inf).max(1)
-            if ((least < most) & ~np.isclose(least, most, atol=0)).any():
-                return False
-        envs, seen, has_paid = envs[~step.ended], step.seen.of(~step.ended), has_paid or bool(rewards.any())
-        if not len(envs):
-            break
-    formulas = [0] * task.num_agents if has_paid else game.engine.reward_formulas(game.idle)
-    are_alike = all(len({formulas[agent] for agent in members}) == 1 for members in task.teams.values())
-    return are_alike and task.num_agents > len(task.teams)
+        yield step.rewards.sum(2, keepdims=True) if task.has_rest else step.rewards, seen.in_play
+        envs, seen = envs[~step.ended], step.seen.of(~step.ended)
+        if not len(envs) or time.monotonic() > deadline:
+            return
 
 
 def check_features(task: OwnTask) -> None:
@@ -180,11 +190,11 @@ def _share_state(task: OwnTask, one: OwnSimulator, other: OwnSimulator, trace: T
 
     if _compared(task, random_play(task, one), trace[:1]) == "fails":  # the other has taken its connection
         return True
-    first, between, again = data_after(1, 0), data_after(FEWEST_STEPS, 1), data_after(1, 0)
-    if not is_repeatable:
-        return not first == between == again
-    if first == again != between:
+    first, between = data_after(1, 0), data_after(FEWEST_STEPS, 1)
+    if first != between and (not is_repeatable or data_after(1, 0) == first):
         return True
+    if not is_repeatable:
+        return False
     disturbance = random_play(task, one, 2)
 
     def disturb() -> None:
