@@ -6,13 +6,17 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 SOURCES := pyproject.toml setup.py constraints.txt $(wildcard $(addprefix lzero_marl/mcts/*.,pyx pxi h))
 
-.PHONY: run test lint sanitize peers
+.PHONY: run test test-long lint sanitize peers
 
 run: $(VENV)/.run
 	$(BIN)/python zoo/lbf/config/lbf_sf_mz_config.py $(ARGS)
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not long" $(ARGS)
+
+# The longer learning runs, and a Ray cluster under faults.
+test-long: $(VENV)/.test
+	$(BIN)/pytest -n 2 --dist loadgroup -m long $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

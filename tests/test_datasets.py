@@ -215,6 +215,7 @@ def test_memory_follows_the_steps_and_not_the_padding():
     assert 5e6 < peaks[2] - peaks[1] < 45e6  # padded, the observations alone are 70 MB
 
 
+@pytest.mark.long
 def test_a_killed_collect_leaves_whole_parts_and_goes_on():
     words = ["collect", "random", "--task", "cn-2", "--quality", "random", "--episodes", "520", "--out"]
     process = subprocess.Popen([sys.executable, "-m", "lzero_marl", *words, "cut"])
@@ -233,6 +234,7 @@ def test_a_killed_collect_leaves_whole_parts_and_goes_on():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_each_quality_from_a_config():
     config = tiny.config(
         ["tiny:delay"],
@@ -254,6 +256,7 @@ def test_each_quality_from_a_config():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_step_cap_records_the_best_policy_and_a_run_can_be_recorded(capsys):
     config = tiny.config(["tiny:delay"], data__check_iters=40, env__evaluator_env_num=64)
     folder = collect(config, "tiny:delay", "expert", 200, out="capped", until=5, max_env_step=1200)

@@ -113,6 +113,7 @@ def test_a_step_that_hangs_times_out(monkeypatch):
 
 @pytest.mark.learns
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.long
 def test_ding_entry_eval_scores_a_checkpoint():
     config = tiny.config(["tiny:recall:1", "tiny:recall:2"], "sf_muzero", 400, policy__eval__temperature=0)
     path = train(config, out="run") / "ckpt/ckpt_latest.pth.tar"

@@ -74,6 +74,7 @@ def test_a_script_is_short_uses_the_public_surface_and_runs(script, monkeypatch)
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_auxiliary_loss_falls_and_shapes_the_dynamics():
     on = trained("auxiliary_loss", "tiny:delay:1", run__log_iters=50)
     off = trained(
@@ -84,6 +85,7 @@ def test_the_auxiliary_loss_falls_and_shapes_the_dynamics():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_gru_is_what_is_trained_and_searched():
     trained("dynamics", "tiny:fruit:1", updates=300)
     assert "dynamics.cell.weight_hh" in weights("run") and "dynamics.change.weight" not in weights("run")
@@ -154,6 +156,7 @@ def test_the_cautious_planner_keeps_to_the_prior_below_its_margin():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_task_family_is_found_after_a_failed_lookup_and_carries_to_a_larger_team(monkeypatch):
     monkeypatch.setattr("lzero_marl.tasks.registry._registered", [])
     config = tiny.config(["meet-2", "meet-3"], updates=300, policy__discount=0.7)

@@ -238,6 +238,7 @@ class Noisy(nn.Sequential):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_batch_norm_and_dropout_learn_act_alone_and_resume_exactly():
     config = tiny.config(["tiny:both:1"], updates=200, policy__model__encoder=Noisy, policy__collect__epsilon_start=0.3)
     train(config, out="whole", settings={"run.threads": 2})

@@ -51,6 +51,7 @@ def weights(run):
     }
 
 
+@pytest.mark.long
 def test_a_staged_run_survives_a_full_disk_at_each_of_its_files(monkeypatch):
     """The first and the second write of each file fail, once each."""
     written, failed, replace = Counter(), set(), os.replace

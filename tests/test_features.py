@@ -47,6 +47,7 @@ def adapted(run, fit):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_difference_features_serve_a_reward_that_they_never_saw(root):
     features = {"kind": "difference", "weigh_rare_actions": True, "task_encoder": True}
     run = trained(root, "run", ["pretrain", "offline"], 400, **features)
@@ -56,6 +57,7 @@ def test_difference_features_serve_a_reward_that_they_never_saw(root):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_hilbert_features_serve_a_reward_that_they_never_saw(root):
     score, explained = adapted(trained(root, "run", ["pretrain", "offline"], 400, kind="hilbert"), "least_squares")
     assert score == 2 and explained > 0.4  # under 0.4 if the endings are not told apart

@@ -30,6 +30,7 @@ def test_a_delayed_reward_with_teams_of_two_sizes(policy):
         {"policy.search.fused": False, "policy.learn.reanalyse_ratio": 0, "policy.learn.reward_scale": 1},
     ],
 )
+@pytest.mark.long
 def test_the_options_learn_too(settings):
     train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 200), out="run", settings=settings)
     assert score("tiny:delay:1") > 0.95
@@ -45,6 +46,7 @@ def test_huge_costs():
     assert score("tiny:cost:1:3000") > -150  # random: -2000
 
 
+@pytest.mark.long
 def test_a_time_out_is_worth_more_than_a_termination():
     train(tiny.config(["tiny:stay:1"], updates=640, policy__discount=0.8), out="run")
     assert score("tiny:stay:1") == 1  # the action that earns less now

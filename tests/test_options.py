@@ -27,6 +27,7 @@ def score(task, run="run@latest"):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_recurrent_state_keeps_a_cue_for_six_steps():
     until_right = {"env.stop_value": 1, "env.n_evaluator_episode": 32, "policy.eval.eval_freq": 40}
     config = tiny.config(["tiny:wait:1"], "ma_muzero", 800, policy__learn__behaviour_temperature=0.3)
@@ -55,6 +56,7 @@ def test_unshared_weights_let_agents_that_see_the_same_act_differently(policy):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_critic_learns_what_only_the_global_state_shows():
     train(tiny.config(["tiny:hidden:1"], updates=320), out="run", settings=STATE)
     last = [row for row in read_metrics(Path("run/metrics.jsonl")) if row["kind"] == "train"][-1]
@@ -62,6 +64,7 @@ def test_the_critic_learns_what_only_the_global_state_shows():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_mixer_learns_what_only_the_global_state_shows():
     errors = []
     for settings in ({}, STATE):
@@ -128,6 +131,7 @@ def test_a_memory_is_the_same_step_by_step_and_in_one_pass():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
     config = tiny.config(["tiny:recall:1"], updates=200)
     settings = MEMORY | {"stages": ["collect", "offline"], "data": {"quality": "random", "episodes": 300}}

@@ -60,6 +60,7 @@ def test_continuous_actions():
 
 @pytest.mark.parametrize(("rewards", "total"), [("sum", 5), ("own", 1)])
 @pytest.mark.learns
+@pytest.mark.long
 def test_an_agent_that_leaves_is_paid_what_its_team_earns_later(rewards, total):
     trained(
         Sacrifice, 400, until=5 if rewards == "sum" else None, env__rewards=rewards, policy__learn__learning_rate=3e-3

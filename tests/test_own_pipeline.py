@@ -77,6 +77,7 @@ def test_lightzeros_keys_lead_to_ours():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_new_reward_is_played_explained_and_adapted_to():
     small(Colours, 320, **NAMED)
     for reward in ({"red": 1, "blue": -1}, {"red": -1, "blue": 1}):
@@ -159,6 +160,7 @@ def test_the_commands_take_its_name(capsys):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_rivals_defect_under_q_learning(capsys):
     exploring = {"policy.q.steps": 1, "policy.collect.epsilon_end": 0.5}  # the rival's -3 drowns an agent's own 1
     small(Dilemma, 400, **{"env.rewards": "own", "policy.type": "ma_q"}, **exploring)
@@ -167,6 +169,7 @@ def test_rivals_defect_under_q_learning(capsys):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_rivals_defect_and_an_opponent_plays_the_other_side(capsys):
     small(Dilemma, 160)
     assert capsys.readouterr().err.count("The rewards of ann and bob look opposed") == 1
@@ -209,6 +212,7 @@ def test_a_batch_of_environments_acts_as_each_would_alone(source):
             assert_allclose(*([each["value"] for each in why.values()] for why in (ours, agent.explain())), atol=1e-4)
 
 
+@pytest.mark.long
 def test_the_tutorial_runs(monkeypatch, capsys):
     folder = Path(__file__).parents[1] / "examples/tutorial"
     monkeypatch.syspath_prepend(folder)

@@ -24,6 +24,7 @@ def score(task, **options):
 
 @pytest.mark.learns
 @pytest.mark.parametrize("coordinated", [False, True])
+@pytest.mark.long
 def test_only_coordinated_search_leaves_the_safe_action(coordinated):
     game, best, safe = "climbing", 11, (5, 6, 7)
     settings = {"policy.search.coordinated": coordinated, "policy.collect.warmup_episodes": 800}
@@ -36,6 +37,7 @@ def test_only_coordinated_search_leaves_the_safe_action(coordinated):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_coordinated_search_takes_any_team_size():
     train(
         tiny.config(["tiny:delay:1", "tiny:delay:3"], "sf_efficientzero", 400, policy__search__coordinated=True),
@@ -101,6 +103,7 @@ def test_agreement_weighs_each_pair_by_its_true_gap():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_diagnostics_tell_a_trained_model_from_an_untrained_one(capsys):
     train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 400, run__checkpoint_iters=8), out="run")
     before, after = (diagnose(f"run@{name}", positions=30, rollouts=1) for name in (8, "latest"))

@@ -75,6 +75,7 @@ def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_diversity_loss_keeps_members_apart_where_sharing_alone_does_not():
     reached = {}
     for name, options in {

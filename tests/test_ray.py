@@ -98,6 +98,7 @@ def on_two_nodes():
     resume_an_example()
 
 
+@pytest.mark.long
 def test_a_sweep_on_two_nodes_survives_a_killed_trial_a_killed_collector_and_a_failure():
     run_sealed(on_two_nodes)
 

@@ -73,6 +73,7 @@ def test_team_targets_are_those_of_plain_loops():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
     config = tiny.config(["tiny:delay:1", "tiny:delay:3"], updates=320)
     train(config, out="run", callbacks=[lambda event: event.stop() if event.train_iter == 24 else None])

@@ -69,6 +69,7 @@ def learned(root, tmp_path_factory):
     ],
 )
 @pytest.mark.learns
+@pytest.mark.long
 def test_offline_training_beats_its_random_data_with_no_simulator(root, policy, settings, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(tiny.Both, "look"), patch.setattr(tiny.TinyTask, "simulator", None)
@@ -117,6 +118,7 @@ def test_a_mixer_keeps_the_greedy_joint_action_and_ignores_padding(kind):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_learned_features_serve_each_task_and_explain_a_new_mix(learned):
     _, run = learned
     assert (score(run, APPLES), score(run, PEARS)) == (1, 1)
@@ -133,6 +135,7 @@ def test_learned_features_serve_each_task_and_explain_a_new_mix(learned):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_a_team_plays_a_new_mix_of_learned_features(root):
     """Random data leaves it open which trained z is the better start, so this needs the default search."""
     config = staged(root, [APPLES, PEARS], ["pretrain", "offline"], updates=400, policy__features__mixer="sum")
@@ -142,6 +145,7 @@ def test_a_team_plays_a_new_mix_of_learned_features(root):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(learned):
     config, run = learned
     online = {"tasks": [MIX], "anneal_iters": 80, "learning_rate": 1e-3, "epsilon": 0.1}
@@ -155,6 +159,7 @@ def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(l
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
     config, run = learned
     online = {"tasks": [PEARS], "learning_rate": 3e-3}
@@ -214,6 +219,7 @@ def test_other_data_does_not_resume_a_run(root):
 
 
 @pytest.mark.replay
+@pytest.mark.long
 def test_the_shipped_pipeline_makes_its_own_data(monkeypatch):
     monkeypatch.setattr("lzero_marl.play.summary.REPLAY_EPISODES", 1)
     monkeypatch.setattr("zoo.grid.SIDE", 60)  # or drawing five replays takes half the time

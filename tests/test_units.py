@@ -152,6 +152,7 @@ def test_scales_and_offsets_change_no_weight(kind):
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_it_learns_past_a_freak_reward_and_reports_real_values():
     changes = {"offset": (1e4, 0), "bonus": 50}
     trained("run", updates=400, windfalls=[1e6] + [0] * 20, **changes)
@@ -164,6 +165,7 @@ def test_it_learns_past_a_freak_reward_and_reports_real_values():
 
 @pytest.mark.learns
 @pytest.mark.parametrize("kind", ["ma_muzero", "ma_q"])
+@pytest.mark.long
 def test_a_terminal_state_is_still_worth_nothing(kind):
     """Staying for 1 a step is worth 5, and ending for 2 is worth 2, wherever the values' centre lies."""
     config = tiny.config(["tiny:stay:1"], kind, 400, policy__discount=0.8, policy__collect__epsilon_start=0.5)

@@ -113,6 +113,7 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
 
 @pytest.mark.learns
 @pytest.mark.replay
+@pytest.mark.long
 def test_a_spread_team_acts_in_mpe2_with_another_team_size():
     settings = {"policy.discount": 0.8, "policy.collect.n_sample": 96}
     settings["policy.learn"] = {"learning_rate": 5e-3, "lr_decay_iters": None, "update_per_collect": 16}
