@@ -46,8 +46,9 @@ def names(library: str) -> list[str]:
             return [f"jaxmarl:{name}" for name in import_module("jaxmarl").registered_envs]
     modules = [each.name for each in pkgutil.iter_modules(import_module(library).__path__)]
     versioned = [module for module in modules if re.search(r"_v\d+$", module)]
-    forms = ["env"] if library.endswith("classic") else ["env", "parallel_env"]
-    return [f"{library}.{module}:{form}" for module in versioned for form in forms]
+    in_turns = [f"{library}.{module}:env" for module in versioned]
+    at_once = [module for module in versioned if not library.endswith("classic") or module.startswith("rps_")]
+    return in_turns + [f"{library}.{module}:parallel_env" for module in at_once]
 
 
 def assert_legal(action: Any, space: Any, *holders: Any) -> None:

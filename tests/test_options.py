@@ -30,6 +30,7 @@ def score(task, run="run@latest"):
 @pytest.mark.long
 def test_a_recurrent_state_keeps_a_cue_for_six_steps():
     until_right = {"env.stop_value": 1, "env.n_evaluator_episode": 32, "policy.eval.eval_freq": 40}
+    until_right["policy.search.num_simulations"] = 5  # in play too, or it may stop just short of being right there
     config = tiny.config(["tiny:wait:1"], "ma_muzero", 800, policy__learn__behaviour_temperature=0.3)
     train(config, out="run", settings=MEMORY | until_right)
     assert score("tiny:wait:1") > 0.95

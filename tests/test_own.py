@@ -24,9 +24,13 @@ GREEDY = {"policy.eval.temperature": 0}
 def trained(make, updates=160, until=None, **settings):
     """With `until`, it stops as soon as greedy play reaches that return."""
     if until is not None:
-        settings |= {"env__stop_value": until, "env__n_evaluator_episode": 32}
-        settings |= {"policy__eval__eval_freq": 40, "policy__eval__temperature": 0}
-    small = tiny.config([make], updates=updates, policy__collect__warmup_episodes=min(updates, 320), **settings)
+        settings |= {"env__stop_value": until, "env__n_evaluator_episode": 48}
+        settings |= {
+            "policy__eval__eval_freq": 40,
+            "policy__eval__temperature": 0,
+            "policy__search__num_simulations": 5,
+        }
+    small = tiny.config([make], updates=updates, policy__collect__warmup_episodes=updates, **settings)
     del small["policy"]["type"], small["env"]["tasks"]
     return train(make, out="run", settings=small)
 
@@ -47,7 +51,7 @@ def simulator(make, **settings):
 )
 @pytest.mark.learns
 def test_it_learns_and_acts_in_the_users_loop(options, best):
-    trained(partial(Cues, **options), 560, until=best)
+    trained(partial(Cues, **options), 800, until=best)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 
