@@ -240,7 +240,9 @@ class Noisy(nn.Sequential):
 @pytest.mark.learns
 @pytest.mark.long
 def test_batch_norm_and_dropout_learn_act_alone_and_resume_exactly():
-    config = tiny.config(["tiny:both:1"], updates=200, policy__model__encoder=Noisy, policy__collect__epsilon_start=0.3)
+    config = tiny.config(
+        ["tiny:both:1"], updates=200, policy__model__encoder=Noisy, policy__learn__behaviour_temperature=0.3
+    )
     train(config, out="whole", settings={"run.threads": 2})
     train(config, out="run", max_train_iter=77), train(config, out="run")
     assert state("run") == state("whole")

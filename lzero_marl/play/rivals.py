@@ -83,7 +83,8 @@ class OpposedRewards:
         if correlations.min() >= OPPOSED:
             return ""
         self._watching = False
-        one, other = (self._task.agent_names[n] for n in divmod(int(correlations.argmin()), len(correlations)))
+        pair = sorted(divmod(int(correlations.argmin()), len(correlations)))
+        one, other = (self._task.agent_names[n] for n in pair)
         return (
             f"The rewards of {one} and {other} look opposed (correlation {correlations.min():.2f}), yet they are "
             "trained as one team, to raise their sum. If they are rivals, set env.teams or env.rewards=own."
