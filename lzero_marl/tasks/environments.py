@@ -11,11 +11,10 @@ from lzero_marl.tasks.copies import ListEnv
 from lzero_marl.tasks.pool import Pool, PoolEnv
 from lzero_marl.tasks.task_set import TaskSet
 from lzero_marl.tasks.vector import VectorEnv
-from lzero_marl.utils.hangs import within
+from lzero_marl.utils.hangs import CLOSE_SECONDS, within
 from lzero_marl.utils.seeds import stream
 
 Purpose = Literal["collect", "eval"]
-CLOSE_SECONDS = 60
 HEAVY_SIMULATORS = 2  # for collecting, and as many for evaluating
 
 

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+CLOSE_SECONDS = 60  # that closing an environment may take
 _local = threading.local()
 
 

@@ -1,4 +1,4 @@
-"""Which outputs of a traced JAX function are computed alike, by value numbering (Cocke and Schwartz 1970)."""
+"""Which outputs of a traced JAX function are computed alike, by value numbering."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any

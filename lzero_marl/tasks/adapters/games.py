@@ -92,12 +92,12 @@ class Game:
 
     def global_state(self) -> Any:
         """PettingZoo's `state()`, if it has one. A wrapper has that method even where `state` is something else."""
-        *_, inner = layers(self.env)
         try:
             return self.env.state() if callable(getattr(self.env, "state", None)) else None
         except NotImplementedError:
             return None
         except Exception as error:
+            *_, inner = layers(self.env)
             if not callable(getattr(inner, "state", None)):
                 return None
             raise UserError(f"state() of {self.name} raised {type(error).__name__}: {error}") from error
@@ -114,6 +114,7 @@ class Gym(Game):
     def __init__(self, name: str, env: Any, may_split: bool) -> None:
         super().__init__(name, env)
         seen, played = as_gymnasium(env.observation_space), as_gymnasium(env.action_space)
+        self._declared = seen
         are_tuples = isinstance(seen, spaces.Tuple) and isinstance(played, spaces.Tuple) and len(seen) == len(played)
         if may_split and are_tuples:
             self._declare("tuple", list(zip(seen, played, strict=True)))
@@ -138,7 +139,7 @@ class Gym(Game):
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         start, self._playing = seeded_reset(self.env, seed), self.possible_agents
         is_pair = isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], Mapping | None)
-        declared = as_gymnasium(self.env.observation_space)
+        declared = self._declared
         is_bare = not is_pair or (isinstance(declared, spaces.Tuple) and _fits_keys(start[1], declared[-1]))
         return self._by_agent(*((start, None) if is_bare else start))
 

@@ -8,10 +8,9 @@ from typing import Any
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.masks import layers
 from lzero_marl.utils.commands import at_the_end
-from lzero_marl.utils.hangs import within
+from lzero_marl.utils.hangs import CLOSE_SECONDS, within
 
 Make = Callable[[], Any]
-CLOSE_SECONDS = 60
 
 
 def made(name: str, make: Make) -> Any:

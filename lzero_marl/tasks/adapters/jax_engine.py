@@ -44,8 +44,11 @@ class JaxEngine(Engine):
 
     def innermost(self, state: Any) -> tuple[Any, Any]:
         """The game inside the wrappers, and its part of their state."""
-        inner = _layers(self.env)[-1]
-        return inner, self._state_of(inner)(state)
+        return _layers(self.env)[-1], self._innermost_state(state)
+
+    @cached_property
+    def _innermost_state(self) -> Callable[[Any], Any]:
+        return self._state_of(_layers(self.env)[-1])
 
     def reward_formulas(self, actions: Mapping[Any, Any]) -> list[int]:
         """A number for each agent, which two share if their rewards are computed in the same way."""

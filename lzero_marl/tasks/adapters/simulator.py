@@ -81,7 +81,7 @@ class OwnSimulator(Simulator):
         close(self.game.env)
 
     def _rows(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], agents: list[Any]) -> np.ndarray:
-        rows, acting = np.zeros((len(self._numbers), self.task.observation_size), np.float32), self.game.acting
+        rows, acting = np.zeros((len(self._numbers), self.task.observation_size), np.float32), set(self.game.acting)
         masks = self._masks(observations, infos, [agent for agent in agents if agent in acting])
         for agent in agents:
             if agent not in self._numbers or agent not in observations:
