@@ -33,6 +33,7 @@ UPDATES, PLAYED_STEPS, LONGEST_SECONDS = 16, 60, 900
 BRIEF = {
     "run.threads": 1,
     "env": {"n_evaluator_episode": 0, "time_limit": PLAYED_STEPS, "collector_env_num": 2, "evaluator_env_num": 2},
+    "env.rewards": "sum",  # or those whose rewards look opposed would be refused
     "policy.eval.final_episodes": 0,
 }
 

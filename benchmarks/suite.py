@@ -35,7 +35,7 @@ OUT, PLOT = Path("runs/suite"), RESULTS.parent / "docs/plots/suite.png"
 
 def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
     """Trains or resumes a run, and scores it."""
-    config = METHODS[method] | {"env.tasks": [entry.task], "env.frames": 1, "max_env_step": entry.steps}
+    config = METHODS[method] | {"env.tasks": [entry.task], "max_env_step": entry.steps}
     policy = load_config(config, changes).policy
     updates = entry.steps * policy.learn.update_per_collect / policy.collect.n_sample
     settings = {

@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from lzero_marl.config import Config
-from lzero_marl.config.checking import build
-from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
 from lzero_marl.config.lightzero import COUNTERPARTS
-from lzero_marl.entry.catalog import OWN_ENVIRONMENT
 
 INTRODUCTION = """# Config keys
 
@@ -24,9 +21,11 @@ policy:
   learn: {learning_rate: 3e-4}
 ```
 
+A default of `null` that is described as following from the task is filled in before the run starts. `train` prints
+those values, and writes them to `config.yaml`. A resumed run keeps them.
+
 A *bare* environment is a function, or a `gym:` or `jaxmarl:` id, that is given to `train` in place of a config.
-It may be slow and have long episodes, so some of its defaults differ, as the tables show. Its `policy.type`
-[follows from its actions and its reward](environments/own.md).
+It gets the same defaults, except that its `policy.type` [follows from its actions and its reward](environments/own.md).
 """
 
 
@@ -35,7 +34,6 @@ def page() -> str:
         return leaf[0].rpartition(".")[0]
 
     keys, lines = list(leaves(Config())), [INTRODUCTION]
-    bare = {name: value for name, _, value in leaves(build(Config, merged({}, OWN_ENVIRONMENT)))}
     order = list(dict.fromkeys(map(section, keys)))
     for title, group in groupby(sorted(keys, key=lambda leaf: order.index(section(leaf))), section):
         lines += [f"## {title or 'Top level'}\n", "| key | default | meaning |", "|---|---|---|"]
@@ -43,9 +41,7 @@ def page() -> str:
             kind = get_args(spec.type)[0] if get_origin(spec.type) is list else spec.type
             choices = get_args(kind) if get_origin(kind) is Literal else ()
             listed = f" Choices: {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
-            differs = bare[name] != default and name != "exp_name"
-            shown = f"`{json.dumps(default)}`" + (f"; bare, `{json.dumps(bare[name])}`" if differs else "")
-            lines.append(f"| `{name}` | {shown} | {spec.metadata['doc']}{listed} |")
+            lines.append(f"| `{name}` | `{json.dumps(default)}` | {spec.metadata['doc']}{listed} |")
         lines.append("")
     return "\n".join(lines)
 

@@ -243,9 +243,9 @@ def test_masks_as_gymnasium_samples_with_them(space, mask, legal):
 @pytest.mark.parametrize(
     ("space", "pictures", "columns"),
     [
-        (spaces.Box(0, 1, (3, 40, 32)), [], 3840),
+        (spaces.Box(0, 1, (40, 32)), [], 1280),
         (spaces.Box(0, 255, (7, 7, 3), np.uint8), [], 147),
-        (spaces.Box(0, 255, (4, 32, 32), np.uint8), [[2, 16, 16, 4]], 1024),
+        (spaces.Box(0, 255, (4, 32, 32), np.uint8), [[2, 32, 32, 4]], 4096),
         (spaces.Dict(a=spaces.Discrete(5), b=spaces.Box(0, 255, (16, 16), np.uint8)), [[7, 16, 16, 1]], 261),
     ],
 )

@@ -15,7 +15,6 @@ from pettingzoo import AECEnv
 from pettingzoo.classic import rps_v2
 
 from lzero_marl import Agent, UserError, cli
-from lzero_marl.buffer import Record
 from lzero_marl.entry import check, eval_policy
 from lzero_marl.learner.experience import by_ending
 from lzero_marl.play import checking
@@ -278,7 +277,7 @@ class Ends(Cues):
 def test_each_team_has_its_own_ending(ends, cuts, rewards, wanted):
     task = opened(partial(Ends, ends, cuts), **{"env.rewards": rewards})
     (played,) = play(ListEnv(task, [0], task.options), RandomPlayer(task), 1, "test", 0, whole=True)
-    parts = by_ending(Record(played.record, rewarded=played.record.steps > 0), task)
+    parts = by_ending(played.record, task)
     assert [(np.flatnonzero(p.active[0]).tolist(), p.steps[0], p.terminated[0]) for p in parts] == wanted
     for part in (part for part in parts if not part.terminated[0]):
         shown = part.in_play[-1] & part.active[-1]
@@ -429,7 +428,7 @@ def test_di_engines_wrapper_times_out_and_scales_its_actions(library, name):
     simulator = task.simulator()
     simulator.reset(0)
     for number in range(30):
-        step = simulator.step(np.array([number % 11]))
+        step = simulator.step(np.array([number % 11 * 20]))
         torques.add(round(float(simulator.game.env._env.unwrapped.last_u), 3))
     assert (step.terminated, step.truncated) == (False, True)
     assert sorted(torques) == np.linspace(-2, 2, 11).round(3).tolist()

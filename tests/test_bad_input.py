@@ -1,6 +1,7 @@
 """Bad input gives one line that names the cause, and leaves nothing behind."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ def complaint(words, capsys):
     with pytest.raises(SystemExit) as stop:
         main([str(word) for word in words])
     out, err = capsys.readouterr()
+    err = re.sub(r"\ADerived: .*\n", "", err)
     assert stop.value.code == 2 and out == "" and err.count("\n") == 1
     return err
 
@@ -33,7 +35,7 @@ def complaint(words, capsys):
         ("lbf_mz policy.learn.batch_teams=true", "must be a whole number"),
         ("lbf_mz policy.learn=3", "policy.learn must be a mapping"),
         ("lbf_mz policy.type=muzero", "Did you mean"),
-        ("lbf_mz policy.model.heads=7", "must divide"),
+        ("lbf_mz policy.model.heads=7 policy.model.width=48", "must divide"),
         ("lbf_mz policy.learn.td_steps=2", "must be above policy.learn.unroll_steps"),
         ("lbf_mz policy.other.replay_buffer.capacity=10", "must be above policy.collect.segment_steps"),
         ("lbf_mz policy.other.replay_buffer.capacity=1e12", "policy.other.replay_buffer.capacity"),

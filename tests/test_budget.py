@@ -44,6 +44,7 @@ def test_the_rate_falls_over_a_budget_in_seconds(monkeypatch):
 @pytest.mark.parametrize(("steps", "updates", "seconds"), [(100, 0, 0), (0, 20, 0), (0, 0, 5), (50, 20, 1)])
 def test_epsilon_falls_over_a_fifth_of_any_budget(steps, updates, seconds):
     limits = {"max_env_step": 1000, "max_train_iter": 200, "max_seconds": 50, "policy.collect.epsilon_end": 0}
+    limits["policy.collect.epsilon_start"] = 1
     budget = Budget(load_config("tiny:delay", limits))
     budget.steps, budget.seconds = lambda: steps, lambda: seconds
     assert budget.epsilon(updates) == pytest.approx(0.5)

@@ -81,13 +81,20 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
     assert_allclose(shares[shares > 0], [0.1, 0.2, 0.3, 0.4], atol=0.01)
 
 
-def test_full_importance_weights_undo_both_biases():
-    buffer = tiny.replay(episode(0, 10, [7]), importance_exponent=1, reward_window=2, reward_fraction=0.5)
-    buffer.set_errors(np.array([0, 1]), np.array([9.0, 0.1]))
+def test_importance_weights_undo_the_priorities_and_stay_below_two():
+    buffer = tiny.replay(episode(0, 10, [7]))
+    buffer.set_errors(np.array([0, 1]), np.array([90.0, 0.1]))
     batch = buffer.draw(200_000)
     steps = buffer.window(batch.rows, 0).entities[:, 0, 0, 2].astype(int)
-    assert set(steps[100_000:]) == {6, 7}
+    assert (steps == 0).mean() > 0.4 and batch.weights.max() < 2
     assert_allclose(np.bincount(steps, batch.weights) / 200_000, 0.1, atol=0.004)
+
+
+def test_later_steps_count_for_more():
+    buffer = tiny.replay(*(episode(n, 5).plus(train_iter=np.full(6, 32 * n)) for n in range(3)))
+    batch = buffer.draw(100_000)
+    names = buffer.window(batch.rows, 0).entities[:, 0, 0, 0].astype(int)
+    assert_allclose(np.bincount(names, batch.weights) / 100_000, [1 / 9, 3 / 9, 5 / 9], atol=0.01)
 
 
 def test_memory_and_the_work_of_a_draw_stay_flat():

@@ -12,9 +12,9 @@ import tiny
 from lzero_marl import Agent, UserError, make_configs, train
 from lzero_marl.config.files import merged
 from lzero_marl.entry.catalog import load_config
+from lzero_marl.entry.single_run import completed
 from lzero_marl.envs.runtime import compile_config, quiet
 from lzero_marl.extend import ALGORITHMS, TeamModel
-from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import spec_for
 from parallel import Cues
 from test_extending import doubled
@@ -141,8 +141,8 @@ def test_the_pipeline_runs_the_users_algorithm_and_environment(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_changed_model_given_to_the_pipeline_is_never_rebuilt_as_the_stock_one():
-    config, (main, create) = load_config(SMALL), make_configs(SMALL)
-    model = TeamModel(spec_for(config, TaskSet(config.env)), config.policy)
+    (config, tasks), (main, create) = completed(load_config(SMALL)), make_configs(SMALL)
+    model = TeamModel(spec_for(config, tasks), config.policy)
     model.dynamics.norm.eps = 0.1
     ding.entry.serial_pipeline((main, create), seed=0, model=model, max_train_iter=1)
     with pytest.raises(UserError, match=r"your own dynamics \(Dynamics\).*an Algorithm that builds it"):

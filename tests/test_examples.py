@@ -112,7 +112,9 @@ def test_the_optimiser_warms_up_spares_the_encoder_and_resumes_exactly():
     assert curve("whole", "cur_lr")[:11] == pytest.approx([*np.arange(1, 11) * 4e-4, 4e-3])
     first, last = torch.load("whole/ckpt/iteration_1.pth.tar")["model"], weights("whole")
     moved = {name.partition(".")[0] for name in last if not torch.equal(first[name], last[name])}
-    assert moved == {"actions", "dynamics", "prediction"}
+    assert torch.equal(first["encoder.out.weight"], last["encoder.out.weight"])
+    # New units are folded into the encoder's first layer.
+    assert moved - {"encoder"} == {"actions", "dynamics", "prediction"}
     for updates in (5, 24):
         trained("optimiser", "tiny:delay", updates=updates, **options)
     assert state("run")["model"] == state("whole")["model"]
@@ -132,7 +134,8 @@ def test_the_sampler_learns_from_recent_steps_alone():
     """A step's priority is 1 until it is learned from."""
 
     def unseen(out, **options):
-        trained("sampler", "tiny:delay:1", updates=40, out=out, policy__collect__n_sample=240, policy__options=options)
+        even = {"policy__other__replay_buffer__recency_exponent": 0, "policy__collect__n_sample": 240}
+        trained("sampler", "tiny:delay:1", updates=40, out=out, policy__options=options, **even)
         saved = torch.load(f"{out}/ckpt/ckpt_latest.pth.tar")["training"]["buffer"]
         return (saved["priority"][saved["columns"]["steps"] > 0] == 1).view(5, 240)
 

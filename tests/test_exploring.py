@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tiny
 from lzero_marl import train
-from lzero_marl.agent.exploring import RareActionsFirst
+from lzero_marl.agent.exploring import HOLDS, RareActionsFirst, held_exploration
 from lzero_marl.utils.actions import random_actions
 
 
@@ -48,27 +48,9 @@ def test_training_opens_a_rare_door_more_often_and_resumes_exactly():
     assert all(torch.equal(resumed["model"][name], weights) for name, weights in whole["model"].items())
 
 
-class Lottery(tiny.Game):
-    """Times out after 4 steps, and pays on the last step of one episode in `scale`."""
-
-    def play(self, actions):
-        return (self.t == 3 and self.rng.random() < 1 / self.task.scale) / self.task.scale, False, self.t == 3
-
-
-def test_scarce_rewards_get_longer_rounds_that_keep_every_reward_and_resume_exactly(monkeypatch):
-    monkeypatch.setitem(tiny.GAMES, "lottery", Lottery)
-    monkeypatch.setattr("lzero_marl.worker.collector.FIRST_STEPS", 64)
-    monkeypatch.setattr("lzero_marl.worker.collector.STEPS_PER_OUTCOME", 16)
-
-    def trained(out, odds, updates=48):
-        config = tiny.config([f"tiny:lottery:1:{odds}"], env__n_evaluator_episode=0)
-        return torch.load(train(config, out=out, max_train_iter=updates) / "ckpt/ckpt_latest.pth.tar")
-
-    assert trained("common", 1)["last_step"] == 6 * 32
-    whole = trained("whole", 32)
-    assert whole["last_step"] == 2 * 32 + 4 * 8 * 32
-    phi, outcomes = whole["training"]["buffer"]["columns"]["rewards"], whole["training"]["collector"]["outcomes"]
-    assert phi.count_nonzero() == outcomes > 3 and 16 + 32 <= len(phi) / 5 <= 16 + 32 + outcomes
-    trained("stopped", 32, updates=24)
-    resumed = trained("stopped", 32)
-    assert all(torch.equal(resumed["model"][name], weights) for name, weights in whole["model"].items())
+def test_a_held_action_lasts_its_stretch_and_agents_explore_as_often_as_epsilon_says():
+    number, played = HOLDS.index(4), [np.array([t, t]) for t in range(9)]
+    explores, held = zip(*(held_exploration(0.5, number, 3, played[:t], 2) for t in range(9)), strict=True)
+    assert np.array(held)[:, 0].tolist() == [-1, 0, 1, 2, -1, 4, 5, 6, -1]
+    assert all((explores[t] == explores[t - t % 4]).all() for t in range(9))
+    assert_allclose(np.mean([held_exploration(0.3, number, seed, [], 10)[0] for seed in range(500)]), 0.3, atol=0.02)

@@ -106,7 +106,10 @@ def test_any_loss_is_weighted_by_its_name():
     train(SMALL, out="key", settings={"policy.learn.policy_weight": 0.25})
     train(SMALL, out="name", settings={"policy.learn.loss_weights": {"policy": 0.25}})
     assert state("key")["model"] == state("name")["model"]
-    row = rows(train(SMALL, out="mask", settings={"policy.learn.loss_weights.mask": 3}), "train")[-1]
+    row = rows(
+        train(SMALL, out="mask", settings={"policy.learn.loss_weights": {"mask": 3, "behaviour": 2, "entropy": 0.1}}),
+        "train",
+    )[-1]
     weights = {"policy": 1, "value": 200, "reward": 10, "consistency": 2, "behaviour": 2, "mask": 3, "entropy": 0.1}
     assert row["total_loss"] == pytest.approx(sum(weight * row[f"{name}_loss"] for name, weight in weights.items()))
 

@@ -75,7 +75,7 @@ def test_a_flat_file_counts_every_reward_and_learns_only_from_steps_with_a_known
         assert data_info(".") == {"episodes": 3, "steps": 6, "return_mean": 21, "agents": 1, "actions": 1}
         episodes = load("d.hdf5", Dial)
         assert episodes.obs[:, 0, -2].tolist() == [0, 1, 1, 2, 3, 4]
-        assert episodes.actions[:, 0].tolist() == [0, 1, 0, 5, 6, 0]  # the nearest of 11 values
+        assert episodes.actions[:, 0].tolist() == [0, 22, 0, 109, 111, 0]  # the nearest of 201 values
         assert episodes.reward.tolist() == [1, 2, 0, 4, 8, 0]
         assert (episodes.steps.tolist(), episodes.terminated.tolist()) == ([2, 1, 0] * 2, [True] * 3 + [False] * 3)
 

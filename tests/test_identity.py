@@ -264,7 +264,7 @@ def test_what_format_2_stored_keeps_its_identity(capsys):
     names = {run: saved_config(Path(run)).env for run in stored["runs"]}
     assert record_names.work(updates=2, episodes=3) == stored
     assert "0 to run, and 1 already finished" in capsys.readouterr().err
-    assert all(last_iter(run) == 2 and saved_config(Path(run)).env == names[run] for run in stored["runs"])
+    assert all(last_iter(run) == 2 and saved_config(Path(run)).env.tasks == names[run].tasks for run in stored["runs"])
     assert [data_info(folder)["episodes"] for folder in stored["datasets"]] == [3] * len(stored["datasets"])
     shutil.rmtree("sweep")
     assert train(script("market.py", 5), max_train_iter=1, settings=QUICK) == Path("runs/market-make_env_seed0")

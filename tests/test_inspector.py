@@ -21,7 +21,7 @@ def test_realised_values_and_surprises():
 
 def test_it_finds_the_worst_and_the_best_episodes_the_largest_surprise_and_why_an_action_was_played(visit):
     train(tiny.config(["tiny:delay:8"], updates=8), out="run")
-    noisy = {"policy.eval.temperature": 1}
+    noisy = {"policy.eval.temperature": 1, "policy.eval.value_scale": 0.0025}
     returns = eval_policy("run@latest", episodes=40, replay="why.html", settings=noisy)["tasks"]["tiny:delay:8"][
         "returns"
     ]

@@ -22,7 +22,8 @@ from lzero_marl.tasks import Spec
 
 STEPS, AGENTS, ENTITIES, COLUMNS, ACTIONS, FEATURES = 8, 3, 6, 7, 5, 2
 REWARD_SCALE, VALUE_SCALE, DISCOUNT, Z = 0.5, 3.0, 0.8, torch.tensor([2.0, 0.5])
-PLAIN = {"learn": {"bootstrap": "network", "lr_schedule": "constant"}}  # team targets have a twin of their own
+# Team targets have a twin of their own.
+PLAIN = merged(merged({}, tiny.DERIVED), {"learn": {"bootstrap": "network", "lr_schedule": "constant"}})
 STARTS, WEIGHTS = [0, 3, 6, 7], [0.4, 1.7, 1.1, 0.8]  # the last two windows run past the end
 
 
@@ -34,7 +35,6 @@ def models(kind, **settings):
         torch.manual_seed(seed)
         pair.append(stock_model(Spec("test", COLUMNS, ACTIONS, False, 1, ["a", "b"], [Z.tolist()]), config))
         pair[-1].set_scales(REWARD_SCALE, VALUE_SCALE)
-        pair[-1].units.reward_limits += torch.tensor([[-9], [9]])
         for parameter in pair[-1].parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
     return *pair, config
@@ -82,7 +82,7 @@ def slow_muzero(model, target, config, played, filler):
 
     def preference(start, t):
         advantage = (lambda_return(t, start + learn.td_steps) - estimate(t)) @ (Z / Z.max()) / VALUE_SCALE
-        return math.exp(min(advantage / learn.behaviour_temperature, 3)) if t < STEPS else 0.0
+        return math.exp(min(advantage / (learn.behaviour_temperature * 0.1 / AGENTS), 3)) if t < STEPS else 0.0
 
     cells = [
         (start, weight, k) for start, weight in zip(STARTS, WEIGHTS, strict=True) for k in range(learn.unroll_steps + 1)

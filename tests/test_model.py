@@ -7,10 +7,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+import tiny
 from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Batch
 from lzero_marl.config import PolicyConfig
 from lzero_marl.config.checking import build
+from lzero_marl.config.files import merged
 from lzero_marl.learner.objectives.muzero import MUZERO
 from lzero_marl.learner.objectives.reanalyse import make_targets
 from lzero_marl.model import TeamModel
@@ -24,10 +26,12 @@ every_policy = pytest.mark.parametrize("policy", PLANNERS)
 def shaken(policy="sf_efficientzero", targeted=True, **settings):
     """A model with no zero left in it."""
     torch.manual_seed(0)
-    config, D = build(PolicyConfig, {"type": policy, **settings}), 2 if policy.startswith("sf") else 1
+    config, D = (
+        build(PolicyConfig, merged(merged({}, tiny.DERIVED), {"type": policy, **settings})),
+        2 if policy.startswith("sf") else 1,
+    )
     model = TeamModel(Spec("test", 7, 3, targeted, 1, ["a", "b"] * (D > 1), [[1.0] * D]), config)
     model.set_scales(0.5, 3.0)
-    model.units.reward_limits += torch.tensor([[-9], [9]])
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.05 * torch.randn_like(parameter)

@@ -58,7 +58,7 @@ def test_it_learns_and_acts_in_the_users_loop(options, best):
 @pytest.mark.learns
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
-    trained(make, 400, until=2.9)
+    trained(make, 400, until=2.9, env__action_bins=11)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), make()) > 2.5  # of 4; blind to the cue, 4/3
 
 

@@ -93,7 +93,7 @@ def test_q_counts_for_more_as_its_error_falls():
         result = planner.plan(seen, ones, ones, np.random.default_rng(0))
         pulls.append(np.ptp(np.log(result.policy / result.prior)))
     gap = np.ptp(result.action_psi) / planner.model.scales()[1]
-    assert pulls == pytest.approx([51 * 0.05 * gap / 0.2, 51 * 0.05 * gap / 0.1], rel=1e-2)
+    assert pulls == pytest.approx([51 * 0.03 * gap / 0.2, 51 * 0.03 * gap / 0.1], rel=1e-2)
 
 
 def test_agreement_weighs_each_pair_by_its_true_gap():

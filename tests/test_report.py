@@ -239,5 +239,5 @@ def test_a_score_is_the_same_everywhere_and_is_the_mean_of_held_out_episodes(cap
 def test_a_run_warns_if_its_best_checkpoint_is_the_first(capsys, monkeypatch):
     falling = iter([1.0, 0.0])
     monkeypatch.setattr("lzero_marl.worker.evaluator.scores", lambda *_: {"returns": [next(falling)], "return_mean": 0})
-    train(tiny.config(["tiny:delay"], updates=8), out="run")
+    train(tiny.config(["tiny:delay"], updates=8, policy__eval__temperature=1), out="run")
     assert "the best checkpoint is the first" in capsys.readouterr().err

@@ -150,7 +150,7 @@ def test_the_best_checkpoint_survives_a_resume(monkeypatch):
     returns = iter([1, 5, 2])
     monkeypatch.setattr(evaluator, "scores", lambda *_: {"returns": [r := next(returns)], "return_mean": r})
     for budget in (8, 16):
-        train(tiny.config(["tiny:delay"], updates=budget, policy__eval__eval_freq=8), out="run")
+        train(tiny.config(["tiny:delay"], updates=budget, policy__eval={"eval_freq": 8, "temperature": 1}), out="run")
     assert [row["return_mean"] for row in read_metrics(Path("run/metrics.jsonl")) if "task" in row] == [1, 5, 2]
     assert (state("run", "best")["score"], state("run", "best")["last_iter"]) == (5, 8)
 

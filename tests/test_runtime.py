@@ -96,7 +96,7 @@ def test_init_takes_the_weights_for_another_team_size(lbf_run):
     old, new = (
         checkpoint.load(p).state for p in (lbf_run / "ckpt/iteration_10.pth.tar", Path("run/ckpt/ckpt_best.pth.tar"))
     )
-    torch.testing.assert_close(new["model"]["encoder.embed.weight"], old["model"]["encoder.embed.weight"])
+    torch.testing.assert_close(new["model"]["encoder.project.weight"], old["model"]["encoder.project.weight"])
     with pytest.raises(UserError, match="has the features"):
         train("lbf_mz", out="scalar", init=lbf_run)
     with pytest.raises(UserError, match="do not fit this model"):

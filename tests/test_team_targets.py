@@ -12,15 +12,11 @@ from numpy.testing import assert_allclose
 import tiny
 from lzero_marl import Agent, train
 from lzero_marl.agent.loading import load_planner
-from lzero_marl.agent.planner import Planner, reward_shifts
+from lzero_marl.agent.planner import Planner
 from lzero_marl.buffer import Batch
 from lzero_marl.entry import eval_policy
-from lzero_marl.entry.catalog import load_config
-from lzero_marl.learner.experience import played_rewards
 from lzero_marl.learner.objectives.muzero import MUZERO
-from lzero_marl.model import TeamModel
-from lzero_marl.tasks import Observation, TaskSet
-from lzero_marl.tasks.fitting import spec_for
+from lzero_marl.tasks import Observation
 from test_losses import AGENTS, DISCOUNT, STEPS, VALUE_SCALE, Z, episode, heads_of, latent_of, models
 from test_resume import state
 
@@ -83,28 +79,9 @@ def test_a_team_learns_on_two_sizes_carries_to_a_third_and_resumes_exactly():
     assert state("run")["model"] == state(train(config, out="whole"))["model"]
 
 
-@pytest.mark.parametrize(
-    ("settings", "situation", "scales"),
-    [
-        ({}, {}, (0.01, 0.0025)),
-        ({}, {"alone": True}, (0.05, 0.0125)),
-        ({}, {"shift": 1}, (0.01, 0.02)),
-        ({"policy.search.value_scale": 0, "policy.eval.value_scale": 0.3}, {"alone": True, "shift": 1}, (0, 0.3)),
-    ],
-)
-def test_q_weighs_more_for_a_lone_agent_and_a_new_reward_unless_it_is_set(settings, situation, scales):
-    policy = load_config("Foraging-5x5-2p-1f-v3", settings).policy
-    assert tuple(policy.search_for(evaluating, **situation).value_scale for evaluating in (False, True)) == scales
-
-
 def test_a_lone_agent_plays_greedily_whatever_the_weight_of_q():
     agent = Agent.load(train(tiny.config(["tiny:delay:1"], updates=1, policy__search__value_scale=0.05), out="run"))
     assert len({agent.act([[1, 0, 0, 0]]) for _ in range(30)}) == 1
-
-
-def test_a_reward_is_as_new_as_its_largest_change_whatever_its_size():
-    rewards = [[3, 0], [4, 1], [1, -1], [-1, 0]]
-    assert reward_shifts(np.array([[1, 0]]), np.array(rewards)).tolist() == [0, 0.25, 1, 1]
 
 
 def test_the_prior_is_corrected_only_for_what_z_does_not_know():
@@ -123,7 +100,7 @@ def test_the_prior_is_corrected_only_for_what_z_does_not_know():
         latents, vectors = torch.from_numpy(estimate.latent).expand(3, -1), torch.from_numpy(estimate.actions)
         pears = model.step(latents, torch.zeros(3, model.memory_size), vectors)[2][:, 1].numpy()
     pears = (pears - pears.clip(-0.1, 0.1)) * model.scales()[0]
-    logits = (pears - pears[0]) / (model.scales()[1] * float(model.q_error))
+    logits = 2.5 * (pears - pears[0]) / (model.scales()[1] * float(model.q_error))
     assert abs(logits).max() > 0.1
     assert_allclose(log_prior([1, -0.5]) - log_prior([1, 0]), -0.5 * logits, atol=1e-3)
     assert_allclose(log_prior([0.5, 1]) - log_prior([1, 0]), logits, atol=1e-3)
@@ -134,14 +111,6 @@ def test_a_checkpoint_plays_with_more_simulations_unless_they_are_set(given, cou
     config = tiny.config(["tiny:delay"], updates=1, policy__search__num_simulations=given)
     actor, saved = load_planner(train(config, out="run"), {})
     assert (saved.policy.search.simulations, actor.config.search.simulations) == counts
-
-
-@pytest.mark.parametrize(("z", "favoured"), [([1, 0], [0, 1, 0, 0, 0, 0]), ([1, 1], [0, 1, 0, 1, 0, 0])])
-def test_only_a_reward_that_z_pays_for_makes_the_steps_before_it_favoured(z, favoured):
-    config = load_config(tiny.config(["tiny:fruit"], "sf_muzero"))
-    tasks, phi = TaskSet(config.env), [[0, 0], [1, 0], [0, 0], [0, 1], [0, 0], [0, 0]]
-    model, played = TeamModel(spec_for(config, tasks), config.policy), tiny.record(np.ones((6, 2, 1, 4)), phi)
-    assert played_rewards(played, model, tasks.trained[0], np.array(z)).rewarded.tolist() == favoured
 
 
 @pytest.fixture

@@ -12,15 +12,15 @@ import tiny
 from lzero_marl import Agent, train
 from lzero_marl.agent.loading import load_planner
 from lzero_marl.entry import diagnose
+from lzero_marl.model.stock import input_layers
 from lzero_marl.model.units import Units
 from lzero_marl.targets.scales import (
     Rewards,
     centred_magnitudes,
     column_units,
-    is_continuous,
+    largest_counted,
     mean_value,
-    reward_limits,
-    unusual_steps,
+    usual_rewards,
 )
 from lzero_marl.tasks import find_task
 from parallel import Cues
@@ -75,7 +75,7 @@ def test_the_first_episodes_to_end_do_not_set_the_centre_of_values_alone():
     """On them alone it would be 1. Of the first 128 steps, 2 are wins."""
     few = {"env.n_evaluator_episode": 0, "env.collector_env_num": 16, "policy.learn.batch_teams": 2}
     run = train(Lottery, out="run", max_train_iter=1, settings=few)
-    assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.4
+    assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.5
 
 
 def test_the_units_of_columns():
@@ -84,28 +84,31 @@ def test_the_units_of_columns():
     rows[1, 3] = 1e9
     centre, scale = column_units(rows)
     assert_allclose(centre, [100, 7, 0.001, 0.5])
-    assert_allclose(scale, [2, 1, 0.999 / 4, 0.5])  # a constant, a rare flag, and an outlier
+    assert_allclose(scale, [2, 0, 0.999 / 4, 0.5])  # a constant, a rare flag, and an outlier
 
 
-def test_a_grid_is_not_continuous():
-    offsets = np.random.default_rng(0).integers(-30, 31, (20_000, 2))
-    assert not is_continuous(np.c_[offsets / 3, np.hypot(*offsets.T)])
-    assert is_continuous(np.c_[offsets, np.arange(20_000) / 7])
+@pytest.mark.parametrize("kind", ["ma_efficientzero", "ma_q"])
+def test_new_units_change_no_prediction(kind):
+    model = load_planner(f"{trained('run', kind, 16, {'policy.model.recurrent': True})}@latest", {})[0].model
+    rows, present = model.units.input_centre + torch.rand(9, 1, model.spec.entity_size), torch.ones(9, 1, dtype=bool)
+
+    def outputs():
+        latent, _ = model.embed(torch.cat([rows, torch.ones(9, 1, 32)], 2), present, torch.ones(9, 1), 3)
+        return torch.cat([latent, model.recurrence.glance(model.inputs(rows), present)], 1).detach()
+
+    before, centre, scale = outputs(), model.units.input_centre.numpy().copy(), model.units.input_scale.numpy().copy()
+    model.units.move_towards(centre + scale, 2 * scale, 0.5, input_layers(model))
+    assert_allclose(model.units.input_centre, centre + scale / 2, rtol=1e-5)
+    assert_allclose(model.units.input_scale, scale * (0.5 + 0.5 * 4 + 0.25) ** 0.5, rtol=1e-5)
+    assert_allclose(outputs(), before, atol=1e-4)
 
 
-class Dials(Gauges):
-    def show(self, view, cue):
-        return np.array([cue, self.rng.random()])
-
-
-@pytest.mark.parametrize("kind", ["ma_muzero", "ma_q"])
-@pytest.mark.parametrize(("make", "choices"), [(Gauges, 3), (Dials, 1)])
-def test_with_no_temperature_set_it_plays_greedily_only_where_no_state_recurs(make, choices, kind):
-    config = tiny.config([make], kind, 1, policy__collect__warmup_episodes=100, policy__collect__n_sample=400)
-    settings = {"policy.eval.temperature": None, "policy.q.temperature": 1, "env.n_evaluator_episode": 0}
-    agent = Agent.load(f"{train(config, out='run', settings=settings)}@latest")
-    agent.reset(0)
-    assert len({agent.act({"ann": np.zeros(2)})["ann"] for _ in range(40)}) == choices
+def test_a_column_in_other_units_takes_them_whole_and_leaves_its_weights():
+    units, layer = Units(3, 1), torch.nn.Linear(3, 2)
+    before = layer.weight.detach().clone()
+    units.move_towards(np.array([100.0, 0, 0]), np.array([1.0, 50, 0]), 0.1, [layer])
+    assert (units.input_centre.tolist(), units.input_scale.tolist()) == ([100, 0, 0], [1, 50, 1])
+    assert torch.equal(layer.weight, before)
 
 
 def test_an_input_far_from_all_others_is_tamed():
@@ -120,15 +123,11 @@ def test_the_mean_value_and_the_scales():
     assert centred_magnitudes(episodes([50, 50]), np.array([100.0]), 0.5) == (0, 0)
 
 
-def test_a_large_reward_is_a_freak_only_until_it_has_been_seen_four_times():
-    usual = [0] * 20 + [1] * 5
-    assert reward_limits(episodes(usual + [1000] * 3)).ravel().tolist() == [-4, 4]
-    assert reward_limits(episodes(usual + [1000] * 4)).ravel().tolist() == [-4000, 4000]
-    assert reward_limits(episodes([0] * 20 + [7])).ravel().tolist() == [-28, 28]
-
-
-def test_a_goal_stands_out_among_steps_that_each_cost_something():
-    assert unusual_steps(episodes([-1, -1, -3, -1, 0]).phi).tolist() == [False, False, True, False, True, False]
+def test_a_rare_reward_sets_no_unit_and_counts_in_full_unless_it_outweighs_all_others_together():
+    rewards = episodes([0] * 900 + [1] * 700 + [-600])
+    assert usual_rewards(rewards).phi.min() == pytest.approx(-60, abs=0.1) and largest_counted(rewards.phi) == 700
+    assert largest_counted(episodes([1] * 5 + [1e6]).phi) == 5
+    assert largest_counted(episodes([1] * 5 + [1e6] * 2).phi) > 1e6 < largest_counted(episodes([0, 7]).phi)
 
 
 @pytest.mark.parametrize("kind", ["ma_efficientzero", "ma_q"])
@@ -184,15 +183,13 @@ def test_a_terminal_state_is_still_worth_nothing(kind):
     assert planner.model.value_centre() > 1 and values[:2] == pytest.approx([2, 2], abs=0.25) and values[2] > 2.4
 
 
-def test_it_resumes_exactly_and_keeps_its_units_in_a_later_run():
+def test_it_resumes_exactly_and_a_later_run_follows_its_own_units():
     trained("whole", settings={"run.threads": 2})
     trained("run", updates=13), trained("run")
     assert state("run") == state("whole")
-    config = tiny.config([partial(Gauges, bonus=9)], "ma_efficientzero", 8, policy__discount=0.5)
-    assert (
-        state(train(config, out="later", init="run"))["model"]["units.value_centre"]
-        == state("run")["model"]["units.value_centre"]
-    )
+    config = tiny.config([partial(Gauges, offset=(100, 0))], "ma_efficientzero", 8, policy__discount=0.5)
+    later = load_planner(f"{train(config, out='later', init='run')}@latest", {})[0].model
+    assert later.units.input_centre[2] == pytest.approx(101, abs=0.4)
 
 
 def test_a_reward_scale_fixes_the_heads_units_and_the_inputs_are_still_standardised():

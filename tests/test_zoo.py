@@ -1,6 +1,7 @@
 """What holds for every environment, and GoBigger and simple_spread against their own packages."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from PIL import Image
 import tiny
 from lzero_marl import Agent, UserError, errors, train
 from lzero_marl.agent.actor import Actor
+from lzero_marl.config import PolicyConfig
 from lzero_marl.entry.catalog import load_config, zoo_configs
 from lzero_marl.learner.regimes import regime_for
 from lzero_marl.tasks import TaskSet, find_task
+from lzero_marl.tasks.deriving import derived
 from lzero_marl.utils.actions import random_actions
 from parallel import mean_return
 
@@ -69,7 +72,8 @@ TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer", "offli
 @pytest.mark.parametrize("name", sorted(zoo_configs()))
 def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(name):
     config, (family, _, kind) = load_config(name), name.partition("_")
-    tasks, regime = TaskSet(config.env), regime_for(config)
+    config = derived(config, tasks := TaskSet(config.env))
+    regime = regime_for(config)
     spec = regime.spec(tasks)
     assert (config.policy.type, config.exp_name) == (TYPES[kind], f"runs/{name}")
     assert config.env.tasks[0].startswith(FIRST_TASKS[family]) and not set(config.env.tasks) & set(
@@ -181,3 +185,9 @@ def test_a_battles_global_state_has_each_units_health_place_and_type():
         units[:, 0].tolist() == state.unit_health.tolist() and units[:, 1:3].tolist() == state.unit_positions.tolist()
     )
     assert units[:, 4:].argmax(1).tolist() == [2, 2, 3, 3, 3] * 2
+
+
+@pytest.mark.parametrize("name", sorted(set(zoo_configs()) - {"lbf_sf_mz"}))
+def test_no_config_but_the_main_jobs_sets_anything_about_a_planners_learning(name):
+    policy, default = load_config(name).policy, PolicyConfig()
+    assert not policy.plans or replace(policy, type=default.type, eval=default.eval) == default

@@ -12,6 +12,13 @@ from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
 
 PLANNERS = ["ma_muzero", "ma_efficientzero", "ma_sampled_efficientzero", "sf_muzero", "sf_efficientzero"]
 SIZE = 4  # numbers in an observation
+# For a policy that is built with no task.
+DERIVED = {
+    "discount": 0.95,
+    "model.width": 48,
+    "learn": {"burn_in": 24, "entropy_weight": 0.1},
+    "eval.value_scale": 0.03,
+}
 
 
 class Game(Simulator):
@@ -297,7 +304,6 @@ def record(entities, phi, terminated=True, **columns):
         shares=np.full((R, N), 1 / N),
         team=np.ones((R, N), int),
         active=np.ones((R, N), bool),
-        rewarded=phi.any(1),
         steps=np.arange(R)[::-1],
         terminated=np.full(R, terminated),
         z=np.ones(phi.shape, np.float32),
@@ -306,7 +312,9 @@ def record(entities, phi, terminated=True, **columns):
 
 
 def replay(*records, length=1000, agents=None, **config):
-    filled = Replay(BufferConfig(**config), length, agents or records[0].team.shape[1], np.random.default_rng(0))
+    filled = Replay(
+        BufferConfig(recency_exponent=1, **config), length, agents or records[0].team.shape[1], np.random.default_rng(0)
+    )
     for each in records:
         filled.add(each)
     return filled

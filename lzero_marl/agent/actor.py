@@ -17,14 +17,15 @@ from lzero_marl.agent.task_vectors import best_vectors, vectors_to_follow
 from lzero_marl.buffer import Record
 from lzero_marl.tasks import Observation, Seen, Task
 from lzero_marl.tasks.fitting import reward_weights
-from lzero_marl.utils.actions import best_choices, join, marks, random_actions
+from lzero_marl.utils.actions import NO_ACTION, best_choices, join, marks, random_actions
 
 
 class Exploring(NamedTuple):
     """How each environment plays in training."""
 
     z: np.ndarray  # [V, D] the task vector that it follows
-    epsilon: np.ndarray  # [V] each agent's chance of a random action
+    epsilon: np.ndarray  # [V, N] each agent's chance of a random action
+    held: np.ndarray  # [V, N] the action that it then repeats, if that is legal; or NO_ACTION
     draw: Explore = random_actions
 
 
@@ -87,7 +88,7 @@ class Actor:
         searched = np.ones_like(seen.in_play) if self.planner.model.plans_jointly else seen.in_play
         if searched.any():
             rows = Observation(*(column[searched] for column in inputs))
-            result, actions[searched] = self._choose(rows, searched.sum(1), rng, exploring)
+            result, actions[searched] = self._choose(rows, searched, rng, exploring)
             policy[searched] = result.policy
         self.perception.note_actions(envs, view, actions)
         return Decision(view.plus(actions=actions, policy=policy), result, searched)
@@ -105,9 +106,10 @@ class Actor:
         return explain(self.planner, self.task, decision.search, row, legal, self.w)
 
     def _choose(
-        self, rows: Observation, counts: np.ndarray, rng: np.random.Generator, exploring: Exploring | None
+        self, rows: Observation, searched: np.ndarray, rng: np.random.Generator, exploring: Exploring | None
     ) -> tuple[Any, np.ndarray]:
-        """The search and the actions, for the rows of environments that have `counts` [V] each."""
+        """The search and the actions, for the rows of the agents that are `searched` [V, N]."""
+        counts, parts = searched.sum(1), self.task.action_parts
         sizes = counts[counts > 0].tolist()
         if exploring is None:
             z = best_vectors(self.planner, rows, sizes, self.vectors, self.w).repeat(sizes, 0)
@@ -117,5 +119,7 @@ class Actor:
         result = checked_plan(self.planner, rows, z, z, rng, False, sizes)
         if not exploring.epsilon.any():
             return result, result.action
-        explores = rng.random(len(z)) < exploring.epsilon.repeat(counts)
-        return result, np.where(explores, exploring.draw(rows.legal, rng, self.task.action_parts), result.action)
+        explores, held = rng.random(len(z)) < exploring.epsilon[searched], exploring.held[searched]
+        may_hold = (held != NO_ACTION) & (marks(held.clip(0), rows.legal.shape[1], parts) <= rows.legal).all(1)
+        random = np.where(may_hold, held, exploring.draw(rows.legal, rng, parts))
+        return result, np.where(explores, random, result.action)

@@ -58,9 +58,7 @@ class GreedyPolicy:
     ) -> Choice:
         """Draws from the softmax of Q over `policy.q.temperature`, scaled again by the search's temperature."""
         scores = np.einsum("bad,bd->ba", self._psi(seen, z), self.model.reward_weights(w)) * self.model.logit_scale
-        temperature = self.config.search_for(
-            evaluating, self.model.sees_continuous(), self.model.spec.alone
-        ).temperature
+        temperature = self.config.search_for(evaluating, self.model.plays_greedily).temperature
         noise = rng.gumbel(size=scores.shape) * temperature
         action = np.where(seen.legal, scores + noise, -np.inf).argmax(1)
         return Choice(action, np.eye(scores.shape[1], dtype=np.float32)[action])

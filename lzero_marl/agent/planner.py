@@ -1,6 +1,5 @@
 """Runs a model without gradients: in native code where it can, and through torch where it cannot."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from torch.nn import functional
 
 from lzero_marl.agent import sampling
 from lzero_marl.agent.export import array
-from lzero_marl.agent.joining import joined_results
 from lzero_marl.agent.native import root_program, step_program
 from lzero_marl.agent.torch_search import SteppingCallback, UnrollingCallback
 from lzero_marl.config import PolicyConfig, SearchConfig
@@ -24,7 +22,7 @@ from lzero_marl.tasks import Observation
 from lzero_marl.utils.actions import join
 
 MIN_ERROR = 1e-3  # of the value scale
-NEW_REWARD_LOGITS = 1.0  # for each of Q's mean errors that an action gains at once
+NEW_REWARD_LOGITS = 2.5  # for each of Q's mean errors that an action gains at once
 FEATURE_NOISE = 0.1  # of the reward scale: so much of each predicted feature is left out of that gain
 
 
@@ -45,12 +43,6 @@ class Estimate(NamedTuple):
         return Estimate(
             self.latent[index], self.logits[index], self.psi[index], actions, self.z[index], self.parts, kinds
         )
-
-
-def reward_shifts(z: np.ndarray, w: np.ndarray) -> np.ndarray:
-    """[B], from 0 to 1: the largest gap between a weight of z and of w [B, D], once each has a largest weight of 1."""
-    z, w = (weights / np.maximum(np.abs(weights).max(1, keepdims=True), 1e-12) for weights in (z, w))
-    return np.minimum(np.abs(w - z).max(1), 1.0)
 
 
 class Planner:
@@ -82,7 +74,6 @@ class Planner:
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()
-        self._continuous = self.model.sees_continuous()
         self._current: set[tuple[str, int]] = set()
         self._scales, self._error = self.model.scales(), max(float(self.model.q_error), MIN_ERROR)
 
@@ -116,37 +107,15 @@ class Planner:
         evaluating: bool = False,
     ) -> Result:
         """Searches for the reward phi . w, with w [B, D]. The result's psi is like an estimate's."""
-        shifts = reward_shifts(estimate.z, w) if evaluating else np.zeros(len(w))
-        if (shifts == shifts[0]).all():
-            return self._search_under(float(shifts[0]), estimate, legal, w, rng, evaluating, self._tree)
-        # A search has one weight of Q. So each row takes its result from a search of all under its own, with one noise.
-        distinct, which = np.unique(shifts, return_inverse=True)
-        noises = [*(copy.deepcopy(rng) for _ in distinct[1:]), rng]
-        results = [
-            self._search_under(shift, estimate, legal, w, noise, evaluating, Tree())
-            for shift, noise in zip(distinct.tolist(), noises, strict=True)
-        ]
-        return joined_results(results, which * len(w) + np.arange(len(w)))
-
-    def _search_under(
-        self,
-        shift: float,
-        estimate: Estimate,
-        legal: np.ndarray,
-        w: np.ndarray,
-        rng: np.random.Generator,
-        evaluating: bool,
-        tree: Tree,
-    ) -> Result:
-        options = self.config.search_for(evaluating, self._continuous, self.model.spec.alone, shift)
+        options = self.config.search_for(evaluating, self.model.plays_greedily)
         parts = estimate.parts
         if not self.config.sampled:
-            if shift and options.simulations and self.config.eval.value_scale is None:
+            if evaluating and options.simulations:
                 estimate = self._corrected(estimate, w)
-            return self._search(estimate, legal, w, rng, options, tree)
+            return self._search(estimate, legal, w, rng, options)
         drawn = sampling.draw(estimate.logits, legal, parts, options.drawn_actions, rng, greedy=not options.temperature)
         subset = estimate._replace(logits=drawn.logits, actions=drawn.marks @ estimate.actions)
-        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, options, tree), drawn, parts)
+        return sampling.spread(self._search(subset, np.isfinite(drawn.logits), w, rng, options), drawn, parts)
 
     @torch.no_grad()
     def _corrected(self, estimate: Estimate, w: np.ndarray) -> Estimate:
@@ -173,7 +142,6 @@ class Planner:
         w: np.ndarray,
         rng: np.random.Generator,
         options: SearchConfig,
-        tree: Tree,
     ) -> Result:
         # In units of its own error, so that Q counts for as much as it can be trusted.
         weights = self.model.reward_weights(w) / np.float32(self._scales[1] * self._error)
@@ -195,7 +163,7 @@ class Planner:
             num_simulations=options.simulations,
             rng=rng,
             options=options,
-            tree=tree,
+            tree=self._tree,
             threads=self.threads,
         )
 

@@ -15,7 +15,8 @@ from lzero_marl.config import BufferConfig
 from lzero_marl.errors import UserError
 from lzero_marl.utils.contracts import check_outputs, name_of
 
-MIN_ERROR = 0.01  # of the value scale: a step that is predicted well is still drawn now and then
+MIN_ERROR = 1e-4  # of the value scale
+FIRST_UPDATES = 16  # are added to a step's `train_iter`, so that the first steps count too
 
 
 @dataclass(eq=False)
@@ -24,7 +25,7 @@ class Batch:
 
     buffer: "Replay"
     rows: np.ndarray  # [B]
-    weights: np.ndarray  # [B] importance weights, with a mean of 1
+    weights: np.ndarray  # [B] importance weights, whose expected mean is 1
 
     def __iter__(self) -> Iterator[dict[str, int]]:
         """DI-engine's learner asks each item for its place in the buffer."""
@@ -32,7 +33,7 @@ class Batch:
 
 
 class Replay:
-    """Prioritised replay of `length` steps, with a share of each batch from the steps before a reward.
+    """Prioritised replay of `length` steps, in which later steps count for more.
 
     It keeps whichever columns it is given, padded to the widest. The oldest step is overwritten first.
     """
@@ -45,7 +46,8 @@ class Replay:
 
     def clear(self) -> None:
         self._columns, self._rewritten = Record(), set[str]()
-        self._priority, self._rewarded = (WeightedRows(self.length * self.agents) for _ in range(2))
+        # How much each row counts in a loss, and that times its error.
+        self._recency, self._priority = (WeightedRows(self.length * self.agents) for _ in range(2))
         self._written = self._drawable = 0
 
     def count(self) -> int:
@@ -53,19 +55,14 @@ class Replay:
         return self._drawable
 
     def add(self, record: Record) -> None:
-        """Its column `rewarded` [R] says which steps count as a reward."""
         record = record.take(slice(-self.length, None))
-        (R, N), rewards = record.active.shape, np.concatenate([[0], record.pop("rewarded").cumsum()])
-        before_reward = rewards[np.arange(R) + np.minimum(record.steps, self.config.reward_window)] > rewards[:-1]
-        steps = (self._written + np.arange(R)) % self.length
+        steps = (self._written + np.arange(len(record.steps))) % self.length
         self._put(steps, record)
-        active = np.zeros((R, self.agents), bool)
-        active[:, :N] = record.active
-        rows, drawable = self._rows_of(steps).ravel(), (active & (record.steps > 0)[:, None]).ravel()
-        self._drawable += int(np.count_nonzero(drawable) - np.count_nonzero(self._priority.weights[rows]))
-        self._priority.set(rows, drawable)  # a new step counts as wholly mispredicted
-        self._rewarded.set(rows, (active & before_reward[:, None]).ravel())
-        self._written += R
+        rows, recency = self._rows_of(steps).ravel(), self._recency_of(steps).ravel()
+        self._drawable += int(np.count_nonzero(recency) - np.count_nonzero(self._recency.weights[rows]))
+        self._recency.set(rows, recency)
+        self._priority.set(rows, recency)  # a new step counts as wholly mispredicted
+        self._written += len(steps)
 
     def draw(self, count: int) -> Batch:
         """`count` rows, chosen by the sampler."""
@@ -83,23 +80,25 @@ class Replay:
         return Batch(self, rows.astype(np.int64), weights.astype(np.float32))
 
     def prioritised(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows by value error (Schaul et al. 2016) and from before rewards, and their importance weights."""
-        rewarded = self._rewarded.total()
-        near = round(count * self.config.reward_fraction) if rewarded else 0
-        rows = np.concatenate([self._priority.draw(count - near, self.rng), self._rewarded.draw(near, self.rng)])
-        chance = (count - near) * self._priority.weights[rows] / self._priority.total()
-        chance += near * self._rewarded.weights[rows] / max(rewarded, 1)
-        weights = chance**-self.config.importance_exponent
-        return rows, (weights / weights.mean()).astype(np.float32)
+        """Rows, half of them by value error (Schaul et al. 2016), and the importance weights that undo that.
+
+        The other half keeps every weight below 2 (Hesterberg 1995), and this half keeps a rare, large error from
+        giving a gradient that would be clipped.
+        """
+        by_error = count // 2
+        rows = np.concatenate([self._recency.draw(count - by_error, self.rng), self._priority.draw(by_error, self.rng)])
+        recency, priority = (each.weights[rows] / each.total() for each in (self._recency, self._priority))
+        overdrawn = 1 + by_error / count * (priority / recency - 1)
+        return rows, (overdrawn**-self.config.importance_exponent).astype(np.float32)
 
     def drawable(self) -> np.ndarray:
         """The rows that a window can start from, oldest first."""
-        rows = np.flatnonzero(self._priority.weights)
+        rows = np.flatnonzero(self._recency.weights[: self._written * self.agents])
         return np.roll(rows, -int(np.searchsorted(rows, self._written % self.length * self.agents)))
 
-    def stored(self, names: Collection[str], most: int | None = None) -> Record:
-        """These columns, oldest step first: of every step, or of `most` that are spread evenly."""
-        used = min(self._written, self.length)
+    def stored(self, names: Collection[str], most: int | None = None, latest: int | None = None) -> Record:
+        """These columns, oldest step first: of every step or the `latest`, or of `most` that are spread over them."""
+        used = min(self._written, self.length, latest or self.length)
         count = min(used, most or used)
         return self._columns.only(names).take((self._written - used + np.arange(count) * used // count) % self.length)
 
@@ -134,7 +133,7 @@ class Replay:
         return steps[:, None] * self.agents + places, np.arange(sizes.max()) < sizes
 
     def set_errors(self, rows: np.ndarray, errors: np.ndarray) -> None:
-        self._priority.set(rows, (errors + MIN_ERROR) ** self.config.priority_exponent)
+        self._priority.set(rows, self._recency.weights[rows] * (errors + MIN_ERROR) ** self.config.priority_exponent)
 
     def rewrite(self, name: str, rows: np.ndarray, values: np.ndarray) -> None:
         """Gives a column of the agents' fresher values."""
@@ -147,7 +146,6 @@ class Replay:
         return {
             "columns": self._columns.only(self._columns if whole else sorted(self._rewritten)).take(slice(used)),
             "priority": self._priority.weights[: used * self.agents].reshape(used, self.agents),
-            "rewarded": self._rewarded.weights[: used * self.agents].reshape(used, self.agents),
             "written": self._written,
             "rng": self.rng.bit_generator.state,
         }
@@ -163,10 +161,18 @@ class Replay:
         else:
             self._rewritten = set(columns)
         self._put(steps, columns)
-        for weights, saved in ((self._priority, state["priority"]), (self._rewarded, state["rewarded"])):
-            weights.set(self._rows_of(steps)[:, : saved.shape[1]].ravel(), np.asarray(saved).ravel())
-        self._written, self._drawable = state["written"], int(np.count_nonzero(self._priority.weights))
+        rows, priority = self._rows_of(steps), np.asarray(state["priority"])
+        self._recency.set(rows.ravel(), self._recency_of(steps).ravel())
+        self._priority.set(rows[:, : priority.shape[1]].ravel(), priority.ravel())
+        self._written, self._drawable = state["written"], int(np.count_nonzero(self._recency.weights))
         self.rng.bit_generator.state = state["rng"]
+
+    def _recency_of(self, steps: np.ndarray) -> np.ndarray:
+        """[steps, N], and 0 where no window can start."""
+        if not len(steps):
+            return np.zeros((0, self.agents))
+        recency = (self._columns.train_iter[steps] / FIRST_UPDATES + 1) ** self.config.recency_exponent
+        return self._columns.active[steps] * (recency * (self._columns.steps[steps] > 0))[:, None]
 
     def _rows_of(self, steps: np.ndarray) -> np.ndarray:
         return steps[:, None] * self.agents + np.arange(self.agents)

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import Field, field, fields, is_dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+# A key whose default, null, is filled in from the task before a run starts. So code that trains or plays sees a value.
+if TYPE_CHECKING:
+    DerivedBool = bool
+    DerivedFloat = float
+    DerivedInt = int
+else:
+    DerivedBool, DerivedFloat, DerivedInt = bool | None, float | None, int | None
 
 
 def key(

@@ -32,15 +32,15 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"env.teams names {twice[0]} twice.")
     if config.env.teams and config.env.rewards == "own":
         raise UserError("With env.rewards=own each agent is a team, so it cannot be combined with env.teams.")
-    if model.width % model.heads:
+    if model.width and model.width % model.heads:
         raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
     if learn.td_steps <= learn.unroll_steps:
         raise UserError(
             f"policy.learn.td_steps ({learn.td_steps}) must be above policy.learn.unroll_steps ({learn.unroll_steps})."
         )
-    if config.policy.other.replay_buffer.capacity <= config.policy.collect.segment_steps:
+    if (capacity := config.policy.other.replay_buffer.capacity) and capacity <= config.policy.collect.segment_steps:
         raise UserError(
-            f"policy.other.replay_buffer.capacity ({config.policy.other.replay_buffer.capacity}) must be above "
+            f"policy.other.replay_buffer.capacity ({capacity}) must be above "
             f"policy.collect.segment_steps ({config.policy.collect.segment_steps})."
         )
     if config.policy.search.coordinated and not config.policy.plans:
@@ -60,8 +60,6 @@ def parse(values: Mapping[str, Any]) -> Config:
     if config.policy.q.cql_target is not None and not config.policy.q.cql_weight:
         raise UserError("policy.q.cql_target needs a policy.q.cql_weight above 0 to start from.")
     check_combinations(config)
-    if model.recurrent and config.env.frames is None:
-        return replace(config, env=replace(config.env, frames=1))
     return config
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from lzero_marl.config.keys import key
+from lzero_marl.config.keys import DerivedBool, DerivedFloat, DerivedInt, key
 
 PolicyType = Literal[
     "ma_muzero",
@@ -19,9 +19,6 @@ PolicyType = Literal[
 FeatureKind = Literal["transition", "difference", "hilbert"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
-# Weights of Q. A strong one makes a team's policy drift, since all its agents best-respond at once.
-TEAM_SCALE, LONE_SCALE = 0.01, 0.05
-PLAY_SHARE, NEW_REWARD_SCALE = 0.25, 0.02  # the prior knows a trained reward, and only the search knows a new one
 
 
 @dataclass(frozen=True)
@@ -53,10 +50,10 @@ class SearchConfig(SearchOptions):
     max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
     min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
     rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
-    value_scale: float | None = key(  # type: ignore[assignment]  # `PolicyConfig.search_for` fills it in
-        None,
-        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that a gap of Q's mean error is worth. null is "
-        f"{TEAM_SCALE}, or {LONE_SCALE} for agents that have no teammates.",
+    value_scale: float = key(
+        0.03,
+        "Gumbel: weight of Q. Times `visit_offset`, it is the logits that an action gains by raising the team's value "
+        "by Q's mean error.",
         low=0,
     )
     num_simulations: int | None = key(
@@ -89,14 +86,23 @@ class SearchConfig(SearchOptions):
 @dataclass(frozen=True)
 class ModelConfig:
     encoder: str | None = key(None, "Your own encoder: a function, `module:function` or `file.py:function`.")
-    width: int = key(48, "Width of an entity's vector in the encoder.", low=1, high=4096)
+    width: DerivedInt = key(
+        None,
+        "Width of an entity's vector in the encoder. null is 48, or 96 if an observation is one row.",
+        low=1,
+        high=4096,
+    )
     layers: int = key(1, "Attention layers in the encoder.", low=0, high=64)
     heads: int = key(3, "Attention heads; must divide `width`.", low=1)
     latent_size: int = key(96, "Size of the latent state.", low=2, high=8192)
     hidden_size: int = key(128, "Hidden width of the dynamics and the heads.", low=1, high=8192)
     action_size: int = key(32, "Size of an action's embedding.", low=1, high=4096)
     memory_size: int = key(32, "Size of the value prefix's memory (EfficientZero).", low=1, high=4096)
-    recurrent: bool = key(False, "Each agent has a [recurrent state](options.md#a-recurrent-state) of its episode.")
+    recurrent: DerivedBool = key(
+        None,
+        "Each agent has a [recurrent state](method.md#memory) of its episode. null is true, unless the task is known "
+        "not to need one.",
+    )
     recurrent_size: int = key(32, "Size of that state.", low=1, high=4096)
     shared: bool = key(True, "false gives [each kind of agent](options.md#unshared-weights) networks of its own.")
 
@@ -121,8 +127,12 @@ class LearnConfig:
     )
     reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
     reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
-    burn_in: int = key(
-        24, "With a recurrent state: steps before a window that it reads again, and learns from.", low=0, high=1000
+    burn_in: DerivedInt = key(
+        None,
+        "With a recurrent state: steps before a window that it reads again, and learns from. null is 24, and fewer for "
+        "large pictures.",
+        low=0,
+        high=1000,
     )
     novelty_weight: float = key(
         0.0, "The largest [bonus for a novel observation](options.md#novelty), over the largest reward.", low=0
@@ -145,10 +155,17 @@ class LearnConfig:
         0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
     )
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
-    entropy_weight: float = key(0.1, "Bonus for the prior's entropy, which keeps equally good actions open.", low=0)
-    behaviour_weight: float = key(2.0, "Weight of advantage-weighted regression on the played actions.", low=0)
+    entropy_weight: DerivedFloat = key(
+        None,
+        "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.1, "
+        "and more for [rivals](method.md#rivals) in short games.",
+        low=0,
+    )
+    behaviour_weight: float = key(
+        2.0, "Weight of advantage-weighted regression on the played actions, at the start. Online, it fades.", low=0
+    )
     behaviour_temperature: float = key(
-        0.05, "An action counts e times more for each such share of the largest return that it gained.", above=0
+        0.5, "An action counts e times more for each so many of Q's mean errors that it gained.", above=0
     )
     value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
@@ -166,8 +183,10 @@ class LearnConfig:
 @dataclass(frozen=True)
 class CollectConfig:
     n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
-    warmup_episodes: int = key(16, "Episodes at the start that are played at random.", low=0)
-    epsilon_start: float = key(1.0, "Chance that an agent acts at random, at the start.", low=0, high=1)
+    warmup_episodes: int = key(0, "Episodes at the start that are played at random.", low=0)
+    epsilon_start: DerivedFloat = key(
+        None, "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init`.", low=0, high=1
+    )
     epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
     epsilon_decay_steps: int | None = key(
         None, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
@@ -175,39 +194,47 @@ class CollectConfig:
     rare_actions_first: bool = key(
         True, "A random action is drawn in inverse proportion to how often it has been legal, and not uniformly."
     )
-    scarce_factor: int = key(
-        8,
-        "While [rewards are scarce](method.md#scarce-rewards), a collection is this many times longer. 1 is off.",
-        low=1,
-    )
-    segment_steps: int = key(200, "A longer episode enters the buffer in pieces of this length.", low=1)
+    segment_steps: int = key(50, "A longer episode enters the buffer in pieces of this length.", low=1)
 
 
 @dataclass(frozen=True)
 class EvalConfig:
-    eval_freq: int = key(1000, "Updates between evaluations.", low=1)
+    eval_freq: int = key(500, "Updates between evaluations.", low=1)
     temperature: float | None = key(
         None,
-        "The search's temperature in evaluation. Greedy teammates can deadlock where a state can recur, so null is 1, "
-        "but 0 for agents with no teammates, and where training has found the observations continuous.",
+        "The search's temperature when a checkpoint plays. null is 0 (greedy) or 1 (sampling), [as the evaluations "
+        "decide](method.md#greedy-or-sampled-play).",
         low=0,
     )
-    value_scale: float | None = key(
+    value_scale: DerivedFloat = key(
         None,
-        "The search's `value_scale` in evaluation, where no later update corrects a mistake. null is "
-        f"{PLAY_SHARE} of its default in training, and rises to {NEW_REWARD_SCALE} the more a new reward differs.",
+        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0 for rivals who move at once.",
         low=0,
     )
-    final_episodes: int = key(200, "Episodes per row of the closing table; 0 leaves the table out.", low=0)
+    final_episodes: DerivedInt = key(
+        None,
+        "Episodes per row of the closing table; 0 leaves the table out. "
+        "null is about 10,000 steps' worth, from 32 to 1,000.",
+        low=0,
+    )
 
 
 @dataclass(frozen=True)
 class BufferConfig:
-    capacity: int = key(60_000, "Steps kept, counting each agent's apart.", low=2, high=100_000_000)
-    priority_exponent: float = key(0.5, "Steps are drawn by value error to this power; 0 is uniform.", low=0, high=1)
-    importance_exponent: float = key(0.0, "How far the loss corrects for that; 1 is fully.", low=0, high=1)
-    reward_fraction: float = key(0.5, "Share of a batch drawn from the steps before a reward.", low=0, high=1)
-    reward_window: int = key(8, "How many steps count as before a reward.", low=1)
+    capacity: DerivedInt = key(
+        None,
+        "Steps kept, counting each agent's apart. null is a million team steps, or as many as fit in 1 GB.",
+        low=2,
+        high=100_000_000,
+    )
+    recency_exponent: DerivedFloat = key(
+        None,
+        "A step counts in proportion to the updates before it was played, to this power. null is 1, or 4 for rivals.",
+        low=0,
+        high=8,
+    )
+    priority_exponent: float = key(1.0, "Half of a batch is drawn by value error to this power.", low=0, high=1)
+    importance_exponent: float = key(1.0, "How far the loss corrects for that. Below 1, it is biased.", low=0, high=1)
 
 
 @dataclass(frozen=True)
@@ -253,7 +280,12 @@ class PolicyConfig:
     )
     options: dict[str, Any] = key(dict, "The keys that your own algorithm declares.")
     cuda: bool = key(False, "Run the networks on the GPU.")
-    discount: float = key(0.95, "Discount per step.", low=0, high=1)
+    discount: DerivedFloat = key(
+        None,
+        "Discount per step. null is 1 - 1 / [the horizon](method.md#the-horizon), within 0.95 and 0.995.",
+        low=0,
+        high=1,
+    )
     task_vectors: list[dict[str, float]] | None = key(
         None,
         "Successor features: the rewards trained on, as non-negative weights by feature name. Each gets an equal "
@@ -289,18 +321,13 @@ class PolicyConfig:
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
 
-    def search_for(
-        self, evaluating: bool, continuous: bool = False, alone: bool = False, shift: float = 0.0
-    ) -> SearchConfig:
-        """For `continuous` observations or not, and agents `alone` in their teams or not. `shift` is 0 for a trained
-        reward, and at most 1."""
-        usual = LONE_SCALE if alone else TEAM_SCALE
+    def search_for(self, evaluating: bool, greedy: bool) -> SearchConfig:
+        """The search of training, or that of a model which plays greedily or by sampling."""
         if not evaluating:
-            return replace(self.search, value_scale=usual) if self.search.value_scale is None else self.search
-        usual = (1 - shift) * PLAY_SHARE * usual + shift * NEW_REWARD_SCALE
-        value_scale = usual if self.eval.value_scale is None else self.eval.value_scale
-        temperature = float(not (continuous or alone)) if self.eval.temperature is None else self.eval.temperature
-        return replace(self.search, temperature=temperature, value_scale=value_scale)
+            return self.search
+        decided = 0.0 if greedy else 1.0
+        temperature = decided if self.eval.temperature is None else self.eval.temperature
+        return replace(self.search, temperature=temperature, value_scale=self.eval.value_scale)
 
     def for_play(self) -> "PolicyConfig":
         """A checkpoint that only plays can afford more simulations than training can."""

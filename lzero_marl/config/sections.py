@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lzero_marl.config.keys import key
+from lzero_marl.config.keys import DerivedInt, key
 from lzero_marl.config.policy import PolicyConfig
 from lzero_marl.config.transfer import AdaptConfig, DataConfig, OfflineConfig, OnlineConfig, PretrainConfig, Stage
 
@@ -41,20 +41,14 @@ class EnvConfig:
         "New rewards for the closing table, each `{task: ID, reward: {NAME: WEIGHT}}`. "
         "One is skipped if the model has no named features, or its task is in neither list above.",
     )
-    frames: int | None = key(
-        None,
-        "Latest observations that an agent sees together; null is 4 if a trained task is partly observed and the "
-        "model is not recurrent, else 1.",
-        low=1,
-        high=64,
-    )
+    frames: DerivedInt = key(None, "Latest observations that an agent sees together. null is 1.", low=1, high=64)
     global_state: bool = key(False, "Use the environment's [global state](options.md#the-global-state) in training.")
     entities: str | None = key(None, "Your own environment: a function from an agent's observation to entity rows.")
     rewards: Literal["sum", "shared", "own"] | None = key(
         None,
         "Your own environment: every agent learns the sum of the rewards; or a reward that all are handed in common, "
-        "which counts once; or each learns its own, as rivals must. null is `sum`, but `shared` for a JaxMARL game "
-        "that pays all alike.",
+        "which counts once; or each learns its own, as rivals must. null is [decided from how the agents are "
+        "paid](environments/own.md#rewards).",
     )
     agents: int | None = key(
         None, "Your own environment: how many agents it has, if its spaces are `Tuple`s that leave that open.", low=1
@@ -65,9 +59,18 @@ class EnvConfig:
         "keys of each agent's info. What they leave of a scalar reward is the feature `rest`.",
     )
     teams: dict[str, list[str]] = key(dict, "Your own environment: the agents who share a reward, by the team's name.")
-    image_pixels: int = key(256, "Your own environment: a larger image is shrunk to this many pixels.", low=1)
-    action_bins: int = key(
-        11, "Your own environment: evenly spaced values on each axis of a Box action.", low=2, high=1000
+    image_pixels: int | None = key(
+        None,
+        "Your own environment: a larger picture is shrunk to this many pixels. "
+        "null is 96 x 96, and fewer for over 9 channels.",
+        low=1,
+    )
+    action_bins: int | None = key(
+        None,
+        "Your own environment: evenly spaced values on each axis of a Box action. "
+        "null is 201, and fewer for over two axes.",
+        low=2,
+        high=1000,
     )
     layouts: list[str] = key(
         list,
@@ -77,10 +80,13 @@ class EnvConfig:
     time_limit: int = key(
         10_000, "Unless the task has a limit, an episode that gets this long is cut, and scores say so.", low=1
     )
-    collector_env_num: int = key(16, "Environments that collect side by side.", low=1, high=4096)
+    collector_env_num: int = key(8, "Environments that collect side by side.", low=1, high=4096)
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
-    n_evaluator_episode: int = key(
-        32, "Episodes per task in each evaluation during training. 0 turns all evaluation off.", low=0
+    n_evaluator_episode: DerivedInt = key(
+        None,
+        "Episodes per task in each evaluation during training. 0 turns all evaluation off. "
+        "null is about 1,600 steps' worth, from 16 to 1,000.",
+        low=0,
     )
     stop_value: float | None = key(None, "Stop once the mean return on `tasks` reaches this.")
     stop_on: Literal["return", "win_rate"] = key("return", "With `win_rate`, tasks that have one stop on that instead.")

@@ -23,9 +23,10 @@ def stage_policy(config: Config, stage: Stage) -> PolicyConfig:
         changed["batch_teams"] = config.pretrain.batch_size
     if stage == "offline" and policy.plans:
         changed["value_weight"] = policy.learn.value_weight * config.offline.value_factor
-    if stage == "pretrain" and policy.features.kind == "hilbert":  # rewards must not even choose the steps
-        evenly = replace(policy.other.replay_buffer, reward_fraction=0.0, priority_exponent=0.0)
-        policy = replace(policy, other=replace(policy.other, replay_buffer=evenly))
+    if stage == "pretrain":  # Rare rewards must shape the features. Hilbert features must not depend on them at all.
+        priority = 0.0 if policy.features.kind == "hilbert" else policy.other.replay_buffer.priority_exponent
+        replay = replace(policy.other.replay_buffer, priority_exponent=priority, importance_exponent=0.0)
+        policy = replace(policy, other=replace(policy.other, replay_buffer=replay))
     return replace(policy, learn=replace(policy.learn, **changed))
 
 

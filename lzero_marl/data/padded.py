@@ -13,7 +13,7 @@ import numpy as np
 from lzero_marl.data import hdf5
 from lzero_marl.data.recording import Recording, flags
 from lzero_marl.errors import UserError, check_format
-from lzero_marl.migrations.rows import times_counted
+from lzero_marl.migrations.rows import counts_each_copy
 from lzero_marl.tasks import Task
 
 FORMAT_VERSION = 1
@@ -25,9 +25,9 @@ KEYS = {"obs": "obs", "legal": "avail_actions"}
 
 def read_padded(file: h5py.File, path: Path, task: Task | None) -> Iterator[Recording]:
     """A block of episodes at a time. A file of ours says which task it is of, and with a task it must be that one."""
-    fields, provenance = hdf5.fields(file, REQUIRED, OPTIONAL, path, least_axes=2), _provenance(file, path)
+    fields, provenance = hdf5.fields(file, REQUIRED, OPTIONAL, path, least_axes=2), provenance_of(file, path)
     _check_shapes(fields, int(provenance.get("action_parts", 1)) if task is None else task.action_parts, path)
-    if (times := times_counted(provenance, task)) > 1:
+    if is_summed := counts_each_copy(provenance, task):
         provenance["env.rewards"] = "shared"
     for name, ours in task.identity.items() if task else ():
         if (theirs := provenance.get(name, ours)) != ours:
@@ -39,13 +39,15 @@ def read_padded(file: h5py.File, path: Path, task: Task | None) -> Iterator[Reco
     has_finals = "corrected_terminated" not in file and _has_final_observations(fields, blocks, path)
     for block in blocks:
         values = {name: hdf5.read(field, path, block) for name, field in fields.items()}
-        if times > 1:
-            values |= {name: values[name] / times for name in ("reward", "features") if name in values}
+        if is_summed:
+            in_play = np.maximum((values["obs"][..., :1] > 0).sum(2), 1)
+            for name in values.keys() & {"reward", "features"}:
+                values[name] = values[name].reshape(*in_play.shape[:2], -1) / in_play
         if len((recording := _unpadded(values, has_finals, block.start, path)).lengths):
             yield replace(recording, provenance=provenance)
 
 
-def _provenance(file: h5py.File, path: Path) -> dict[str, Any]:
+def provenance_of(file: h5py.File, path: Path) -> dict[str, Any]:
     if "lzero_marl" not in file.attrs:
         return {}
     provenance = json.loads(file.attrs["lzero_marl"])

@@ -12,7 +12,7 @@ from lzero_marl.data import hdf5
 from lzero_marl.data.flat import read_flat
 from lzero_marl.data.folders import named_parts
 from lzero_marl.data.minari import minari_episodes, minari_tables, read_minari_hdf5, read_minari_tables
-from lzero_marl.data.padded import read_padded
+from lzero_marl.data.padded import provenance_of, read_padded
 from lzero_marl.data.recording import Recording
 from lzero_marl.data.vault import read_vault
 from lzero_marl.errors import UserError
@@ -48,6 +48,14 @@ def data_info(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} holds several tasks, with (agents, actions, obs) of {sorted(shapes)}. Name one's folder."
         )
     return {"episodes": episodes, "steps": steps, "return_mean": total / episodes, "agents": agents, "actions": actions}
+
+
+def provenance(part: Path) -> dict[str, Any]:
+    """What a file of ours says of itself; nothing, for any other."""
+    if part.is_dir():
+        return {}
+    with hdf5.opened(part) as file:
+        return provenance_of(file, part)
 
 
 def _checked(parts: Sequence[Path], task: Task | None = None) -> Iterator[Recording]:

@@ -12,6 +12,7 @@ import numpy as np
 from lzero_marl.buffer import Record
 from lzero_marl.data.padded import FORMAT_VERSION
 from lzero_marl.tasks import Task
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.utils.actions import marks, split
 from lzero_marl.utils.files import replacing
 
@@ -36,6 +37,7 @@ def write_part(path: Path, task: Task, episodes: Record, provenance: Mapping[str
     }
     about = {"format_version": FORMAT_VERSION, "task": task.name, **task.identity, "features": task.features}
     about |= {"action_parts": task.action_parts} if task.action_parts > 1 else {}
+    about |= task.reading if isinstance(task, OwnTask) else {}
     memory = io.BytesIO()
     with h5py.File(memory, "w", libver=("v110", "v110")) as file:  # whose index has checksums too
         file.attrs["lzero_marl"] = np.bytes_(json.dumps(about | dict(provenance)))

@@ -24,14 +24,7 @@ from lzero_marl.utils import user_code
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Mapping[str, Any], Mapping[str, Any]] | TaskName
 SUFFIXES = (".py", ".yaml", ".yml")
-# For an environment that we know nothing of: it may be slow, with long episodes, and its observation is one wide row.
-OWN_ENVIRONMENT = {
-    "exp_name": "runs/own",
-    "env": {"collector_env_num": 8, "evaluator_env_num": 8, "n_evaluator_episode": 16},
-    "policy.model.width": 96,
-    "policy.collect": {"warmup_episodes": 4, "segment_steps": 50},
-    "policy.eval": {"eval_freq": 500, "final_episodes": 32},
-}
+OWN_RUN = "runs/own"  # the `exp_name` of a bare environment
 
 
 def zoo_configs() -> dict[str, Path]:
@@ -94,10 +87,10 @@ def run_name(task: Any) -> str:
 
 def _own_config(make: Source, settings: Mapping[str, Any]) -> Config:
     """The policy's type follows from the environment's actions and reward, unless the user has chosen one."""
-    named = {"exp_name": run_name(make)} if is_library_id(make) else {}
-    values = with_settings(merged({"env": {"tasks": [make]}}, OWN_ENVIRONMENT | named), settings)
+    name = run_name(make) if is_library_id(make) else OWN_RUN
+    values = with_settings({"exp_name": name, "env": {"tasks": [make]}}, settings)
     config = parse(values)
-    if config.policy.algorithm or "type" in values["policy"]:
+    if config.policy.algorithm or "type" in values.get("policy", {}):
         return config
     try:
         task = TaskSet(config.env).trained[0]

@@ -14,6 +14,7 @@ import numpy as np
 from lzero_marl import runs
 from lzero_marl.buffer.record import Record, joined
 from lzero_marl.config import Config, PolicyConfig, Quality
+from lzero_marl.config.derived import following
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
 from lzero_marl.config.parsing import own_code, parse, with_settings
@@ -21,7 +22,7 @@ from lzero_marl.data.folders import parts_under, stamp_folder, task_folder
 from lzero_marl.data.reading import data_info
 from lzero_marl.data.writing import write_part
 from lzero_marl.entry.catalog import Source, load_config, names_config
-from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, train_one, with_layouts_of
+from lzero_marl.entry.single_run import completed, continued, named_as_in, train_one, with_layouts_of
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
@@ -169,6 +170,7 @@ def _begun(teacher: Config, quality: str, workplace: Path) -> str | None:
     """The name of a recording by this teacher that is there to go on with, under another spelling or an older name."""
     for file in sorted(workplace.glob("*/run/config.yaml")):
         saved, asked = runs.saved_config(file.parent, teacher), named_as_in(file.parent, teacher)
+        asked = following(asked, saved) if saved else asked
         is_same = saved and (saved.policy, saved.env.tasks, saved.seed) == (asked.policy, asked.env.tasks, asked.seed)
         if saved and is_same and saved.env.stop_value in _goals(teacher, quality):
             return file.parents[1].name
@@ -232,7 +234,7 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
             continue
         folder = work / "run"
         teacher = with_layouts_of(folder, continued(replace(config, env=replace(config.env, stop_value=goal)), folder))
-        train_one(teacher, checked_tasks(teacher), folder, None, Callbacks())
+        train_one(*completed(teacher), folder, None, Callbacks())
         latest = checkpoint.load(folder / "ckpt" / runs.LATEST).state
         reached = latest["training"]["evaluator"]["skill"] >= goal
         chosen = folder / "ckpt" / (runs.LATEST if reached else runs.BEST)

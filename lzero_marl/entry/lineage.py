@@ -1,6 +1,5 @@
 """Which stage's result each later stage of a run started from, so that a changed one makes them start again."""
 
-import hashlib
 import json
 import sys
 from itertools import count
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from lzero_marl import runs
 from lzero_marl.config import STAGES, Stage
+from lzero_marl.utils import content
 from lzero_marl.utils.files import replacing
 
 RECORD, STALE = ".source.json", ".stale"
@@ -61,11 +61,7 @@ def set_aside(folder: Path, inner: str | Path) -> Path:
 
 
 def weights_digest(path: Path) -> str:
-    """Of the weights and each task's w."""
     from lzero_marl.model import checkpoint
 
     saved = checkpoint.load(path)
-    digest = hashlib.sha256(json.dumps(saved.spec.task_weights, sort_keys=True).encode())
-    for name in saved.state.get("hashed") or sorted(saved.state["model"]):
-        digest.update(saved.state["model"][name].numpy().tobytes())
-    return digest.hexdigest()
+    return saved.state.get("digest") or content.weights_digest(saved.state["model"], saved.spec.task_weights)

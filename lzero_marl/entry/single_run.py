@@ -6,16 +6,20 @@ from pathlib import Path
 
 from lzero_marl import runs
 from lzero_marl.config import Config
+from lzero_marl.config.derived import OF_THE_WEIGHTS, filled, following
 from lzero_marl.config.parsing import parse
 from lzero_marl.data.folders import find_parts, require_parts
-from lzero_marl.data.reading import load_episodes
+from lzero_marl.data.reading import load_episodes, provenance
 from lzero_marl.entry.sizes import check_training_size
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.migrations.rows import reading_of
 from lzero_marl.runs.identities import check_same_code, named_as_saved
 from lzero_marl.runs.metrics import read_metrics
-from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.adapters.libraries import is_library_id
+from lzero_marl.tasks.adapters.task import OwnTask
+from lzero_marl.tasks.deriving import derived
 from lzero_marl.tasks.registry import is_own_code
 from lzero_marl.utils import user_code
 
@@ -33,7 +37,7 @@ def continued(config: Config, folder: Path) -> Config:
     """The config with the names, the note and the tags of the run that `folder` holds. Another run is refused."""
     if not (saved := runs.saved_config(folder, config)):
         return config
-    config = named_as_in(folder, config)
+    config = following(named_as_in(folder, config), saved)
     runs.check_same_run(folder, saved, config, outer=bool(config.stages))
     check_same_code(asdict(config), folder)
     tags = list(dict.fromkeys(saved.run.tags + config.run.tags))
@@ -54,24 +58,32 @@ def started(config: Config) -> Config:
     source = checkpoint.load(runs.find_checkpoint(config.run.init))
     if source.spec.task_weights:
         config = parse(named_as_saved(asdict(config), asdict(source.config), source.path.parent.parent))
+    config = following(config, source.config, OF_THE_WEIGHTS)
     return replace(config, env=replace(config.env, layouts=source.config.env.layouts))
 
 
 def with_layouts_of(folder: Path, config: Config) -> Config:
-    """The config that reads the user's environment as the model in `folder` does."""
+    """The config that reads observations as the model in `folder` does."""
     latest = next(iter(sorted(folder.glob(f"*/ckpt/{runs.LATEST}"))), folder / "ckpt" / runs.LATEST)
-    if not latest.exists() or not any(is_own_code(name) or is_library_id(name) for name in config.env.tasks):
+    is_own = any(is_own_code(name) or is_library_id(name) for name in config.env.tasks)
+    if not latest.exists() or not (is_own or config.env.frames is None):
         return config
 
     from lzero_marl.model import checkpoint
 
-    return replace(config, env=replace(config.env, layouts=checkpoint.load(latest).config.env.layouts))
+    saved = checkpoint.load(latest).config
+    return following(replace(config, env=replace(config.env, layouts=saved.env.layouts)), saved, ["env.frames"])
 
 
-def checked_tasks(config: Config) -> TaskSet:
-    """The config's tasks, once it is known that they, its code and its sizes can train."""
+def completed(config: Config) -> tuple[Config, TaskSet]:
+    """The config with what follows from its tasks, and those, once it is known that they, its code and its sizes can
+    train."""
     tasks = TaskSet(config.env)
-    check_training_size(config, tasks.trained, tasks.unseen, tasks.frames)
+    if (asked := _as_the_data_reads(config, tasks.trained[0])) != config:
+        config, tasks = asked, TaskSet(asked.env)
+    config = derived(config, tasks)
+    tasks = tasks.under(config.env)
+    check_training_size(config, tasks.trained, tasks.unseen, config.env.frames)
     if config.env.n_evaluator_episode or not config.stages:
         tasks.check_engines(tasks.trained + tasks.unseen)
     if config.policy.model.encoder:
@@ -82,7 +94,19 @@ def checked_tasks(config: Config) -> TaskSet:
     from lzero_marl.learner.regimes import regime_for
 
     regime_for(config).spec(tasks)
-    return tasks
+    return config, tasks
+
+
+def _as_the_data_reads(config: Config, task: Task) -> Config:
+    """A dataset of ours holds rows and choices, so a run that learns from one must make them in the same way."""
+    if not (isinstance(task, OwnTask) and {"pretrain", "offline"} & set(config.stages)):
+        return config
+    parts = find_parts(config.data, task)
+    if not parts or "family" not in (recorded := provenance(parts[0])):
+        return config
+    reading = reading_of(recorded, task)
+    layouts = config.env.layouts or reading.get("env.layouts", [])
+    return filled(replace(config, env=replace(config.env, layouts=layouts)), reading)
 
 
 def train_one(

@@ -1,6 +1,7 @@
 """`train`: checks a config, and runs it or its stages."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
-from lzero_marl.entry.catalog import OWN_ENVIRONMENT, Source, load_config, run_name
-from lzero_marl.entry.single_run import checked_tasks, continued, named_as_in, started, train_one, with_layouts_of
+from lzero_marl.entry.catalog import OWN_RUN, Source, load_config, run_name
+from lzero_marl.entry.single_run import completed, continued, named_as_in, started, train_one, with_layouts_of
 from lzero_marl.entry.stages import check_stages, run_stages
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.identities import changed_code
 from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.deriving import what_was_filled
 from lzero_marl.tasks.registry import is_own_code
 from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
@@ -61,7 +63,9 @@ def train(
     chosen = load_config(config, merged(settings or {}, {k: v for k, v in flags.items() if v is not None}))
     folder = _default_folder(chosen) if out is None else as_path(out, "run folder")
     listeners = Callbacks(() if callbacks is None else callbacks)
-    chosen, tasks = checked(chosen, folder)
+    asked, (chosen, tasks) = chosen, checked(chosen, folder)
+    if settings_filled := what_was_filled(asked, chosen):
+        print(f"Derived: {settings_filled}", file=sys.stderr)
     if chosen.stages:
         with runs.claim(folder, chosen, outer=True):
             run_stages(chosen, folder, listeners)
@@ -74,7 +78,7 @@ def train(
 def _default_folder(config: Config) -> Path:
     """A bare environment of the user's gets one named after its function, unless `exp_name`'s holds its run."""
     usual, task = Path(f"{config.exp_name}_seed{config.seed}").expanduser(), without_reward(config.env.tasks[0])
-    if config.exp_name != OWN_ENVIRONMENT["exp_name"] or not is_own_code(task):
+    if config.exp_name != OWN_RUN or not is_own_code(task):
         return usual
     if saved := runs.saved_config(usual):
         named = named_as_in(usual, config)
@@ -91,7 +95,7 @@ def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Confi
     is_new = runs.saved_config(folder) is None
     config = named_as_in(folder, config) if is_new else with_layouts_of(folder, continued(config, folder))
     config = started(config) if is_new and not promised else config
-    tasks = checked_tasks(config)
+    config, tasks = completed(config)
     if config.stages:
         check_stages(config, tasks, folder, promised)
     elif config.run.init is not None and not promised and not (folder / "ckpt" / runs.LATEST).exists():

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from lzero_marl.config import Config, PolicyConfig
 
-EXPLORING_SHARE = 0.2  # of the budget
+EXPLORING_SHARE, IMITATING_SHARE = 0.2, 0.6  # of the budget
+LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
+WARM_UP_ITERS = 300
 
 
 class Budget:
@@ -38,6 +40,25 @@ class Budget:
         length = collect.epsilon_decay_steps
         done = own_steps / length if length else self.spent(iteration) / EXPLORING_SHARE
         return collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * min(done, 1.0)
+
+    def faded(self, policy: PolicyConfig, iteration: int) -> PolicyConfig:
+        """With what is left of the behaviour loss and the entropy bonus. They find and keep options before Q can tell
+        them apart, but neither seeks the expected return, so online the search has the last word."""
+        if self._config.from_data:
+            return policy
+        length, learn = self._config.policy.learn.lr_decay_iters, policy.learn
+        done = min(iteration / length, 1.0) if length else max(self.learned(iteration), 0.0)
+        entropy = learn.entropy_weight * (1 + (LAST_ENTROPY - 1) * done)
+        learn = replace(
+            learn,
+            behaviour_weight=learn.behaviour_weight * max(1 - done / IMITATING_SHARE, 0.0),
+            entropy_weight=entropy,
+        )
+        return replace(policy, learn=learn)
+
+    def warmth(self, iteration: int) -> float:
+        """The share of the learning rate. A fresh optimiser's first steps would undo what loaded weights know."""
+        return min((iteration + 1) / WARM_UP_ITERS, 1.0) if self._config.run.init else 1.0
 
     def with_expected_updates(self) -> PolicyConfig:
         """The policy with a `lr_decay_iters`, for a schedule of the user's, which can count only updates."""

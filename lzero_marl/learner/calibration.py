@@ -5,73 +5,103 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from lzero_marl.buffer import Replay
 from lzero_marl.buffer.record import team_rewards
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model import Backbone
+from lzero_marl.model.stock import input_layers, value_biases
 from lzero_marl.model.units import Units
 from lzero_marl.targets.scales import (
     Rewards,
     centred_magnitudes,
     column_units,
-    is_continuous,
+    largest_counted,
     mean_value,
-    reward_limits,
+    usual_rewards,
 )
 from lzero_marl.tasks import Spec
 
-INPUT_ROUNDS = (0, 1, 2, 4, 8, 16, 32)  # after these the inputs' units stay, since a change unsettles the encoder
-EARLY_ROUNDS, LATER_PERIOD = 32, 8  # the rewards' units are fitted in every early round, and then in one of so many
-INPUT_ROWS, FEWEST_STEPS = 4096, 64  # agents' observations that the inputs' units come from, and their steps
+EARLY_ROUNDS, LATER_PERIOD = 32, 8  # units are fitted in every early round, and then in one of so many
+INPUT_ROWS, INPUT_NUMBERS, FEWEST_STEPS = 4096, 2**20, 64  # the most that the inputs' units come from, and the least
+CENTRE_SHARE = 0.1  # of the way that the centre of values moves in a fit
+LEAST_SHARE = 0.1  # that a new fit has in the inputs' units, where the change can be folded into the weights
 
 
-def fit_units(models: Sequence[Backbone], buffer: Replay, config: PolicyConfig) -> None:
-    """Gives the model, and its target network after it, the same units."""
-    units = models[0].units
-    rounds = int(units.rounds)
-    if rounds in INPUT_ROUNDS:
-        fit_inputs(units, buffer, models[0].spec)
-    if rounds < EARLY_ROUNDS or rounds % LATER_PERIOD == 0 or not models[0].magnitudes.all():
-        rewards = stored_rewards(buffer)
-        if rounds == 0:  # once, while the heads are still zero
-            units.value_centre.copy_(torch.from_numpy(mean_value(rewards, config.discount)))
-        units.reward_limits.copy_(torch.from_numpy(reward_limits(rewards)))
-        fixed = config.learn.reward_scale
-        scales = (fixed, fixed) if fixed else centred_magnitudes(rewards, models[0].value_centre(), config.discount)
-        for model in models:
-            model.set_scales(*scales)
-    units.rounds += 1
-    for model in models[1:]:
-        model.units.load_state_dict(units.state_dict())
+def fit_units(models: Sequence[Backbone], buffer: Replay, config: PolicyConfig, is_first: bool) -> None:
+    """Gives the model, and its target network after it, the same units. `is_first` is for a run's first round."""
+    rounds = int(models[0].units.rounds)
+    if is_first or rounds < EARLY_ROUNDS or rounds % LATER_PERIOD == 0 or not models[0].magnitudes.all():
+        latest = _latest_steps(buffer)
+        _fit_inputs(models, buffer, latest)
+        _fit_rewards(models, buffer, latest, config)
+    for model in models:
+        model.units.rounds.fill_(rounds + 1)
 
 
-def stored_rewards(buffer: Replay) -> Rewards:
-    stored = buffer.stored(["rewards", "shares", "team", "steps", "terminated"])
+def stored_rewards(buffer: Replay, latest: int | None = None) -> Rewards:
+    stored = buffer.stored(["rewards", "shares", "team", "steps", "terminated"], latest=latest)
     by_team = team_rewards(stored.rewards, stored.shares, stored.team).astype(np.float32)
     team, step = np.nonzero(np.arange(1, by_team.shape[1])[:, None] <= stored.team.max(1))
     return Rewards(by_team[step, team + 1], stored.steps[step], stored.terminated[step])
 
 
-def fit_inputs(units: Units, buffer: Replay, spec: Spec) -> None:
-    stored = buffer.stored(["entities", "present"], max(INPUT_ROWS // buffer.agents, FEWEST_STEPS))
+def input_units(units: Units, buffer: Replay, spec: Spec, latest: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the scale of each column of the stored observations."""
+    count = min(INPUT_ROWS, INPUT_NUMBERS // spec.entity_size) // buffer.agents
+    stored = buffer.stored(["entities", "present"], max(count, FEWEST_STEPS), latest)
     in_play = stored.present & stored.entities.any(-1)  # an agent that is out of play sees zeros
     rows = stored.entities[in_play if in_play.any() else stored.present]
     rows = units.compressed(torch.from_numpy(rows).to(units.rounds.device)).cpu().numpy()
-    centre, scale = column_units(rows)
+    centre, scale, is_number = *np.zeros((2, spec.entity_size)), np.ones(spec.entity_size, bool)
     for first, *shape in spec.pictures:  # a convolution needs all its pixels in one unit
         pixels = slice(first, first + math.prod(shape))
-        centre[pixels], scale[pixels] = rows[:, pixels].mean(), rows[:, pixels].std() or 1.0
-    units.continuous.fill_(is_continuous(rows))
-    units.input_centre.copy_(torch.from_numpy(centre))
-    units.input_scale.copy_(torch.from_numpy(scale).clamp(min=1e-30))
+        centre[pixels], scale[pixels], is_number[pixels] = rows[:, pixels].mean(), rows[:, pixels].std(), False
+    centre[is_number], scale[is_number] = column_units(rows[:, is_number])
+    return centre, scale
 
 
-def fit_state_units(models: Sequence[Backbone], buffer: Replay) -> None:
-    """The same for the global state."""
-    for units in (model.state_encoder.units for model in models):
-        if int(units.rounds) in INPUT_ROUNDS:
-            centre, scale = column_units(buffer.stored(["training_state"], INPUT_ROWS).training_state)
-            units.input_centre.copy_(torch.from_numpy(centre))
-            units.input_scale.copy_(torch.from_numpy(scale).clamp(min=1e-30))
-        units.rounds += 1
+def _latest_steps(buffer: Replay) -> int:
+    """How many were played in the later half of training so far. A dataset's all count."""
+    played_at = buffer.stored(["train_iter"]).train_iter
+    return int(np.count_nonzero(played_at >= played_at[-1] // 2))
+
+
+def _fit_inputs(models: Sequence[Backbone], buffer: Replay, latest: int) -> None:
+    first = models[0]
+    share = 2 / (int(first.units.rounds) + 2)
+    if any(weight.requires_grad for weight in first.encoder.parameters()) or share == 1:
+        fitted = input_units(first.units, buffer, first.spec, latest)
+        for model in models:
+            _move(model.units, fitted, share, input_layers(model))
+    if first.spec.state_size:
+        fitted = column_units(buffer.stored(["training_state"], INPUT_ROWS, latest).training_state)
+        for encoder in (model.state_encoder for model in models):
+            _move(encoder.units, fitted, 2 / (int(encoder.units.rounds) + 2), [encoder.layers[0]])
+            encoder.units.rounds += 1
+
+
+def _move(units: Units, fitted: tuple[np.ndarray, np.ndarray], share: float, readers: Sequence[nn.Module]) -> None:
+    """Networks that cannot take the change into their weights get a running mean, which moves ever less."""
+    units.move_towards(*fitted, max(share, LEAST_SHARE) if readers else share, readers)
+
+
+def _fit_rewards(models: Sequence[Backbone], buffer: Replay, latest: int, config: PolicyConfig) -> None:
+    largest = largest_counted(stored_rewards(buffer).phi)
+    rewards = usual_rewards(stored_rewards(buffer, latest), largest)
+    centre, mean = models[0].value_centre().copy(), mean_value(rewards, config.discount)
+    if not models[0].units.rounds:  # the heads are still zero
+        centre = mean
+    elif value_biases(models[0]):
+        shift = CENTRE_SHARE * (mean - centre)
+        centre += shift
+        for model in models:
+            for bias in value_biases(model):
+                bias.data -= torch.from_numpy(shift / model.scales()[1]).to(bias)
+    fixed = config.learn.reward_scale
+    scales = (fixed, fixed) if fixed else centred_magnitudes(rewards, centre, config.discount)
+    for model in models:
+        model.units.value_centre.copy_(torch.from_numpy(centre))
+        model.units.largest_reward.fill_(largest)
+        model.set_scales(*scales)

@@ -8,15 +8,14 @@ import torch
 
 from lzero_marl.agent.perception import Perception
 from lzero_marl.buffer import Record
-from lzero_marl.buffer.record import joined, team_numbers, team_rewards
+from lzero_marl.buffer.record import joined, team_numbers
 from lzero_marl.errors import UserError
 from lzero_marl.model import Backbone
-from lzero_marl.targets.scales import unusual_steps
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.fitting import kind_numbers, reward_weights
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
-KEPT = ("entities", "present", "legal", "actions", "policy", "rewards", "shares", "rewarded", "steps", "terminated")
+KEPT = ("entities", "present", "legal", "actions", "policy", "rewards", "shares", "steps", "terminated")
 
 
 def perceived(record: Record, model: Backbone, task: Task) -> Record:
@@ -77,16 +76,11 @@ def handed_to_all(record: Record, task: Task, phi: np.ndarray) -> Record:
     return record.plus(rewards=phi[:, None].repeat(task.num_agents, 1), shares=shares)
 
 
-def played_rewards(record: Record, model: Backbone, task: Task, z: np.ndarray) -> Record:
-    """One episode or piece, with its rewards as the model predicts them, and the steps that count as `rewarded`."""
+def played_rewards(record: Record, model: Backbone, task: Task) -> Record:
+    """One episode or piece, with its rewards as the model predicts them."""
     if model.spec.learned:
-        record = handed_to_all(record, task, model_features(model, task, record, residual=True))
-    elif not model.spec.features:
-        record = record.plus(rewards=record.rewards @ np.array(task.weights)[:, None])
-    phi = team_rewards(record.rewards, record.shares, team_numbers(task.teams.values(), task.num_agents))
-    # Steps before a reward are drawn more often, and so imitated more. What z does not pay for must not be.
-    paid = phi if model.spec.learned else phi * (z != 0)
-    return record.plus(rewarded=unusual_steps(paid.astype(np.float32)))
+        return handed_to_all(record, task, model_features(model, task, record, residual=True))
+    return record if model.spec.features else record.plus(rewards=record.rewards @ np.array(task.weights)[:, None])
 
 
 def by_ending(record: Record, task: Task) -> list[Record]:
@@ -116,7 +110,7 @@ def _cut(record: Record, end: int, terminated: bool, members: list[int]) -> Reco
     if end == len(record.steps) - 1:
         return record.plus(active=active, terminated=np.full(end + 1, terminated))
     piece = record.take(np.arange(end + 1))
-    piece.rewards[end], piece.rewarded[end], piece.in_play[end] = 0, False, record.truncations[end - 1]
+    piece.rewards[end], piece.in_play[end] = 0, record.truncations[end - 1]
     steps = np.arange(end, -1, -1, dtype=np.int32)
     return piece.plus(active=active, terminated=np.full(end + 1, terminated), steps=steps)
 

@@ -29,8 +29,7 @@ def fill(replay: Replay, datasets: dict[str, Record], model: Backbone, regime: R
         for first, last in zip(cuts, [*cuts[1:], None], strict=True):
             piece = perceived(record.take(slice(first, last)), model, task)
             phi, z = regime.labels(model, task, piece)
-            piece = handed_to_all(piece, task, phi).plus(rewarded=(piece.reward != 0) | piece.features.any(1))
-            replay.add(for_replay(piece, model, task, z, regime.searches_alone))
+            replay.add(for_replay(handed_to_all(piece, task, phi), model, task, z, regime.searches_alone))
     regime.after_filling(model, replay)
 
 

@@ -1,6 +1,7 @@
 """The optimiser and its schedule."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -18,6 +19,9 @@ from lzero_marl.utils.contracts import name_of
 
 MakeOptimiser = Callable[[dict[str, nn.Parameter], PolicyConfig], Optimizer]
 MakeSchedule = Callable[[Optimizer, PolicyConfig], LRScheduler]
+
+# In a task of few states SOAP moves a logit by only some times the rate, too slowly to undo an early mistake.
+PRIOR_HEAD, PRIOR_SPEED = re.compile(r"prediction\.(\d+\.)?(query|guard)\."), 2.0
 
 
 def flatten(parameters: Iterable[Tensor]) -> Tensor:
@@ -56,7 +60,12 @@ def configured(parameters: dict[str, nn.Parameter], config: PolicyConfig) -> Opt
     if config.learn.optimiser == "adamw":
         return FlatAdamW(parameters, config)
     shapes = [parameter.shape for parameter in parameters.values()]
-    return Soap(flatten(parameters.values()), shapes, config.learn.learning_rate, config.learn.weight_decay)
+    speeds = [
+        torch.full_like(parameter, PRIOR_SPEED if config.plans and PRIOR_HEAD.match(name) else 1.0).flatten()
+        for name, parameter in parameters.items()
+    ]
+    rate, weight_decay = config.learn.learning_rate, config.learn.weight_decay
+    return Soap(flatten(parameters.values()), shapes, rate, weight_decay, torch.cat(speeds))
 
 
 def rate_share(learn: LearnConfig, done: float) -> float:

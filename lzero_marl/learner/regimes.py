@@ -10,7 +10,7 @@ from lzero_marl.buffer import Record, Replay
 from lzero_marl.config import Config
 from lzero_marl.errors import UserError
 from lzero_marl.learner.algorithm import ALGORITHMS, Algorithm, algorithm_for
-from lzero_marl.learner.calibration import fit_inputs, stored_rewards
+from lzero_marl.learner.calibration import input_units, stored_rewards
 from lzero_marl.learner.diversity import Diversity
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
@@ -83,7 +83,7 @@ class Regime:
             model.residual_weight.clamp_(min=min(iteration / self.config.online.anneal_iters, 1.0))
 
     def saved_spec(self, model: Backbone) -> Spec:
-        return model.spec
+        return replace(model.spec, greedy=model.plays_greedily)
 
 
 class FineTuning(Regime):
@@ -124,7 +124,7 @@ class Pretraining(Regime):
         model.set_scales(*largest_magnitudes(rewards.phi, rewards.steps, self.config.policy.discount))
         model.features.unit.fill_(model.scales()[0])
         if not (units := model.features.units).rounds:  # a later run keeps them
-            fit_inputs(units, buffer, model.spec)
+            units.move_towards(*input_units(units, buffer, model.spec))
             units.rounds += 1
 
     def after_update(self, model: Backbone) -> None:

@@ -32,11 +32,16 @@ class Uncompiled(torch.optim.Optimizer):
 
 
 class Soap(Uncompiled):
-    """Steps `flat`, which holds parameters of these `shapes` end to end. Those that are not rotated get plain AdamW."""
+    """Steps `flat`, which holds parameters of these `shapes` end to end. Those that are not rotated get plain AdamW.
 
-    def __init__(self, flat: Tensor, shapes: list[torch.Size], lr: float, weight_decay: float) -> None:
+    `speeds` multiplies the learning rate of each entry of `flat`.
+    """
+
+    def __init__(
+        self, flat: Tensor, shapes: list[torch.Size], lr: float, weight_decay: float, speeds: Tensor | float = 1.0
+    ) -> None:
         super().__init__([flat], {"lr": lr, "weight_decay": weight_decay})
-        self.flat, self._shapes = flat, shapes
+        self.flat, self._shapes, self._speeds = flat, shapes, speeds
         sides = [side for shape in shapes if _is_rotated(shape) for side in shape]
         identities = torch.cat([torch.zeros(0), *(torch.eye(side).flatten() for side in sides)]).to(flat)
         self.state[flat] = {
@@ -73,6 +78,7 @@ class Soap(Uncompiled):
         for matrix in self._matrices:
             left, right = matrix.bases
             torch.mm(left @ matrix.direction, right.T, out=matrix.direction)
+        self._direction *= self._speeds
         unbiased = (1 - beta_2**step) ** 0.5 / (1 - beta_1**step)
         self.flat.mul_(1 - group["lr"] * group["weight_decay"]).sub_(self._direction, alpha=group["lr"] * unbiased)
 

@@ -13,7 +13,7 @@ from lzero_marl.agent.export import array
 from lzero_marl.buffer import Batch
 from lzero_marl.errors import UserError
 from lzero_marl.learner.budget import Budget
-from lzero_marl.learner.calibration import fit_state_units, fit_units
+from lzero_marl.learner.calibration import fit_units
 from lzero_marl.learner.objectives.base import Values
 from lzero_marl.learner.optimiser import Descent, decay, flatten, rate_share
 from lzero_marl.learner.regimes import Regime
@@ -22,7 +22,7 @@ from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
 
 LOGGED = ("total_loss", "grad_norm", "cur_lr", "value", "target_value", "value_error")
-ERROR_RATE = 0.01  # of the running mean of Q's error
+ERROR_RATE = 0.03  # of the running mean of Q's error
 
 
 class Learner:
@@ -72,10 +72,13 @@ class Learner:
         if not self.model.training:
             self._training_mode()
         if self._follows_budget:
-            self._descent.set_rate(rate_share(self.config.learn, self.budget.learned(self.iteration)))
+            share = rate_share(self.config.learn, self.budget.learned(self.iteration))
+            self._descent.set_rate(share * self.budget.warmth(self.iteration))
         with _seeded(self.regime.config.seed, self.iteration, self.model.device):
             with self._encoder.in_use():
-                step = self.regime.objective.forward(self.model, targets, self.config)
+                step = self.regime.objective.forward(
+                    self.model, targets, self.budget.faded(self.config, self.iteration)
+                )
                 total, logs = self.regime.objective.evaluate(step)
             if self.rehearsal:
                 total = total + self.rehearsal.loss(self.model, self.iteration)
@@ -161,8 +164,8 @@ class Learner:
         )
 
     def _value_errors(self, values: Values) -> dict[str, Any]:
-        if values.q is not None:
-            self.model.q_error.lerp_((values.q - values.wanted).abs().sum(1).mean(), ERROR_RATE)
+        if values.q_error is not None:
+            self.model.q_error.lerp_(values.q_error, ERROR_RATE)
         predicted, wanted, z = (array(x) for x in (values.predicted, values.wanted, values.z))
         scale, errors = self.model.scales()[1], abs(predicted - wanted).sum(1)
         centre = float((z * self.model.value_centre()).sum(1).mean()) if self.regime.predicts_values else 0.0
@@ -176,9 +179,7 @@ class Learner:
     def _fit_scales(self, batch: Batch) -> None:
         if self.iteration % self.config.learn.update_per_collect or not self.regime.predicts_values:
             return
-        if self.model.spec.state_size:
-            fit_state_units([self.model, self.target.model], batch.buffer)
-        fit_units([self.model, self.target.model], batch.buffer, self.config)
+        fit_units([self.model, self.target.model], batch.buffer, self.config, is_first=not self.iteration)
         self._refresh_target()
 
     @torch.no_grad()

@@ -11,11 +11,13 @@ from lzero_marl.config import Config, EnvConfig
 from lzero_marl.migrations.configs import completed, migrated_config
 from lzero_marl.migrations.replay import migrated_replay
 from lzero_marl.migrations.rows import log_columns
+from lzero_marl.targets.scales import NO_LIMIT
 from lzero_marl.tasks.adapters.task import NUMBER_BASE, OwnTask
+from lzero_marl.utils.content import weights_digest
 
-FITTED_ROUNDS = 64  # past those in which the inputs' units move
-NO_LIMIT = 1e37
-MANY_OUTCOMES = 10**6  # format 1 did not count them, and never took rewards for scarce
+FITTED_ROUNDS = 64  # so that its units move slowly
+# Q's error now counts for each member of a team, whose size was not stored. With this a lone agent plays as it did.
+ERROR_FACTOR = 2.4
 # The columns of kept episodes, in the order that they were stored in. Format 1 had no `state`.
 KEPT = ("obs", "legal", "actions", "reward", "features", "steps", "terminated", "state")
 
@@ -25,12 +27,17 @@ def migrated_checkpoint(stored: Mapping[str, Any], resumed_as: Config | None, ve
     spec, config["env"]["layouts"] = _spec(stored["spec"], was["env"])
     added = {} if stored["spec"].get("standardised") else _plain_units(stored["model"], spec)
     state = {"algorithm": config["policy"]["type"], "needs": {}, **stored}
-    state |= {"format_version": version, "config": config, "spec": spec, "model": _renamed(stored["model"]) | added}
-    state["hashed"] = list(_renamed(dict.fromkeys(sorted(stored["model"]))))  # so that its digest stays the same
+    config["env"]["frames"] = spec["frames"]
+    spec["greedy"] = spec.pop("alone", False) or bool(stored["model"].get("units.continuous", False))
+    # With a weight of Q that was set for play, it goes on playing exactly as it did.
+    error = 1.0 if was["policy"]["eval"].get("value_scale") is not None else ERROR_FACTOR
+    weights = _weights(stored["model"], error) | added
+    state |= {"format_version": version, "config": config, "spec": spec, "model": weights}
+    state["digest"] = weights_digest(stored["model"], spec.get("task_weights", {}))  # by which later stages know it
     if learner := stored.get("learner"):
         keeps_optimiser = config["policy"]["learn"]["optimiser"] == was["policy"]["learn"]["optimiser"]
         state["learner"] = learner | {
-            "target_model": _renamed(learner["target_model"]) | added,
+            "target_model": _weights(learner["target_model"], error) | added,
             "optimizer": learner["optimizer"] if keeps_optimiser else None,
         }
     if training := stored.get("training"):
@@ -43,24 +50,22 @@ def migrated_checkpoint(stored: Mapping[str, Any], resumed_as: Config | None, ve
 
 
 def _spec(stored: Mapping[str, Any], env: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Today's, and those of its layouts that a new model would not have."""
+    """Today's, and its layouts, since a new model might read the same spaces otherwise."""
     spec = {"targeted_actions" if name == "aimed_actions" else name: each for name, each in stored.items()}
-    layouts, unusual = {name: json.loads(text) for name, text in spec.get("layouts", {}).items()}, []
+    layouts = {name: json.loads(text) for name, text in spec.get("layouts", {}).items()}
     for layout in layouts.values():
         if (agents := len(layout["agents"])) > NUMBER_BASE:
             layout["number_base"] = agents
         api, layout["masks"] = layout.get("api"), "info" if layout.pop("info_masks", False) else ""
-        layout |= {"jaxmarl": {"paid_alike": False}, "tuple": {"split": True}}.get(api, {})
-        is_flat = env["pictures"] == "flat" and '"image"' in json.dumps(layout)
-        if "number_base" in layout or is_flat or api in ("jaxmarl", "tuple", "ding"):
-            unusual.append(json.dumps(layout))
+        layout |= {"origins": []} | ({"split": True} if api == "tuple" else {})
     spec["layouts"] = {name: json.dumps(layout) for name, layout in layouts.items()}
+    spec["picture_map"] = 4 if spec.get("pictures") else None
     if not spec.pop("standardised", False):
         spec["linear_range"] = None
         if layouts and not env.get("entities"):
             options = EnvConfig(image_pixels=env["image_pixels"])
             spec["log_columns"] = log_columns(OwnTask("", next(iter(layouts.values())), options, list))
-    return spec, unusual
+    return spec, list(spec["layouts"].values())
 
 
 def _plain_units(weights: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, torch.Tensor]:
@@ -72,19 +77,21 @@ def _plain_units(weights: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[st
         for name, value in {
             "input_centre": torch.zeros(spec["entity_size"]),
             "input_scale": torch.ones(spec["entity_size"]),
-            "continuous": torch.tensor(False),
             "value_centre": torch.zeros(features, dtype=torch.float64),
-            "reward_limits": torch.tensor([[-NO_LIMIT] * features, [NO_LIMIT] * features], dtype=torch.float64),
+            "largest_reward": torch.tensor(NO_LIMIT, dtype=torch.float64),
             "rounds": torch.tensor(FITTED_ROUNDS),
         }.items()
     }
 
 
-def _renamed(weights: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name.replace("memory", "recurrence", 1) if name.startswith("memory.") else name: values
-        for name, values in weights.items()
-    }
+def _weights(stored: Mapping[str, Any], error: float) -> dict[str, Any]:
+    weights = {}
+    for name, values in stored.items():
+        if name.endswith("units.reward_limits"):
+            weights[name.replace("reward_limits", "largest_reward")] = torch.tensor(NO_LIMIT, dtype=torch.float64)
+        elif not name.endswith("units.continuous"):
+            weights[name.replace("memory", "recurrence", 1) if name.startswith("memory.") else name] = values
+    return weights | {"q_error": stored["q_error"] * error}
 
 
 def _workers(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +108,7 @@ def _workers(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _counters(stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {"times_legal": [], "outcomes": MANY_OUTCOMES, **stored}
+    return {"times_legal": [], **stored}
 
 
 def _episode(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The config of a run of format 1 or 2."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config.derived import DERIVED, PLAY_SCALE
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
 
@@ -11,20 +13,28 @@ from lzero_marl.config.keys import leaves
 NOT_IN_FORMAT_1 = {
     "env.standardise": False,
     "env.pictures": "flat",
+    "policy.model.recurrent": False,
     "policy.learn.optimiser": "adamw",
     "policy.learn.correct_returns": False,
     "policy.collect.rare_actions_first": False,
-    "policy.collect.scarce_factor": 1,
     "offline.value_factor": 1.0,
     "online.rehearsal_weight": 0.0,
 }
-# What was tuned for the first learner: whole sections, and single keys.
+REMOVED = (
+    "env.standardise",
+    "env.pictures",
+    "policy.collect.scarce_factor",
+    "policy.other.replay_buffer.reward_fraction",
+    "policy.other.replay_buffer.reward_window",
+)
+# Weights whose units have changed. They take today's defaults.
+IN_OTHER_UNITS = ("policy.search.value_scale", "policy.learn.behaviour_temperature")
+# What was tuned for the learner of its time: whole sections, and single keys.
 OF_THE_LEARNER = (
     "policy.learn.",
     "policy.collect.",
     "policy.eval.",
     "policy.other.",
-    "policy.discount",
     "policy.search.num_simulations",
     "policy.search.value_scale",
     "env.collector_env_num",
@@ -48,13 +58,20 @@ def had_the_first_learner(stored: Mapping[str, Any]) -> bool:
 def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dict[str, Any]:
     values = completed(stored)
     counts_teams = not _drew_single_agents(values)
-    del values["env"]["standardise"], values["env"]["pictures"]
+    for name in REMOVED + IN_OTHER_UNITS:
+        *path, last = name.split(".")
+        reduce(lambda section, part: section.get(part, {}), path, values).pop(last, None)
     if (size := values["policy"]["learn"].pop("batch_size", None)) and counts_teams:
         values["policy"]["learn"]["batch_teams"] = size
-    if values["env"].get("rewards") == "sum" and not (resumed_as and resumed_as.env.rewards):
-        values["env"]["rewards"] = None  # the default then and now. The checkpoint's layouts keep it a sum.
-    if resumed_as and had_the_first_learner(stored):
-        return merged(values, {name: value for name, _, value in leaves(resumed_as) if name.startswith(OF_THE_LEARNER)})
+    values["env"].setdefault("rewards", "sum")
+    if values["policy"].setdefault("eval", {}).get("value_scale") is None:
+        values["policy"]["eval"]["value_scale"] = PLAY_SCALE
+    values["policy"].setdefault("other", {}).setdefault("replay_buffer", {})["recency_exponent"] = 1.0
+    if resumed_as:
+        asked = {name: value for name, _, value in leaves(resumed_as) if name.startswith(OF_THE_LEARNER)}
+        return merged(
+            values, {name: value for name, value in asked.items() if value is not None or name not in DERIVED}
+        )
     return values
 
 

@@ -13,7 +13,7 @@ from lzero_marl.buffer.record import BY_AGENT, Record, joined
 from lzero_marl.migrations.rows import expanded
 
 RENAMED = {"phi": "rewards", "state": "training_state"}
-WEIGHTS = ("priority", "rewarded")
+WEIGHTS = ("priority",)
 
 
 def migrated_replay(stored: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """The rows that formats 1 and 2 made of the observations in the user's own environment."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +10,13 @@ from lzero_marl.tasks import Task
 from lzero_marl.tasks.adapters.spaces import width
 from lzero_marl.tasks.adapters.task import NUMBER_BASE, OwnTask, number_columns
 
+FORMER_BINS, FORMER_PIXELS = 11, 256
+
 
 def log_columns(task: OwnTask) -> list[int]:
     """Those of an entity row that held sign(x) * log(1 + |x|), unless the model standardised them."""
     plain = [(first, space) for first, space in task.spaces if space["kind"] != "choices" and not space["top"]]
-    return [first + column for first, space in plain for column in range(width(space, task.options.image_pixels))]
+    return [first + column for first, space in plain for column in range(width(space, task.image_pixels))]
 
 
 def expanded(rows: np.ndarray, columns: Any) -> np.ndarray:
@@ -37,8 +40,26 @@ def migrate_rows(obs: Any, provenance: Mapping[str, Any] | None, task: Task) -> 
     return obs
 
 
-def times_counted(provenance: Mapping[str, Any], task: Task | None) -> int:
-    """How often a dataset's reward holds the task's. A JaxMARL game's common reward used to be summed."""
-    if isinstance(task, OwnTask) and (provenance.get("env.rewards"), task.counting) == ("sum", "shared"):
-        return task.num_agents if task.layout.get("paid_alike") else 1
-    return 1
+def counts_each_copy(provenance: Mapping[str, Any], task: Task | None) -> bool:
+    """Whether a dataset's reward is a common one, summed over the agents who were handed it, as it used to be."""
+    if not isinstance(task, OwnTask) or (provenance.get("env.rewards"), task.counting) != ("sum", "shared"):
+        return False
+    return len(set(task.layout.get("payment", {}).get("groups", ()))) == 1
+
+
+def reading_of(provenance: Mapping[str, Any], task: OwnTask) -> dict[str, Any]:
+    """The keys under which the task has the rows and the actions of a dataset of ours."""
+    if "env.action_bins" in provenance:
+        return {name: provenance[name] for name in ("env.action_bins", "env.image_pixels")}
+    layout = json.loads(json.dumps(task.layout), object_hook=_as_format_2_read) | {"origins": []}
+    former = {"env.action_bins": FORMER_BINS, "env.image_pixels": FORMER_PIXELS}
+    reading = {name: former[name] for name, value in task.reading.items() if value}
+    differs = layout["agents"] != task.layout["agents"] or task.layout.get("origins")
+    return reading | ({"env.layouts": [json.dumps(layout)]} if differs else {})
+
+
+def _as_format_2_read(space: dict[str, Any]) -> dict[str, Any]:
+    """Only bytes in two or three axes were a picture."""
+    if space.get("kind") == "image" and (space["top"] is None or len(space["shape"]) == 4):
+        return {"kind": "numbers", "shape": space["shape"], "top": None}
+    return space

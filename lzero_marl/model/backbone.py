@@ -25,7 +25,7 @@ from lzero_marl.utils.contracts import check_outputs, name_of
 
 def _encoder(columns: int, spec: Spec, config: ModelConfig) -> nn.Module:
     if config.encoder is None:
-        return stock_encoder(columns, spec.pictures, config)
+        return stock_encoder(columns, spec, config)
     encoder = user_code.resolve_function(config.encoder, "policy.model.encoder")(columns, config.latent_size)
     if not isinstance(encoder, nn.Module):
         raise UserError(f"policy.model.encoder must make a torch module, not a {type(encoder).__name__}.")
@@ -39,7 +39,8 @@ class Backbone(nn.Module):
     """
 
     magnitudes: Tensor  # the units of rewards and of values; 0 until there are any
-    q_error: Tensor  # in planning, a running mean of how far Q is from its target, in units of the value scale
+    q_error: Tensor  # in planning, a running mean of Q's error times the team's size, in units of the value scale
+    greedy: Tensor  # as in `Spec`, but by the latest evaluation
     residual_weight: Tensor  # with learned features, the weight of the last one, reward - phi . w
 
     def __init__(self, spec: Spec, config: PolicyConfig) -> None:
@@ -52,6 +53,7 @@ class Backbone(nn.Module):
         self.actions = ActionEmbedding(spec, config.model)
         self.register_buffer("magnitudes", torch.zeros(2, dtype=torch.float64))
         self.register_buffer("q_error", torch.tensor(0.1))
+        self.register_buffer("greedy", torch.tensor(spec.greedy), persistent=False)
         self.units = Units(spec.entity_size, spec.num_features, spec.log_columns, spec.linear_range)
         if spec.learned:
             self.features = FeatureModel(spec, config)
@@ -75,6 +77,10 @@ class Backbone(nn.Module):
     def device(self) -> torch.device:
         return self.magnitudes.device
 
+    @property
+    def plays_greedily(self) -> bool:
+        return bool(self.greedy)
+
     def scaled_heads(self) -> tuple[list[nn.Module], list[nn.Module]]:
         """The layers whose outputs are in units of the reward scale, and of the value scale."""
         raise NotImplementedError
@@ -93,20 +99,18 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def set_scales(self, reward: float, value: float) -> None:
         """Takes these units, unless one is 0, and scales the heads to match, so that no prediction changes."""
+        before, had_values = self.scales()[1], bool(self.magnitudes[1])
         for i, (heads, new) in enumerate(zip(self.all_scaled_heads(), (reward, value), strict=True)):
             old = float(self.magnitudes[i])
             if new and new != old:
                 for parameter in (parameter for head in heads for parameter in head.parameters()):
                     parameter.mul_(old / new)
                 self.magnitudes[i] = new
+        self.q_error *= before / self.scales()[1] if had_values else 1.0
 
     def value_centre(self) -> np.ndarray:
         """[D]: what the predicted psi lacks of the real one."""
         return self.units.value_centre.cpu().numpy()
-
-    def sees_continuous(self) -> bool:
-        """Whether its observations are known to be continuous."""
-        return bool(self.units.continuous)
 
     def inputs(self, entities: Tensor) -> Tensor:
         """Entity rows as the encoder and the action embedding take them."""

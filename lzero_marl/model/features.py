@@ -29,7 +29,7 @@ class FeatureModel(nn.Module):
         super().__init__()
         sizes, self.config, self.kind = config.model, config.features, spec.feature_kind
         self.count = spec.num_features - 1
-        self.encoder = stock_encoder(spec.entity_size, spec.pictures, sizes)
+        self.encoder = stock_encoder(spec.entity_size, spec, sizes)
         self.units = Units(spec.entity_size, 1, spec.log_columns, spec.linear_range)
         self.actions = ActionEmbedding(spec, sizes)
         self.trunk = _trunk(2 * sizes.latent_size, sizes.hidden_size)

@@ -9,8 +9,9 @@ from torch import nn
 from lzero_marl.config import PolicyConfig
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.encoder import AttentionBlock, EntityEncoder
-from lzero_marl.model.heads import Dynamics, Prediction
+from lzero_marl.model.heads import ActionEmbedding, Dynamics, Prediction
 from lzero_marl.model.kinds import UNSHARED
+from lzero_marl.model.recurrence import Glance
 from lzero_marl.model.team import TeamModel
 from lzero_marl.model.values import ValueModel
 from lzero_marl.tasks import Spec
@@ -44,6 +45,26 @@ def overridden(model: Backbone, *methods: str) -> list[str]:
     """Those of the model's methods that are not the stock ones."""
     known = [name for name in methods or _METHODS if hasattr(model, name)]
     return [name for name in known if getattr(getattr(model, name), "__func__", None) is not _METHODS[name]]
+
+
+def input_layers(model: Backbone) -> list[nn.Module]:
+    """The linear layers that read standardised rows; none, unless it is known that nothing else does."""
+    encoders = [own.encoder for own in model.of_each_kind()]
+    is_stock = type(model) in (TeamModel, ValueModel) and type(model.actions) is ActionEmbedding
+    if not is_stock or overridden(model) or any(type(encoder) is not EntityEncoder for encoder in encoders):
+        return []
+    layers = [encoder.get_submodule("embed") for encoder in encoders]
+    layers += [model.actions.aimed[0]] if model.spec.targeted_actions else []
+    layers += [part.rows for part in model.modules() if type(part) is Glance]
+    return layers if all(type(layer) is nn.Linear for layer in layers) else []
+
+
+def value_biases(model: Backbone) -> list[nn.Parameter]:
+    """Those that add to every predicted psi; none, unless the heads are known to be so."""
+    heads = [own.get_submodule("prediction") for own in model.of_each_kind()]
+    if overridden(model, "predict", "unroll") or any(type(head) is not Prediction for head in heads):
+        return []
+    return [head.get_parameter("value.bias") for head in heads]
 
 
 def own_parts(model: Backbone, config: PolicyConfig) -> dict[str, str]:

@@ -54,7 +54,7 @@ def _whole_window(planner: Planner, task: Task, record: Record, z: np.ndarray) -
     """The roots [R, N, ...] that a learner would make of one episode, with their real rewards as `phi`."""
     model, R = planner.model, len(record.steps)
     replay = Replay(planner.config.other.replay_buffer, R, task.num_agents, np.random.default_rng(0))
-    replay.add(for_replay(played_rewards(record, model, task, z), model, task, z, not model.plans_jointly))
+    replay.add(for_replay(played_rewards(record, model, task), model, task, z, not model.plans_jointly))
     rows = np.array([max(members, key=record.in_play[0].__getitem__) for members in task.teams.values()])
     roots = Roots.of(Batch(replay, rows, np.ones(len(rows), np.float32)), planner, R - 1)
     window = roots.window.plus(phi=replay.window(rows, R - 1).phi[roots.team])

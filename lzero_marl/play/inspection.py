@@ -76,7 +76,7 @@ class Inspection(Actor):
         earned = by_team(task, episode)[:, 0] @ self._weights
         is_whole = episode.terminated and len(earned) == len(predicted)
         realised, surprises = value_record(np.array(predicted), earned[: len(predicted)], config.discount, is_whole)
-        search = config.search_for(True, model.sees_continuous(), model.spec.alone)
+        search = config.search_for(True, model.plays_greedily)
         return Inspected(
             task=task,
             number=number,

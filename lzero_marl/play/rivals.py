@@ -10,11 +10,11 @@ from lzero_marl.buffer import Record
 from lzero_marl.play.episodes import by_team, cut_rate, play, reward_of
 from lzero_marl.play.rollouts import Episode
 from lzero_marl.tasks import Seen, Task, VectorEnv
+from lzero_marl.tasks.adapters.payment import OPPOSED_STEPS, opposed_pair, rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.utils.seeds import Use
 
-OPPOSED = -0.5  # the correlation of two agents' rewards below which they look like rivals
-FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which that is looked for
+FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which opposed rewards are looked for
 
 
 class Match(NamedTuple):
@@ -63,29 +63,20 @@ def match_scores(task: Task, sides: dict[str, list[Episode]], reward: Any = None
 
 
 class OpposedRewards:
-    """Watches the rewards of agents who are trained as one team."""
+    """Watches the rewards of a team whose random play was not paid enough to tell who is with whom."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._rewards = task, list[np.ndarray]()
-        self._watching = isinstance(task, OwnTask) and len(task.teams) == 1 < task.num_agents and not task.options.teams
+        is_undecided = isinstance(task, OwnTask) and not (task.options.teams or task.options.rewards)
+        self._watching = is_undecided and task.num_agents > 1
 
     def add(self, rewards: np.ndarray) -> None:
         """[V, N, D] of one step."""
         if self._watching and len(self._rewards) < LAST_STEPS:
             self._rewards += list(rewards.sum(2))
 
-    def warning(self) -> str:
-        """Once, if two agents' rewards move against each other; else ""."""
-        if not self._watching or not FIRST_STEPS <= len(self._rewards) < LAST_STEPS:
-            return ""
-        with np.errstate(all="ignore"):  # a reward that has not changed
-            correlations = np.nan_to_num(np.corrcoef(np.array(self._rewards).T))
-        if correlations.min() >= OPPOSED:
-            return ""
-        self._watching = False
-        pair = sorted(divmod(int(correlations.argmin()), len(correlations)))
-        one, other = (self._task.agent_names[n] for n in pair)
-        return (
-            f"The rewards of {one} and {other} look opposed (correlation {correlations.min():.2f}), yet they are "
-            "trained as one team, to raise their sum. If they are rivals, set env.teams or env.rewards=own."
-        )
+    def check(self) -> None:
+        if FIRST_STEPS <= len(self._rewards) < LAST_STEPS and (
+            pair := opposed_pair(np.array(self._rewards), OPPOSED_STEPS)
+        ):
+            raise rivals_in_doubt(self._task.name, *(self._task.agent_names[n] for n in pair))

@@ -15,6 +15,7 @@ from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.agent.actor import Actor
 from lzero_marl.buffer import Batch
 from lzero_marl.config import Config, PolicyConfig, PolicyType
+from lzero_marl.config.derived import following
 from lzero_marl.config.ding import to_ding
 from lzero_marl.config.ding_settings import from_ding
 from lzero_marl.config.parsing import parse
@@ -27,6 +28,7 @@ from lzero_marl.migrations import FORMAT_VERSION
 from lzero_marl.model import Backbone, checkpoint
 from lzero_marl.model.checkpoint import device_for, new_model, plain
 from lzero_marl.tasks import Spec, TaskSet
+from lzero_marl.tasks.deriving import derived
 from lzero_marl.tasks.fitting import check_same_inputs
 from lzero_marl.utils import user_code
 from lzero_marl.utils.seeds import stream
@@ -76,7 +78,8 @@ class TeamPolicy(CommandModePolicy):
         """The same, from the `env` part of the config, unless `train` has done it."""
         if not self._bound:
             config = self._pipeline_config(env)
-            self.bind(config, TaskSet(config.env))
+            config = derived(config, tasks := TaskSet(config.env))
+            self.bind(config, tasks.under(config.env))
             self.describe_replay(self._cfg.other.replay_buffer)  # the pipeline builds the buffer next, from this
             if self._needs or self.settings.policy.model.encoder:
                 print(f"Search: {self._planner.describe()}.", file=sys.stderr)
@@ -84,6 +87,7 @@ class TeamPolicy(CommandModePolicy):
     def describe_replay(self, cfg: EasyDict) -> None:
         """Completes the buffer's config. Its capacity counts agents' steps, and the tasks get equal shares of steps."""
         sizes = [task.num_agents for task in self.tasks.trained]
+        cfg.update(asdict(self.settings.policy.other.replay_buffer))  # with what was derived
         cfg.length, cfg.agents = max(int(cfg.capacity / fmean(sizes)), 2), max(sizes)
         cfg.sampler = self.regime.algorithm.sampler_for(self.settings.policy)
 
@@ -168,7 +172,8 @@ class TeamPolicy(CommandModePolicy):
             self.learner.model.load_state_dict(weights)
         else:
             saved = checkpoint.from_state(Path("the checkpoint"), state_dict)
-            self.settings = self._pipeline_config(user_code.recalled(None, asdict(saved.config))["env"])
+            config = self._pipeline_config(user_code.recalled(None, asdict(saved.config))["env"])
+            self.settings = following(config, saved.config)
             self.tasks, self.regime = TaskSet(self.settings.env), regime_for(self.settings)
             if "planner" in saved.needs and not self.settings.policy.algorithm:
                 raise saved.refusal()

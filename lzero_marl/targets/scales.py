@@ -8,9 +8,7 @@ from lzero_marl.targets.returns import largest_magnitudes
 
 TAIL = 0.01  # share of a column's values, at each end, that does not count towards its units
 RARE = 4.0  # a column that is seldom set gets a scale of its largest deviation over this
-GRID_VALUES = 512  # a column with more different values than this is continuous
-FREAKS = 3  # a reward that has been seen no more often than this sets no unit
-FREAK_LIMIT = 4.0  # and it counts as at most this many times the largest that has been seen more often
+NO_LIMIT = 1e37
 
 
 class Rewards(NamedTuple):
@@ -22,34 +20,31 @@ class Rewards(NamedTuple):
 
 
 def column_units(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the scale of each column: [R, F] -> [F], [F]."""
+    """The centre and the scale of each column: [R, F] -> [F], [F]. One that never varies has a scale of 0."""
     rows = rows.astype(np.float64)
     low, high = np.quantile(rows, [TAIL, 1 - TAIL], axis=0)
     rows = np.where(low < high, rows.clip(low, high), rows)  # a rare flag is no outlier
     centre = rows.mean(0)
     scale = np.maximum(rows.std(0), abs(rows - centre).max(0) / RARE)
-    return centre, np.where(np.ptp(rows, axis=0) > 0, scale, 1.0)
+    return centre, np.where(np.ptp(rows, axis=0) > 0, scale, 0.0)
 
 
-def is_continuous(rows: np.ndarray) -> bool:
-    """Whether any column of [R, F] takes more values than a grid's coordinates and distances do."""
-    return bool((np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0) >= GRID_VALUES).any())
+def usual_rewards(rewards: Rewards, largest: float = NO_LIMIT) -> Rewards:
+    """With the outer 1% pulled in towards the median, though never within a few deviations of it.
+
+    Units come from these, and no target does. The deviation counts none as more than `largest`.
+    """
+    acted = rewards.steps > 0
+    median = np.median(rewards.phi[acted].astype(np.float64), 0)
+    gaps = abs(rewards.phi[acted].clip(-largest, largest) - median).max(1)
+    reach = max(np.quantile(gaps, 1 - TAIL, method="lower"), RARE * np.sqrt(np.square(gaps).mean()))
+    return rewards._replace(phi=rewards.phi.clip(median - reach, median + reach) * acted[:, None])
 
 
-def reward_limits(rewards: Rewards, widen: float = FREAK_LIMIT) -> np.ndarray:
-    """[2, D]: the usual reward, less and plus `widen` times its largest gap from one that is no freak."""
-    phi = rewards.phi[rewards.steps > 0].astype(np.float64)
-    usual = np.median(phi, 0)
-    gaps = np.sort(abs(phi - usual).max(1))
-    gaps = gaps[gaps > 0]
-    reach = gaps[max(len(gaps) - 1 - FREAKS, 0)] if len(gaps) else np.finfo(np.float32).max / 16
-    return np.stack([usual - widen * reach, usual + widen * reach])
-
-
-def unusual_steps(phi: np.ndarray) -> np.ndarray:
-    """Which steps of one episode [R, ...] pay other than its median, as a goal does among steps that each cost 1."""
-    paid = phi[:-1].reshape(len(phi) - 1, -1)
-    return np.append((paid != np.quantile(paid, 0.5, axis=0, method="lower")).any(1), False)
+def largest_counted(phi: np.ndarray) -> float:
+    """The size up to which one of these rewards [R, D] is believed: that of all the others together."""
+    sizes = abs(phi.astype(np.float64)).sum(1)
+    return float(np.delete(sizes, sizes.argmax()).sum()) or NO_LIMIT
 
 
 def mean_value(rewards: Rewards, discount: float) -> np.ndarray:
@@ -57,11 +52,7 @@ def mean_value(rewards: Rewards, discount: float) -> np.ndarray:
     acted = rewards.steps > 0
     ending = (rewards.terminated & (rewards.steps == 1)).sum() / acted.sum()
     fading = 1 - discount * (1 - ending)
-    return (
-        rewards.phi[acted].clip(*reward_limits(rewards, 1)).mean(0) / fading
-        if fading
-        else np.zeros(rewards.phi.shape[1])
-    )
+    return rewards.phi[acted].mean(0) / fading if fading else np.zeros(rewards.phi.shape[1])
 
 
 def centred_rewards(phi: np.ndarray, centre: np.ndarray, discount: float) -> np.ndarray:
@@ -73,11 +64,11 @@ def centred_rewards(phi: np.ndarray, centre: np.ndarray, discount: float) -> np.
 
 
 def centred_magnitudes(rewards: Rewards, centre: np.ndarray, discount: float) -> tuple[float, float]:
-    """The largest centred reward and return, freaks aside. Both are 0 while every step has been the same."""
+    """The largest centred reward and return. Both are 0 while every step has been the same."""
     acted, ended = rewards.steps > 0, (rewards.steps == 0) & rewards.terminated
     if not ended.any() and not np.ptp(rewards.phi[acted], axis=0).any():
         return 0.0, 0.0
-    phi = centred_rewards(rewards.phi.clip(*reward_limits(rewards, 1)), centre, discount) * acted[:, None]
+    phi = centred_rewards(rewards.phi, centre, discount) * acted[:, None]
     absorbed = ended.any() * float(np.abs(centre).sum()) * (1 - discount)
     _, value = largest_magnitudes(phi - centre * ended[:, None], rewards.steps, discount)
     return max(float(np.abs(phi).sum(1).max()), absorbed), value

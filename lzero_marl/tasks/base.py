@@ -139,6 +139,21 @@ class Task(ABC):
         return actions
 
     @property
+    def episode_steps(self) -> int:
+        """How long an episode can be, for the defaults that follow from that; 0 if it is not known."""
+        return self.time_limit
+
+    @property
+    def horizon(self) -> int:
+        """The steps within which an action has had its effect. Unless that is known, it may take a whole episode."""
+        return self.episode_steps
+
+    @property
+    def needs_memory(self) -> bool:
+        """Whether agents have a recurrent state by default."""
+        return self.partly_observed
+
+    @property
     def known_time_limit(self) -> int:
         """Steps until a time-out, for files that do not flag one; 0 if it cannot be found."""
         return self.time_limit

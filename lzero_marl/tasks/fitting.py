@@ -51,21 +51,21 @@ def spec_for(config: Config, tasks: TaskSet, source: Spec | None = None, feature
     first = trained[0]
     spec = Spec(
         family=first.family,
-        entity_size=first.entity_size + (tasks.frames > 1),
+        entity_size=first.entity_size + (config.env.frames > 1),
         plain_actions=len(first.action_names),
         targeted_actions=any(task.targeted_actions for task in trained),
-        frames=tasks.frames,
+        frames=config.env.frames,
         features=list(first.features) if policy.successor_features else [],
         task_vectors=_task_vectors(first, policy.task_vectors) if policy.successor_features else [[1.0]],
         action_parts=first.action_parts,
         continuous=first.continuous,
         layouts=layouts_of(trained),
         pictures=first.pictures,
-        alone=all(len(task.teams) == task.num_agents for task in trained),
+        greedy=all(task.num_agents == 1 for task in trained),
         kinds=[] if policy.model.shared else _kinds(trained, source),
         state_size=_state_size(trained) if config.env.global_state else 0,
     )
-    spec = replace(spec, **source.reading) if source else spec
+    spec = replace(spec, **source.reading, greedy=source.greedy) if source else spec
     spec = features(spec, config, tasks, source)
     for task in trained + unseen:
         check_fit(spec, task)

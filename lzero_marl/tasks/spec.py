@@ -25,7 +25,8 @@ class Spec:
     log_columns: list[int] = field(default_factory=list)  # of a row, which go in as sign(x) * log(1 + |x|)
     linear_range: float | None = 5.0  # beyond this many of its scales, an input grows only as its logarithm
     pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
-    alone: bool = False  # whether the search's defaults are those for agents with no teammates
+    picture_map: int | None = None  # the side that pictures are pooled to after two convolutions; None pools nothing
+    greedy: bool = False  # whether it plays greedily, and not by sampling. Evaluations decide that anew.
     feature_kind: FeatureKind = "transition"  # of learned features
     task_encoder: bool = False  # whether one was learned with them
     kinds: list[str] = field(default_factory=list)  # of agent, if each has networks of its own
@@ -34,7 +35,7 @@ class Spec:
     @property
     def reading(self) -> dict[str, Any]:
         """How its weights expect to be given a row. A model that starts from them must keep to it."""
-        return {"pictures": self.pictures, "log_columns": self.log_columns, "linear_range": self.linear_range}
+        return {name: getattr(self, name) for name in ("pictures", "picture_map", "log_columns", "linear_range")}
 
     @property
     def takes_rewards(self) -> bool:

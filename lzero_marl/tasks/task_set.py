@@ -42,10 +42,11 @@ class TaskSet:
         """Those whose scores pick the best checkpoint."""
         return [self[name] for name in self.env.judged_tasks or self.env.tasks]
 
-    @property
-    def frames(self) -> int:
-        """How many observations an agent remembers."""
-        return self.env.frames or (4 if any(task.partly_observed for task in self.trained) else 1)
+    def under(self, env: EnvConfig) -> "TaskSet":
+        """The same tasks, for a config that has since been filled in from them."""
+        tasks = TaskSet(env)
+        tasks._opened = dict(self._opened) if env.layouts == self.env.layouts else {}
+        return tasks
 
     def evaluated(self, tasks: Sequence[Task]) -> list[Task]:
         """The tasks to evaluate for these, each once."""

@@ -6,12 +6,14 @@ joblib hashes the data. This tells it what stands for the things that it cannot 
 import argparse
 import dis
 import functools
+import hashlib
+import json
 import logging
 import os
 import re
 import sys
 import sysconfig
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -190,3 +192,11 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 @functools.lru_cache(1024)
 def _disassembled(code: CodeType) -> tuple[dis.Instruction, ...]:
     return tuple(dis.get_instructions(code))
+
+
+def weights_digest(weights: Mapping[str, Any], task_weights: Mapping[str, list[float]]) -> str:
+    """Of a checkpoint's weights and each task's w."""
+    digest = hashlib.sha256(json.dumps(task_weights, sort_keys=True).encode())
+    for name in sorted(weights):
+        digest.update(weights[name].numpy().tobytes())
+    return digest.hexdigest()

@@ -1,6 +1,5 @@
 """Plays training episodes, on every task and task vector in turn."""
 
-import sys
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -9,10 +8,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from lzero_marl.agent.actor import Actor, Exploring
-from lzero_marl.agent.exploring import RareActionsFirst
+from lzero_marl.agent.exploring import RareActionsFirst, held_exploration
 from lzero_marl.buffer import Record
 from lzero_marl.buffer.record import joined
 from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
@@ -28,9 +26,6 @@ from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
 
 MAX_CRASHES = 4
-# An outcome is a reward or a termination. They are scarce if, after the first steps, they are both rare and few.
-FIRST_STEPS, STEPS_PER_OUTCOME, ENOUGH_OUTCOMES = 16_384, 1000, 256
-SCARCE_EPSILON = 0.2  # the least, while they are
 
 
 @dataclass
@@ -56,7 +51,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._kept: list[Record] = []
         self._pair_steps = [0] * len(self._pairs)
         self._assigned: dict[int, Assignment] = {}  # by environment
-        self._envstep = self._started = self._index = self._outcomes = 0
+        self._envstep = self._started = self._index = 0
         self._count = 1
         self._crashes = Counter[int]()  # by environment, since it last finished an episode
         self._rare_first = RareActionsFirst()
@@ -75,25 +70,21 @@ class TeamCollector(Worker, ISerialCollector):
     ) -> list[Record]:
         """Plays at least `n_sample` team steps, and returns the episodes and pieces of episodes that they completed."""
         config, records, self.finished = self._policy.planner.config.collect, [], []
-        stretch, epsilon = 1, (policy_kwargs or {}).get("eps", 0.0)
-        if config.scarce_factor > 1 and self._rewards_are_scarce():
-            stretch, epsilon = config.scarce_factor, max(epsilon, SCARCE_EPSILON)
-        goal = self._envstep + stretch * (n_sample or config.n_sample)
+        goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
         while self._envstep < goal:
             self._start_episodes()
             for task in [task for task, rollouts in self._rollouts.items() if rollouts.live]:
-                records += self._step(task, epsilon, stretch)
+                records += self._step(task, epsilon)
         if records and not train_iter:
             records += self._hand_over_unfinished()
-        for warning in filter(None, (watch.warning() for watch in self._opposed.values())):
-            tqdm.write(warning, file=sys.stderr)
+        for watch in self._opposed.values():
+            watch.check()
         return records
 
     def counters(self) -> dict[str, Any]:
         return {
             "envstep": self._envstep,
             "started": self._started,
-            "outcomes": self._outcomes,
             "pair_steps": self._pair_steps,
             "times_legal": self._rare_first.times_legal,
         }
@@ -152,13 +143,15 @@ class TeamCollector(Worker, ISerialCollector):
                 rollouts.start(list(own), seeds)
                 self._assigned |= own
 
-    def _step(self, task: Task, epsilon: float, stretch: int) -> list[Record]:
+    def _step(self, task: Task, epsilon: float) -> list[Record]:
         rollouts, config, records = self._rollouts[task], self._policy.settings.policy.collect, []
         envs = sorted(rollouts.live)  # an order that a resumed run has too
         assigned = [self._assigned[env] for env in envs]
+        chances, held = zip(*(self._exploration(rollouts.live[env], task, epsilon) for env in envs), strict=True)
         exploring = Exploring(
             z=np.array([self._pairs[each.pair][1] for each in assigned]),
-            epsilon=np.array([1.0 if each.number < config.warmup_episodes else epsilon for each in assigned]),
+            epsilon=np.array(chances, float),
+            held=np.array(held),
             draw=self._rare_first if config.rare_actions_first else random_actions,
         )
         episodes, step = rollouts.step(partial(self._actors[task].act, rng=self._policy.rng, exploring=exploring), envs)
@@ -171,27 +164,24 @@ class TeamCollector(Worker, ISerialCollector):
             self._pair_steps[assignment.pair] += 1
             assignment.undelivered += 1
             if episode.ended or assignment.undelivered >= config.segment_steps:
-                records += self._hand_over(episode, assignment, one_in=stretch)
+                records += self._hand_over(episode, assignment)
             if episode.ended:
                 self._finish(task, episode)
         return records
 
-    def _rewards_are_scarce(self) -> bool:
-        is_late = self._envstep >= max(FIRST_STEPS, STEPS_PER_OUTCOME * self._outcomes)
-        return is_late and self._outcomes < ENOUGH_OUTCOMES
+    def _exploration(self, episode: Episode, task: Task, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+        number = self._assigned[episode.env].number
+        chance = 1.0 if number < self._policy.settings.policy.collect.warmup_episodes else epsilon
+        return held_exploration(chance, number, episode.seed, episode.actions, task.num_agents)
 
-    def _hand_over(self, episode: Episode, assignment: Assignment, one_in: int) -> list[Record]:
-        """Its new steps for replay. If they hold no reward and no termination, only one episode in so many does."""
+    def _hand_over(self, episode: Episode, assignment: Assignment) -> list[Record]:
+        """Its new steps for replay."""
         policy, (task, z) = self._policy, self._pairs[assignment.pair]
         model, record = policy.planner.model, self._rollouts[task].record(episode, -assignment.undelivered)
-        record = played_rewards(record, model, task, z)
+        record = played_rewards(record, model, task)
         assignment.undelivered = 0
         if not policy.settings.run.keep_episodes:
             episode.rows.clear()
-        outcomes = int(record.rewarded.sum() + episode.terminated)
-        self._outcomes += outcomes
-        if not outcomes and assignment.number // self._count % one_in:
-            return []
         how = policy.regime.searches_alone, policy.learner.iteration
         return [for_replay(part, model, task, z, *how) for part in by_ending(record, task)]
 
@@ -202,7 +192,7 @@ class TeamCollector(Worker, ISerialCollector):
             record
             for episode in sorted(under_way, key=lambda episode: episode.env)
             if self._assigned[episode.env].undelivered
-            for record in self._hand_over(episode, self._assigned[episode.env], one_in=1)
+            for record in self._hand_over(episode, self._assigned[episode.env])
         ]
 
     def _drop(self, task: Task, episode: Episode) -> None:
@@ -222,7 +212,7 @@ class TeamCollector(Worker, ISerialCollector):
             self._kept.append(as_dataset(self._rollouts[task].record(episode), task))
 
     def _set_counters(self, state: Mapping[str, Any]) -> None:
-        self._envstep, self._started, self._outcomes = state["envstep"], state["started"], state["outcomes"]
+        self._envstep, self._started = state["envstep"], state["started"]
         self._pair_steps, self._rare_first = list(state["pair_steps"]), RareActionsFirst(state["times_legal"])
 
     def _saved(self, task: Task, episode: Episode) -> dict[str, Any]:

@@ -11,8 +11,11 @@ from lzero_marl.envs.runtime import SERIAL_EVALUATOR_REGISTRY, ISerialEvaluator
 from lzero_marl.play.episodes import RandomPlayer, numbers_of, play, scores
 from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.runs import BEST
+from lzero_marl.tasks import Task
 from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
+
+LEAD_KEPT = 0.3  # from one evaluation to the next
 
 
 @SERIAL_EVALUATOR_REGISTRY.register("lzero_marl_team")
@@ -27,6 +30,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         self.score: float | None = None
         self.skill: float | None = None  # what `env.stop_value` is compared with
         self.best_score: float | None = None
+        self.lead = 0.0  # of greedy play's scores over sampled play's, in which later evaluations count for more
 
     def should_eval(self, train_iter: int) -> bool:
         every = self._policy.settings.policy.eval.eval_freq
@@ -44,14 +48,14 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         n_episode: int | None = None,
     ) -> tuple[bool, dict[str, Any]]:
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
-        config, results = self._policy.settings, self._play(self._policy.planner, n_episode)
+        results = self._play_the_better_way(n_episode)
         for task, scored in results.items():
             for name, value in numbers_of(scored).items():
                 if self._tb_logger is not None:
                     self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
         self.last_iter, (self.score, self.skill) = train_iter, self._verdict(results)
-        # The sum of rewards that each agent keeps says nothing of skill, and a tie goes to the one that trained longer.
-        if config.env.rewards == "own" or self.best_score is None or self.score >= self.best_score:
+        # No score shows how well rivals would answer each other. A tie goes to the one that trained longer.
+        if self._has_rivals() or self.best_score is None or self.score >= self.best_score:
             self.best_score = self.score
             if save_ckpt_fn is not None:
                 save_ckpt_fn(BEST)
@@ -59,13 +63,38 @@ class TeamEvaluator(Worker, ISerialEvaluator):
 
     def judge(self, planner: AnyPlanner) -> tuple[float, float]:
         """The score and the skill of other weights, on the same episodes."""
-        return self._verdict(self._play(planner))
+        return self._verdict(self._play(planner, self._policy.tasks.judged))
 
-    def _play(self, planner: AnyPlanner, episodes: int | None = None) -> dict[str, dict[str, Any]]:
+    def _has_rivals(self) -> bool:
+        return any(len(task.teams) > 1 for task in self._policy.tasks.judged)
+
+    def _play_the_better_way(self, episodes: int | None) -> dict[str, dict[str, Any]]:
+        """Leaves the model playing greedily or by sampling, whichever has scored more on the judged tasks.
+
+        Rivals keep to sampling, since a pure strategy can score well here and yet be easy to exploit.
+        """
+        planner, tasks, model = self._policy.planner, self._policy.tasks, self._policy.planner.model
+        if self._has_rivals() or self._policy.settings.policy.eval.temperature is not None:
+            return self._play(planner, tasks.judged + tasks.unseen, episodes)
+        was_greedy, results = model.plays_greedily, {}
+        try:
+            for greedy in (True, False):
+                model.greedy.fill_(greedy)
+                results[greedy] = self._play(planner, tasks.judged, episodes)
+        finally:
+            model.greedy.fill_(was_greedy)
+        self.lead = LEAD_KEPT * self.lead + self._verdict(results[True])[0] - self._verdict(results[False])[0]
+        model.greedy.fill_(self.lead > 0 if self.lead else was_greedy)
+        judged = results[model.plays_greedily]
+        return judged | self._play(
+            planner, [t for t in tasks.evaluated(tasks.unseen) if t.name not in judged], episodes
+        )
+
+    def _play(self, planner: AnyPlanner, played: list[Task], episodes: int | None = None) -> dict[str, dict[str, Any]]:
         config, tasks, results = self._policy.settings, self._policy.tasks, {}
         episodes = episodes or max(config.env.n_evaluator_episode, 1)
         how: tuple[int, Use, int] = episodes, "validation", config.seed
-        for task in tasks.evaluated(tasks.judged + tasks.unseen):
+        for task in tasks.evaluated(played):
             env, team = self._envs[task], Actor(planner, task)
             if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
                 results[task.name] = match_scores(task, matches(env, team, RandomPlayer(task), *how))

@@ -66,7 +66,8 @@ class Member:
         evaluator = self.evaluator
         return {
             "collector": self.collector and self.collector.state_dict(),
-            "evaluator": evaluator and {name: getattr(evaluator, name) for name in ("last_iter", "score", "skill")},
+            "evaluator": evaluator
+            and {name: getattr(evaluator, name) for name in ("last_iter", "score", "skill", "lead")},
             "pending": [(batch.rows, batch.weights) for batch in self.pending],
         }
 

@@ -29,7 +29,7 @@ class Values(NamedTuple):
     predicted: Tensor  # [B, D] psi; when features are learned, the reward
     wanted: Tensor  # [B, D] its target
     z: Tensor  # [B, D]
-    q: Tensor | None = None  # [B, D] in planning, psi again, by way of the action taken and the dynamics
+    q_error: Tensor | None = None  # in planning, as in `Backbone`, of this batch
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from lzero_marl.agent.export import array
-from lzero_marl.agent.planner import Estimate, Planner
+from lzero_marl.agent.planner import MIN_ERROR, Estimate, Planner
 from lzero_marl.buffer import Batch, Record
 from lzero_marl.learner.objectives.roots import Roots
 from lzero_marl.learner.objectives.teams import tensor
@@ -16,6 +16,8 @@ from lzero_marl.model.recurrence import Past
 from lzero_marl.targets import advantage_weights, successor_targets, value_prefix, with_regrets
 from lzero_marl.utils.actions import choice_marks
 from lzero_marl.utils.contracts import check_outputs
+
+REGRET_WEIGHT = 2.0  # a lucky return is not imitated where the search expects that action to lose
 
 
 class Targets(NamedTuple):
@@ -88,8 +90,10 @@ def make_targets(
         return successor_targets(phi, psi, *ending, config.discount, learn.td_lambda, horizon, absorbing)
 
     returns, (reward_scale, value_scale) = returns_of(rewards), model.scales()
-    advantage = ((returns - psi)[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
-    preference = advantage_weights(advantage / learn.behaviour_temperature, played[:, : K + 1], roots.weights)
+    gain = returns - psi - REGRET_WEIGHT * regret
+    advantage = (gain[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
+    error = max(float(model.q_error), MIN_ERROR) * len(batch.rows) / B  # of one root
+    preference = advantage_weights(advantage / (learn.behaviour_temperature * error), played[:, : K + 1], roots.weights)
     if learn.correct_returns and learn.bootstrap == "search":
         regret = team_mean(regret * played[..., None])[:, :T]
         returns = returns_of(with_regrets(rewards, regret, config.discount, learn.td_lambda))

@@ -12,17 +12,19 @@ from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.spaces import Layout, choices_layout, parts_of
 
 ACTION_BITS, FEWEST_BINS = 62, 3
+MOST_BINS, ALL_BINS = 201, 400  # by default: on one axis, and about so many on all together
 MOST_WHOLE_NUMBERS = 1024  # on an axis of an integer Box. A longer one gets bins, as a continuous one does.
 
 
-def action_layout(space: Any, owner: str, bins: int) -> Layout:
+def action_layout(space: Any, owner: str, bins: int | None) -> Layout:
     """`sizes` has the number of choices in each part of an action.
 
     An action is kept as one integer, so many parts leave few values for each.
     """
-    layout = _layout(space, owner, bins, MOST_WHOLE_NUMBERS)
-    if not (parts := len(layout["sizes"])):
+    if not (parts := len(_layout(space, owner, FEWEST_BINS, MOST_WHOLE_NUMBERS)["sizes"])):
         raise UserError(f"{owner} is {space}, which leaves nothing to choose.")
+    bins = bins or usual_bins(parts)
+    layout = _layout(space, owner, bins, MOST_WHOLE_NUMBERS)
     most = int(2 ** (ACTION_BITS / parts))
     if FEWEST_BINS <= most < max(layout["sizes"]):
         fewer = _layout(space, owner, min(bins, most), min(MOST_WHOLE_NUMBERS, most))
@@ -31,6 +33,12 @@ def action_layout(space: Any, owner: str, bins: int) -> Layout:
             warnings.warn(f"{owner} has {parts} axes, so each gets {values} values. See env.action_bins.", stacklevel=1)
         return fewer
     return layout
+
+
+def usual_bins(parts: int) -> int:
+    """One more than a multiple of ten, so that an axis has its middle and its round values."""
+    most = min(MOST_BINS, ALL_BINS // parts + 1, int(2 ** (ACTION_BITS / parts)))
+    return max((most - 1) // 10, 1) * 10 + 1
 
 
 def _layout(space: Any, owner: str, bins: int, whole_numbers: int) -> Layout:

@@ -35,7 +35,7 @@ def understanding(task: Task) -> dict[str, str]:
             "actions": _listed(task.all_action_names),
             "rewards": f"the team's, with the features {_listed(task.features)}",
         }
-    layout, pixels = task.layout, task.options.image_pixels
+    layout, pixels = task.layout, task.image_pixels
     rows = f"{task.num_entities} rows of {task.entity_size} numbers, from env.entities"
     return {
         "library": LIBRARIES[layout["api"]],
@@ -109,6 +109,8 @@ def _rewards(task: OwnTask) -> str:
         counted = "its own" if task.num_agents == 1 else "each agent learns its own"
     elif task.common_reward:
         counted = "a team has one common reward, which counts once"
+    elif task.opposed:
+        counted = f"those of {' and '.join(task.opposed)} look opposed, so training needs env.teams or env.rewards"
     else:
         counted = "a team learns the sum of its agents' rewards"
     return counted + (f", with the features {_listed(task.features)}" if len(task.features) > 1 else "")

@@ -18,6 +18,7 @@ from lzero_marl.tasks.adapters.libraries import ENGINES, game_of, is_library_id,
 from lzero_marl.tasks.adapters.masks import layers, mask_in, mask_inside
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
 from lzero_marl.tasks.adapters.spaces import Layout, as_array, observation_layout
+from lzero_marl.tasks.adapters.surveying import survey
 from lzero_marl.tasks.adapters.task import OwnTask, entity_rows
 from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.registry import with_reward
@@ -30,7 +31,7 @@ from lzero_marl.utils.seeds import episode_seed, stream
 
 SECOND_COPY_SECONDS = 10  # and five times what the first took. One that takes longer is waiting for the first to close.
 # The keys of the config that bear on what is found.
-OPTIONS = ("entities", "agents", "action_bins", "image_pixels", "rewards", "teams", "features", "layouts")
+OPTIONS = ("entities", "agents", "action_bins", "features", "layouts")
 
 
 class AgentsInDoubtError(UserError):
@@ -78,10 +79,7 @@ def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
         task = OwnTask(name, layout, options, make)
         _check_split(task, game)
         if task.is_jaxmarl:
-            found = {
-                "repeats": True,
-                "paid_alike": layout.get("paid_alike", True) and probing.is_paid_alike(task, game),
-            }
+            found: Layout = {"repeats": True}
         else:
             found = probing.by_playing(task, game.env, SECOND_COPY_SECONDS + 5 * (time.monotonic() - started))
     except BaseException:
@@ -92,8 +90,9 @@ def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
     if task.sole:
         SOLE.keep()
     probing.check_features(task)
+    layout = survey(task, game) | task.layout
     SOLE.leave()
-    return task.layout
+    return layout
 
 
 def _first_game(name: str, make: Make, options: EnvConfig) -> Game:
@@ -141,12 +140,10 @@ def _source_of_masks(game: Game, observations: Mapping[Any, Any], infos: Mapping
 
 
 def _as_a_model_reads(layout: Layout, options: EnvConfig) -> Layout:
-    """A trained model may make other rows of the same spaces than a new one would, or count rewards otherwise."""
+    """A trained model may make other rows of the same spaces than a new one would."""
     for stored in map(json.loads, options.layouts):
         if _spaces_of(stored) == _spaces_of(layout):
-            return layout | {
-                key: stored[key] for key in ("agents", "number_base", "paid_alike", "split") if key in stored
-            }
+            return layout | {key: stored[key] for key in ("agents", "number_base", "origins", "split") if key in stored}
     return layout
 
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.tasks.adapters.instances import SOLE, Make, close
 from lzero_marl.tasks.adapters.libraries import game_of
@@ -25,7 +24,6 @@ from lzero_marl.utils.hangs import within
 from lzero_marl.utils.seeds import episode_seed, stream
 
 FEATURE_STEPS = 2000  # the most that look for each of `env.features`
-ALIKE_GAMES, ALIKE_STEPS, ALIKE_SECONDS = 16, 100, 20  # the most that look at how a JaxMARL game pays
 TRACE_STEPS, TRACE_EPISODES = 24, 3  # the most in a trace
 TRACE_SECONDS, FEWEST_STEPS = 1.0, 4  # that of a slow simulator is shorter
 
@@ -46,11 +44,11 @@ def random_play(
     streams, rng = GlobalStreams(), stream("selection", seed)
 
     def call(kind: str, method: Callable[[Any], Any], argument: Any) -> Any:
-        def in_own_streams() -> Any:
+        def with_streams() -> Any:
             with streams.installed(argument if kind == "reset" else None):
                 return method(argument)
 
-        return watched(task.name, task.options, kind, in_own_streams)
+        return watched(task.name, task.options, kind, with_streams)
 
     for episode in count():
         observations, done = call("reset", simulator.reset, episode_seed("selection", seed, episode)), False
@@ -69,7 +67,7 @@ def by_playing(task: OwnTask, env: Any, patience: float) -> Layout:
     """Whether a seed repeats, whether waiting agents can be observed, and why there is only one copy, if there is."""
 
     def simulator(env: Any, shows_waiting: bool = False) -> OwnSimulator:
-        game = _in_own_streams(lambda: game_of(task.name, env, task.layout["api"] == "tuple", shows_waiting))
+        game = in_own_streams(lambda: game_of(task.name, env, task.layout["api"] == "tuple", shows_waiting))
         return OwnSimulator(task, game)
 
     first = simulator(env)
@@ -80,7 +78,7 @@ def by_playing(task: OwnTask, env: Any, patience: float) -> Layout:
         observed = _compared(task, random_play(task, simulator(env, shows_waiting=True)), trace)
         found["shows_waiting"] = observed == "same" or observed == again == "differs"
     try:
-        second = within(patience, lambda: _in_own_streams(task.make))
+        second = within(patience, lambda: in_own_streams(task.make))
     except Exception as error:
         return found | {"sole": f"a second one cannot be opened ({type(error).__name__}: {error})"}
     if list(layers(second))[-1] is list(layers(env))[-1]:
@@ -96,44 +94,9 @@ def by_playing(task: OwnTask, env: Any, patience: float) -> Layout:
     return found | ({"sole": "its copies share their state or their connection"} if is_shared else {})
 
 
-def _in_own_streams(call: Make) -> Any:
+def in_own_streams(call: Make) -> Any:
     with GlobalStreams().installed(0):
         return call()
-
-
-def is_paid_alike(task: OwnTask, game: Any) -> bool:
-    """Whether a JaxMARL game hands those of a team who are in play the same reward.
-
-    It does if it computes their rewards in the same way, or else if random play is paid, and always alike.
-    """
-    if task.num_agents == len(task.teams):
-        return False
-    formulas = game.engine.reward_formulas(game.idle)
-    if all(len({formulas[agent] for agent in members}) == 1 for members in task.teams.values()):
-        return True
-    has_paid = False
-    for rewards, in_play in _batched_play(task):
-        for members in task.teams.values():
-            paid, counted = rewards[:, members], in_play[:, members, None]
-            least, most = np.where(counted, paid, np.inf).min(1), np.where(counted, paid, -np.inf).max(1)
-            if ((least < most) & ~np.isclose(least, most, atol=0)).any():
-                return False
-        has_paid = has_paid or bool(rewards.any())
-    return has_paid
-
-
-def _batched_play(task: OwnTask) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """At each step, the rewards [V, N, size] and who was in play [V, N]."""
-    envs, rng, deadline = np.arange(ALIKE_GAMES), stream("selection", 0), time.monotonic() + ALIKE_SECONDS
-    games = task.vector_env(ALIKE_GAMES, EnvConfig())
-    assert games is not None
-    seen = games.reset(envs, [episode_seed("selection", 0, game) for game in envs])
-    for _ in range(ALIKE_STEPS):
-        step = games.step(envs, random_actions(seen.legal, rng, task.action_parts))
-        yield step.rewards.sum(2, keepdims=True) if task.has_rest else step.rewards, seen.in_play
-        envs, seen = envs[~step.ended], step.seen.of(~step.ended)
-        if not len(envs) or time.monotonic() > deadline:
-            return
 
 
 def check_features(task: OwnTask) -> None:
@@ -141,7 +104,7 @@ def check_features(task: OwnTask) -> None:
     wanted, seen = set(task.rewards.info_keys), set[str]()
     if not wanted:
         return
-    with closing(_in_own_streams(task.simulator)) as simulator:
+    with closing(in_own_streams(task.simulator)) as simulator:
         for _ in islice(random_play(task, simulator), FEATURE_STEPS):
             seen.update(str(key) for info in simulator.outcome.infos.values() if isinstance(info, dict) for key in info)
             if wanted <= seen:

@@ -14,6 +14,7 @@ Layout = dict[str, Any]
 MASK = "action_mask"
 BESIDE_A_MASK = ("observation", "observations", "obs")  # the keys under which the observation itself may be
 PICTURE_SIDE, PICTURE_CHANNELS = 16, 12  # the least and the most; anything else is a table of numbers
+TABLE_NUMBERS = 2048  # with more, whatever has a picture's shape is one
 
 
 def as_gymnasium(space: Any) -> Any:
@@ -74,18 +75,25 @@ def observation_layout(space: Any, owner: str) -> Layout:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return choices_layout(space)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        pixels = isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and bool((space.high == 255).all())
-        pixels = pixels and _has_a_pictures_shape(list(space.shape))
-        return {"kind": "image" if pixels else "numbers", "shape": list(space.shape), "top": 255 if pixels else None}
+        if isinstance(space, spaces.Box) and _is_a_picture(space):
+            return {"kind": "image", "shape": list(space.shape), "top": 255 if (space.high == 255).all() else None}
+        return {"kind": "numbers", "shape": list(space.shape), "top": None}
     raise UserError(
         f"{owner} is a {type(space).__name__} space, which is not supported. Observations may be Box, Discrete, "
         "MultiDiscrete, MultiBinary, and Dict or Tuple of those."
     )
 
 
-def _has_a_pictures_shape(shape: list[int]) -> bool:
-    height, across, channels = shrunk_shape(shape, math.prod(shape))
-    return min(height, across) >= PICTURE_SIDE and channels <= PICTURE_CHANNELS
+def _is_a_picture(space: spaces.Box) -> bool:
+    """One that has a picture's shape, and either its range or too many numbers for a table."""
+    if len(space.shape) not in (2, 3, 4):
+        return False
+    height, across, channels = shrunk_shape(list(space.shape), math.prod(space.shape))
+    frames = space.shape[0] if len(space.shape) == 4 else 1
+    if min(height, across) < PICTURE_SIDE or channels > PICTURE_CHANNELS * frames:
+        return False
+    is_in_unit_range = space.dtype.kind == "f" and len(space.shape) > 2 and (space.high == 1).all()
+    return bool((space.high == 255).all() or is_in_unit_range or math.prod(space.shape) > TABLE_NUMBERS)
 
 
 def choices_layout(space: Any) -> Layout:
@@ -137,8 +145,8 @@ def numbers(layout: Layout, value: Any, pixels: int, owner: str, batch: tuple[in
         return marked
     if layout["kind"] == "image":
         array = np.array([_shrunk(image, pixels) for image in array.reshape(-1, *layout["shape"])])
-    flat = array.astype(np.float32).reshape(*batch, -1)
-    return flat / layout["top"] if layout["top"] else flat
+    flat = array.reshape(*batch, -1)
+    return flat.astype(np.float32) / layout["top"] if layout["top"] else flat
 
 
 def _long_axes(shape: Any) -> list[int]:
@@ -146,7 +154,13 @@ def _long_axes(shape: Any) -> list[int]:
 
 
 def shrunk_shape(shape: list[int], pixels: int) -> tuple[int, int, int]:
-    """Height, width and channels. Channels come first in the environment's image if that axis is the shorter."""
+    """Height, width and channels. Channels come first in the environment's image if that axis is the shorter.
+
+    The frames of a stack become further channels.
+    """
+    if len(shape) == 4:
+        height, across, channels = shrunk_shape(shape[1:], pixels)
+        return height, across, shape[0] * channels
     shape = [*shape, 1] if len(shape) == 2 else [*shape[1:], shape[0]] if _channels_first(shape) else shape
     ratio = min(1.0, math.sqrt(pixels / (shape[0] * shape[1])))
     return max(int(shape[0] * ratio), 1), max(int(shape[1] * ratio), 1), shape[2]
@@ -158,6 +172,8 @@ def _channels_first(shape: Any) -> bool:
 
 def _shrunk(image: np.ndarray, pixels: int) -> np.ndarray:
     """Each new pixel is the mean of those that it covers."""
+    if image.ndim == 4:
+        return np.concatenate([_shrunk(frame, pixels) for frame in image], 2)
     height, across, _ = shrunk_shape(list(image.shape), pixels)
     image = np.moveaxis(image, 0, 2) if _channels_first(image.shape) else np.atleast_3d(image)
     if image.shape[:2] == (height, across):

@@ -18,6 +18,7 @@ from lzero_marl.tasks.adapters.games import Game
 from lzero_marl.tasks.adapters.instances import SOLE, Make, made
 from lzero_marl.tasks.adapters.libraries import game_of, jaxmarl_game
 from lzero_marl.tasks.adapters.masks import mask_flags, mask_in, mask_inside
+from lzero_marl.tasks.adapters.payment import settled
 from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.simulator import OwnSimulator, SoleSimulator
 from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
@@ -27,6 +28,7 @@ from lzero_marl.utils.actions import random_actions, split
 from lzero_marl.utils.seeds import episode_seed, stream
 
 MAX_NUMBERS = 100_000  # in an observation, or columns in a mask
+IMAGE_PIXELS = 96 * 96
 NUMBER_BASE = 32  # an agent's number has a column for each value of each digit, so a row hardly grows with the team
 LIMIT_EPISODES, LIMIT_STEPS = 30, 5000  # the most random play that looks for a time limit
 
@@ -40,15 +42,17 @@ class OwnTask(Task):
     """
 
     def __init__(self, name: str, layout: spaces.Layout, options: EnvConfig, make: Make) -> None:
-        self.name, self.layout, self.options, self.make = name, layout, options, make
         self.agents = {agent["name"]: agent for agent in layout["agents"]}
+        options = settled(options, list(self.agents), layout.get("payment", {}))
+        self.name, self.layout, self.options, self.make = name, layout, options, make
+        self.image_pixels = options.image_pixels or _usual_pixels(layout)
         self.num_agents, api = len(self.agents), layout.get("api", "parallel")
         self._form, self._turns, self.is_jaxmarl = FORMS[api], api == "turns", api.startswith("jaxmarl")
         self.forkable = self.draws_globally = not self.is_jaxmarl
         self.sole = layout.get("sole", "")
         self.rewards = Rewards(name, list(self.agents), layout.get("reward_size", 1), options)
         self.features, self.weights = self.rewards.features, (1.0,) * len(self.rewards.features)
-        self.counting = options.rewards or ("shared" if layout.get("paid_alike") else "sum")
+        self.counting = options.rewards or "sum"
         self.common_reward = self.counting == "shared" or layout.get("one_reward", False)
         self.has_rest = bool(self.rewards.info_keys)
         self._entities = (
@@ -78,12 +82,12 @@ class OwnTask(Task):
         self._places: dict[str, tuple[int, int, np.ndarray]] = {}  # an agent's number, first column and choices
         for number, (agent, own) in enumerate(zip(self.agents.values(), sizes, strict=True)):
             if (kind := json.dumps(agent["observation"])) not in starts and not self._entities:
-                self.spaces += spaces.leaves_in(agent["observation"], options.image_pixels, end)
-                starts[kind], end = end, end + spaces.width(agent["observation"], options.image_pixels)
+                self.spaces += spaces.leaves_in(agent["observation"], self.image_pixels, end)
+                starts[kind], end = end, end + spaces.width(agent["observation"], self.image_pixels)
             counts = np.array(own + [1] * (self.action_parts - len(own)))
             self._places[agent["name"]] = number, starts.get(kind, 0), (np.arange(choices) < counts[:, None]).ravel()
         self.pictures = [
-            [first, *spaces.shrunk_shape(space["shape"], options.image_pixels)]
+            [first, *spaces.shrunk_shape(space["shape"], self.image_pixels)]
             for first, space in self.spaces
             if space["kind"] == "image"
         ]
@@ -95,6 +99,9 @@ class OwnTask(Task):
                 f"An observation of {name} has {self.num_entities * self.entity_size:,} numbers, past the limit of "
                 f"{MAX_NUMBERS:,}. Lower env.image_pixels, or give env.entities."
             )
+        self._origins = np.zeros(self.entity_size)
+        for column, origin in layout.get("origins", ()):
+            self._origins[column] = origin
         # With the default row, a model fits only the same agents and spaces.
         digest = hashlib.sha256(json.dumps(layout["agents"]).encode()).hexdigest()[:6]
         self.family = "own" if self._entities else f"own-{digest}"
@@ -102,6 +109,31 @@ class OwnTask(Task):
     @property
     def agent_names(self) -> list[str]:
         return list(self.agents)
+
+    @property
+    def episode_steps(self) -> int:
+        return self.layout.get("episode_steps", 0)
+
+    @property
+    def opposed(self) -> list[str]:
+        """Two agents who may be rivals, unless it is settled whether they are."""
+        pair = None if self.options.rewards or self.options.teams else self.layout.get("payment", {}).get("opposed")
+        return [self.agent_names[number] for number in pair or ()]
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keys that say how its spaces are read, with None for one that does not apply."""
+        played = [space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])]
+        bins = {size for space in played if space["kind"] == "box" for size in space["sizes"]}
+        return {
+            "env.action_bins": bins.pop() if len(bins) == 1 else None,
+            "env.image_pixels": self.image_pixels if self.pictures else None,
+        }
+
+    @property
+    def needs_memory(self) -> bool:
+        """Nothing says that an observation shows all that matters."""
+        return self.episode_steps != 1
 
     @property
     def kinds(self) -> list[str]:
@@ -121,7 +153,9 @@ class OwnTask(Task):
     @property
     def identity(self) -> dict[str, Any]:
         """Its data holds our rows, so it depends on how they are made. A function's name has many spellings."""
-        return {"family": self.family, "env.features": list(self.options.features), "env.rewards": self.counting}
+        origins = {"origins": [list(each) for each in self.layout["origins"]]} if self.layout.get("origins") else {}
+        counted = {"env.features": list(self.options.features), "env.rewards": self.counting}
+        return {"family": self.family} | counted | origins
 
     def reward_shares(self, acted: np.ndarray, common: bool = False) -> np.ndarray:
         """[..., N]: a team's reward is its members' sum, or if it is a common one, the mean over those who `acted`."""
@@ -152,14 +186,23 @@ class OwnTask(Task):
             for index in np.ndindex(batch):
                 own = recorded.picked(observation, index) if batch else observation
                 rows = entity_rows(self._entities, agent, own, self.layout["entities"])
+                rows = rows - self._origins[: rows.shape[1]] * rows.any(1, keepdims=True)
                 values[index].reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
         else:
-            layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
-            own = spaces.numbers(
-                layout, spaces.without_wrapping(layout, observation), self.options.image_pixels, owner, batch
-            )
-            values[..., self._numbers[number]], values[..., start : start + own.shape[-1]] = 1, own
+            own = self._own_numbers(agent, observation, batch)
+            stretch = slice(start, start + own.shape[-1])
+            values[..., self._numbers[number]], values[..., stretch] = 1, own - self._origins[stretch]
         return row
+
+    def exact_columns(self, agent: Hashable, observation: Any) -> tuple[int, np.ndarray]:
+        """The first column that an observation fills, and its rows [E, columns] before they are rounded to 32 bits."""
+        if self._entities:
+            return 0, entity_rows(self._entities, agent, observation)
+        return self._places[str(agent)][1], self._own_numbers(agent, observation).astype(np.float64)[None]
+
+    def _own_numbers(self, agent: Hashable, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        layout, owner = self.agents[str(agent)]["observation"], f"The observation of {agent}"
+        return spaces.numbers(layout, spaces.without_wrapping(layout, observation), self.image_pixels, owner, batch)
 
     def recorded_observations(self, obs: Recorded, legal: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         """Our own files hold rows already. Others hold what the environment gave."""
@@ -267,6 +310,14 @@ class OwnTask(Task):
         return masked
 
 
+def _usual_pixels(layout: spaces.Layout) -> int:
+    """Fewer, where all the pictures of a row would not fit in it."""
+    seen = {json.dumps(agent["observation"]): agent["observation"] for agent in layout["agents"]}
+    leaves = [space for own in seen.values() if own for _, space in spaces.leaves_in(own, 1, 0)]
+    channels = sum(spaces.shrunk_shape(space["shape"], 1)[2] for space in leaves if space["kind"] == "image")
+    return min(IMAGE_PIXELS, int(0.9 * MAX_NUMBERS) // max(channels, 1))
+
+
 def number_columns(agents: int, base: int) -> np.ndarray:
     """[N, digits]: the columns that are 1 for each agent's number. Up to `base` agents, that is one-hot."""
     numbers, columns = np.arange(agents), list[np.ndarray]()
@@ -277,7 +328,7 @@ def number_columns(agents: int, base: int) -> np.ndarray:
 
 
 def entity_rows(function: Callable[..., Any], agent: Hashable, observation: Any, shape: Any = None) -> np.ndarray:
-    rows = spaces.as_array(function(agent, observation)).astype(np.float32)
+    rows = spaces.as_array(function(agent, observation)).astype(np.float64)
     if rows.ndim != 2 or not rows.size or (shape and list(rows.shape) != shape):
         wanted = f"always {tuple(shape)}" if shape else "(entities, columns)"
         raise UserError(f"env.entities gave the shape {rows.shape} for {agent}. It must be {wanted}.")

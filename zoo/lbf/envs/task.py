@@ -30,6 +30,7 @@ class ForagingTask(Task):
     action_names = ("stay", "north", "south", "west", "east", "load")
     entity_size = 14
     time_limit = 50
+    horizon = 20  # a walk to the next food
 
     def __init__(self, name: str, size: tuple[int, int], players: int, foods: int, coop: bool, near: bool) -> None:
         self.name, self.size, self.foods, self.coop, self.partly_observed = name, size, foods, coop, near

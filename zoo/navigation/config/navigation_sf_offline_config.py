@@ -8,7 +8,7 @@ main_config, create_config = make_configs(
         "stages": ["offline", "zero_shot"],
         "data": {"root": "data", "quality": "expert"},
         "env": {"tasks": ["cn-2", "cn-4"], "eval_tasks": ["cn-3", "cn-5"]},
-        "policy": {"type": "sf_muzero", "model": {"width": 64, "heads": 4}, "eval": {"final_episodes": 500}},
+        "policy": {"type": "sf_muzero", "eval": {"final_episodes": 500}},
         "run": {"checkpoint_iters": 2000},
     }
 )

@@ -35,6 +35,7 @@ class WarehouseTask(Task):
     action_names = ("wait", "forward", "left", "right", "load or unload")
     observation_size, num_entities, entity_size = 71, 9, 27
     partly_observed = True
+    needs_memory = False  # an agent sees what is near, and that decides what to do
     time_limit = 500
     frames_per_second = 12
 

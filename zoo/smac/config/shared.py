@@ -5,6 +5,5 @@ from typing import Any
 SHARED: dict[str, Any] = {
     "max_env_step": 48_000,
     "env.tasks": ["smax:3m"],
-    "env.frames": 1,
     "env.n_evaluator_episode": 64,
 }

@@ -1,0 +1,44 @@
+"""The keys whose default, null, is filled in before a run starts."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lzero_marl.config.files import merged
+from lzero_marl.config.keys import leaves
+from lzero_marl.config.parsing import parse
+from lzero_marl.config.sections import Config
+
+PLAY_SCALE = 0.03  # the usual `policy.eval.value_scale`
+OF_THE_WEIGHTS = ("env.frames", "env.image_pixels", "env.action_bins", "policy.model.width", "policy.model.recurrent")
+DERIVED = (
+    *OF_THE_WEIGHTS,
+    "env.rewards",
+    "env.teams",
+    "env.n_evaluator_episode",
+    "policy.discount",
+    "policy.learn.burn_in",
+    "policy.learn.entropy_weight",
+    "policy.eval.value_scale",
+    "policy.other.replay_buffer.recency_exponent",
+    "policy.collect.epsilon_start",
+    "policy.eval.final_episodes",
+    "policy.other.replay_buffer.capacity",
+)
+
+
+def open_keys(config: Config) -> list[str]:
+    """Those that are still to be filled in. Whoever gives `env.rewards` has said who is with whom."""
+    unset = [name for name, _, value in leaves(config) if name in DERIVED and value in (None, {})]
+    return [name for name in unset if name != "env.teams" or config.env.rewards is None]
+
+
+def filled(config: Config, values: Mapping[str, Any], keys: Collection[str] = DERIVED) -> Config:
+    """With those `values` for the `keys` that are open."""
+    changes = {name: values[name] for name in open_keys(config) if name in keys and values.get(name) not in (None, {})}
+    return parse(merged(asdict(config), changes)) if changes else config
+
+
+def following(config: Config, earlier: Config, keys: Collection[str] = DERIVED) -> Config:
+    """With an earlier run's values for the `keys` that are open."""
+    return filled(config, {name: value for name, _, value in leaves(earlier)}, keys)

@@ -1,0 +1,92 @@
+"""The defaults that follow from a run's tasks."""
+
+import json
+import math
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from lzero_marl.config import Config
+from lzero_marl.config.derived import PLAY_SCALE, filled, open_keys
+from lzero_marl.config.keys import leaves
+from lzero_marl.tasks.adapters.payment import rivals_in_doubt
+from lzero_marl.tasks.adapters.task import OwnTask
+from lzero_marl.tasks.base import Task
+from lzero_marl.tasks.task_set import TaskSet
+
+UNKNOWN_LENGTH = 100  # steps of an episode
+ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step, and for the whole of an episode between rivals
+DISCOUNTS = 0.95, 0.995
+EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
+REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
+BURN_IN_NUMBERS = 100_000  # of an agent's observations, that a recurrent state reads again
+
+
+def derived(config: Config, tasks: TaskSet) -> Config:
+    """With every open key filled in. Agents who may be rivals, and may not, are refused."""
+    trained = tasks.trained
+    own = [task for task in trained if isinstance(task, OwnTask)]
+    config = filled(
+        config,
+        _of_any_task(config, trained) | _of_rivalry(trained) | _of_rewards(own) | (own[0].reading if own else {}),
+    )
+    shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
+    if shifted and not config.env.layouts:  # so that every later command measures from the same origins
+        return replace(config, env=replace(config.env, layouts=shifted))
+    return config
+
+
+def what_was_filled(asked: Config, config: Config) -> str:
+    """The keys that were open, as they could be typed."""
+    values = {name: value for name, _, value in leaves(config)}
+    shown = [name for name in open_keys(asked) if values[name] not in (None, {})]
+    return " ".join(f"{name}={json.dumps(values[name])}" for name in shown)
+
+
+def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
+    length = max(task.episode_steps or UNKNOWN_LENGTH for task in tasks)
+    horizon = max(task.horizon or UNKNOWN_LENGTH for task in tasks)
+    frames, heads = config.env.frames or 1, config.policy.model.heads
+    rows = max(task.num_entities for task in tasks)
+    numbers, sizes = frames * rows * tasks[0].entity_size, [task.num_agents for task in tasks]
+    step_bytes = 4 * max(sizes) * (numbers + 2 * max(task.num_actions for task in tasks) + 64)
+    steps = max(min(REPLAY_STEPS, REPLAY_BYTES // step_bytes), 2 * config.policy.collect.segment_steps)
+    may_remember = frames == 1 and config.population.size == 1
+    return {
+        "env.frames": frames,
+        "env.n_evaluator_episode": _within(EVALUATION_STEPS // length, 16, MOST_EPISODES),
+        "policy.discount": round(_within(1 - 1 / horizon, *DISCOUNTS), 4),
+        "policy.model.width": math.ceil((96 if rows == 1 else 48) / heads) * heads,
+        "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
+        "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
+        "policy.collect.epsilon_start": 0.1 if config.run.init else 1.0,
+        "policy.eval.final_episodes": _within(TABLE_STEPS // length, 32, MOST_EPISODES),
+        "policy.other.replay_buffer.capacity": min(round(steps * fmean(sizes)), 100_000_000),
+    }
+
+
+def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
+    """Rivals circle an equilibrium, unless they answer each other's latest play, and softly (Sokota et al. 2023)."""
+    rivalries = [task for task in tasks if len(task.teams) > 1]
+    entropy = max([ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
+    must_mix = any(isinstance(task, OwnTask) and task.layout["api"] != "turns" for task in rivalries)
+    return {
+        "policy.learn.entropy_weight": round(entropy, 3),
+        "policy.other.replay_buffer.recency_exponent": 4.0 if rivalries else 1.0,
+        "policy.eval.value_scale": 0.0 if must_mix else PLAY_SCALE,
+    }
+
+
+def _of_rewards(tasks: list[OwnTask]) -> dict[str, Any]:
+    """The tasks must agree, or else each keeps to what its own rewards say."""
+    for task in tasks:
+        if task.opposed:
+            raise rivals_in_doubt(task.name, *task.opposed)
+    settled = [(task.options.rewards, task.options.teams) for task in tasks]
+    if not settled or any(each != settled[0] for each in settled):
+        return {}
+    return {"env.rewards": settled[0][0], "env.teams": settled[0][1]}
+
+
+def _within(value: Any, least: Any, most: Any) -> Any:
+    return min(max(value, least), most)
