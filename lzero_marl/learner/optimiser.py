@@ -20,8 +20,9 @@ from lzero_marl.utils.contracts import name_of
 MakeOptimiser = Callable[[dict[str, nn.Parameter], PolicyConfig], Optimizer]
 MakeSchedule = Callable[[Optimizer, PolicyConfig], LRScheduler]
 
-# In a task of few states SOAP moves a logit by only some times the rate, too slowly to undo an early mistake.
-PRIOR_HEAD, PRIOR_SPEED = re.compile(r"prediction\.(\d+\.)?(query|guard)\."), 2.0
+# In a task of few states SOAP moves a logit by only some times the rate. So in a run of fewer updates than these, the
+# prior's head steps faster in proportion, or it could not undo an early mistake.
+PRIOR_HEAD, PRIOR_ITERS, MOST_SPEED = re.compile(r"prediction\.(\d+\.)?(query|guard)\."), 3000, 8.0
 
 
 def flatten(parameters: Iterable[Tensor]) -> Tensor:
@@ -60,8 +61,9 @@ def configured(parameters: dict[str, nn.Parameter], config: PolicyConfig) -> Opt
     if config.learn.optimiser == "adamw":
         return FlatAdamW(parameters, config)
     shapes = [parameter.shape for parameter in parameters.values()]
+    speed = min(max(PRIOR_ITERS / (config.learn.lr_decay_iters or PRIOR_ITERS), 1.0), MOST_SPEED)
     speeds = [
-        torch.full_like(parameter, PRIOR_SPEED if config.plans and PRIOR_HEAD.match(name) else 1.0).flatten()
+        torch.full_like(parameter, speed if config.plans and PRIOR_HEAD.match(name) else 1.0).flatten()
         for name, parameter in parameters.items()
     ]
     rate, weight_decay = config.learn.learning_rate, config.learn.weight_decay

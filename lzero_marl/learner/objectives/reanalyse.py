@@ -105,7 +105,7 @@ def make_targets(
     return Targets(
         entities=put(window.entities[:, 0]),
         present=put(window.present[:, 0]),
-        later_entities=put(window.entities)[:, 1 : K + 1],
+        later_entities=put(window.entities)[:, 1 : K + 1, ..., : model.spec.entity_size],
         later_present=put(window.present)[:, 1 : K + 1],
         z=put(window.z),
         actions=put(np.where(played[:, :K, None], taken[:, :K], any_action)),
