@@ -82,7 +82,7 @@ def slow_muzero(model, target, config, played, filler):
 
     def preference(start, t):
         advantage = (lambda_return(t, start + learn.td_steps) - estimate(t)) @ (Z / Z.max()) / VALUE_SCALE
-        return math.exp(min(advantage / (learn.behaviour_temperature * 0.1 / AGENTS), 3)) if t < STEPS else 0.0
+        return math.exp(min(advantage / (learn.behaviour_temperature * 0.1), 3)) if t < STEPS else 0.0
 
     cells = [
         (start, weight, k) for start, weight in zip(STARTS, WEIGHTS, strict=True) for k in range(learn.unroll_steps + 1)

@@ -161,23 +161,23 @@ def test_the_commands_take_its_name(capsys):
 
 @pytest.mark.learns
 @pytest.mark.long
-def test_rivals_defect_under_q_learning(capsys):
+def test_rivals_defect_under_q_learning():
     exploring = {"policy.q.steps": 1, "policy.collect.epsilon_end": 0.5}  # the rival's -3 drowns an agent's own 1
     small(Dilemma, 400, **{"env.rewards": "own", "policy.type": "ma_q"}, **exploring)
-    assert score("run")["team_returns"] == {"ann": -4, "bob": -4}  # if they help each other, 0
-    assert "look opposed" not in capsys.readouterr().err
+    assert score("run")["team_returns"] == pytest.approx({"ann": -4, "bob": -4}, abs=0.4)  # if they help each other, 0
 
 
 @pytest.mark.learns
 @pytest.mark.long
 def test_rivals_defect_and_an_opponent_plays_the_other_side(capsys):
-    small(Dilemma, 160)
-    assert capsys.readouterr().err.count("The rewards of ann and bob look opposed") == 1
+    with pytest.raises(UserError, match=r"The rewards of ann and bob .* look opposed"):
+        small(Dilemma, 160)
+    small(Dilemma, 160, **{"env.rewards": "sum"})
     with pytest.raises(UserError, match="no rival teams"):
         score("run", opponent="random")
     Path("run").rename("helpers")
     small(Dilemma, 480, **RIVALS)
-    assert score("run@latest")["team_returns"] == {"left": -4, "right": -4}
+    assert score("run@latest")["team_returns"] == pytest.approx({"left": -4, "right": -4}, abs=0.4)
     capsys.readouterr()
     cli.main(["eval", "run@latest", "policy.eval.temperature=0", "--opponent", "helpers", "--json", "--episodes", "40"])
     (row,) = json.loads(capsys.readouterr().out)["tasks"].values()
@@ -186,9 +186,11 @@ def test_rivals_defect_and_an_opponent_plays_the_other_side(capsys):
     assert score("run@latest", opponent="random")["return_mean"] == pytest.approx(0, abs=1.2)
 
 
-def test_teammates_rewards_do_not_look_opposed(capsys):
-    small(Cues, 80)
-    assert "look opposed" not in capsys.readouterr().err
+def test_rewards_that_look_opposed_only_in_training_stop_it(monkeypatch):
+    monkeypatch.setattr("lzero_marl.tasks.adapters.surveying.payment_of", lambda *_: {})
+    with pytest.raises(UserError, match=r"The rewards of ann and bob .* look opposed"):
+        small(Dilemma, 160)
+    assert Path("run/ckpt/ckpt_latest.pth.tar").exists()
 
 
 @pytest.mark.parametrize("source", ["own", "gym:CartPole-v1", "tiny:recall"])

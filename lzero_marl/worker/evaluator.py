@@ -48,7 +48,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         n_episode: int | None = None,
     ) -> tuple[bool, dict[str, Any]]:
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
-        results = self._play_the_better_way(n_episode)
+        results = self._play_the_better_way(n_episode, is_regular=self.should_eval(train_iter))
         for task, scored in results.items():
             for name, value in numbers_of(scored).items():
                 if self._tb_logger is not None:
@@ -68,7 +68,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
     def _has_rivals(self) -> bool:
         return any(len(task.teams) > 1 for task in self._policy.tasks.judged)
 
-    def _play_the_better_way(self, episodes: int | None) -> dict[str, dict[str, Any]]:
+    def _play_the_better_way(self, episodes: int | None, is_regular: bool) -> dict[str, dict[str, Any]]:
         """Leaves the model playing greedily or by sampling, whichever has scored more on the judged tasks.
 
         Rivals keep to sampling, since a pure strategy can score well here and yet be easy to exploit.
@@ -83,8 +83,10 @@ class TeamEvaluator(Worker, ISerialEvaluator):
                 results[greedy] = self._play(planner, tasks.judged, episodes)
         finally:
             model.greedy.fill_(was_greedy)
-        self.lead = LEAD_KEPT * self.lead + self._verdict(results[True])[0] - self._verdict(results[False])[0]
-        model.greedy.fill_(self.lead > 0 if self.lead else was_greedy)
+        lead = LEAD_KEPT * self.lead + self._verdict(results[True])[0] - self._verdict(results[False])[0]
+        model.greedy.fill_(lead > 0 if lead else was_greedy)
+        if is_regular:  # one at the end of a budget leaves no trace in a run that goes on
+            self.lead = lead
         judged = results[model.plays_greedily]
         return judged | self._play(
             planner, [t for t in tasks.evaluated(tasks.unseen) if t.name not in judged], episodes
