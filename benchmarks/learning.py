@@ -30,6 +30,7 @@ from lzero_marl.play.rollouts import Episode
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.runs.scores import Scores, read_scores
 from lzero_marl.tasks import Seen, TaskSet, find_task
+from lzero_marl.tasks.deriving import derived
 from lzero_marl.tasks.fitting import new_rewards, spec_for
 
 SEED = 2024  # of the starting states
@@ -85,7 +86,7 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
         for name in config.adapt.tasks:
             yield name, "adapted", dict(zip(find_task(name).features, find_task(name).weights, strict=True))
         return
-    tasks = TaskSet(config.env)
+    config = derived(config, tasks := TaskSet(config.env))
     trained = [tasks[name] for name in config.online.tasks] if "online" in config.stages else tasks.trained
     names = [task.name for task in tasks.evaluated(trained)]
     yield from ((name, "trained", None) for name in names)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from lzero_marl.agent.planner import Planner
-from lzero_marl.config import PolicyConfig, SearchConfig
+from lzero_marl.config import ModelConfig, PolicyConfig, SearchConfig
 from lzero_marl.mcts import Fused, Linear, Network, Root, SearchOptions, Step, Tree, search
 from lzero_marl.model import TeamModel
 from lzero_marl.tasks import Observation, Spec
@@ -92,7 +92,9 @@ def our_cases(p: Problem) -> Cases:
 
 def _shipped(p: Problem) -> Callable[[], Any]:
     torch.manual_seed(0)
-    config = PolicyConfig(type="sf_muzero", search=SearchConfig(num_simulations=p.simulations))
+    config = PolicyConfig(
+        type="sf_muzero", discount=0.95, model=ModelConfig(width=48), search=SearchConfig(num_simulations=p.simulations)
+    )
     model = TeamModel(Spec("benchmark", 14, p.actions, False, 1, ["a", "b"], [[1.0, 1.0]]), config)
     with torch.no_grad():  # heads start at zero, which would make every tree shallow
         for parameter in model.parameters():

@@ -113,7 +113,8 @@ def adapt_tasks(
     config = replace(
         config, env=replace(config.env, tasks=list(tasks), judged_tasks=[], eval_tasks=[], eval_rewards=[])
     )
-    state = {name: value for name, value in checkpoint.load(source).state.items() if name not in ("training", "score")}
+    outdated = ("training", "score", "digest")
+    state = {name: value for name, value in checkpoint.load(source).state.items() if name not in outdated}
     state |= {"config": asdict(config), "spec": asdict(replace(spec, task_weights=spec.task_weights | fitted))}
     with runs.claim(folder, config):
         forget_scores(folder)
