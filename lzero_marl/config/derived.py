@@ -18,6 +18,7 @@ DERIVED = (
     "env.n_evaluator_episode",
     "policy.discount",
     "policy.learn.burn_in",
+    "policy.learn.behaviour_weight",
     "policy.learn.entropy_weight",
     "policy.eval.value_scale",
     "policy.other.replay_buffer.recency_exponent",

@@ -161,8 +161,11 @@ class LearnConfig:
         "and more for [rivals](method.md#rivals) in short games.",
         low=0,
     )
-    behaviour_weight: float = key(
-        2.0, "Weight of advantage-weighted regression on the played actions, at the start. Online, it fades.", low=0
+    behaviour_weight: DerivedFloat = key(
+        None,
+        "Weight of advantage-weighted regression on the played actions. Online, it fades. null is 2, or 0 for rivals "
+        "who move at once in a short game.",
+        low=0,
     )
     behaviour_temperature: float = key(
         0.5, "An action counts e times more for each so many of Q's mean errors that it gained.", above=0
@@ -208,7 +211,7 @@ class EvalConfig:
     )
     value_scale: DerivedFloat = key(
         None,
-        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0 for rivals who move at once.",
+        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0.01 for rivals who move at once.",
         low=0,
     )
     final_episodes: DerivedInt = key(

@@ -16,6 +16,8 @@ from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
 ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step, and for the whole of an episode between rivals
+BEHAVIOUR = 2.0
+MIXING_SCALE = 0.01  # of Q in play: enough to drop a dominated action, and too little to tip a mixture
 DISCOUNTS = 0.95, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -71,9 +73,10 @@ def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
     entropy = max([ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
     must_mix = any(isinstance(task, OwnTask) and task.layout["api"] != "turns" for task in rivalries)
     return {
+        "policy.learn.behaviour_weight": 0.0 if must_mix and entropy > ENTROPY else BEHAVIOUR,
         "policy.learn.entropy_weight": round(entropy, 3),
         "policy.other.replay_buffer.recency_exponent": 4.0 if rivalries else 1.0,
-        "policy.eval.value_scale": 0.0 if must_mix else PLAY_SCALE,
+        "policy.eval.value_scale": MIXING_SCALE if must_mix else PLAY_SCALE,
     }
 
 
