@@ -164,7 +164,7 @@ class LearnConfig:
     behaviour_weight: DerivedFloat = key(
         None,
         "Weight of advantage-weighted regression on the played actions. Online, it fades. null is 2, or 0 for rivals "
-        "who move at once in a short game.",
+        "who move at once in a short constant-sum game.",
         low=0,
     )
     behaviour_temperature: float = key(
@@ -211,7 +211,8 @@ class EvalConfig:
     )
     value_scale: DerivedFloat = key(
         None,
-        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0.01 for rivals who move at once.",
+        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0.01 for "
+        "rivals who move at once in a constant-sum game.",
         low=0,
     )
     final_episodes: DerivedInt = key(

@@ -71,7 +71,8 @@ def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
     """Rivals circle an equilibrium, unless they answer each other's latest play, and softly (Sokota et al. 2023)."""
     rivalries = [task for task in tasks if len(task.teams) > 1]
     entropy = max([ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
-    must_mix = any(isinstance(task, OwnTask) and task.layout["api"] != "turns" for task in rivalries)
+    at_once = [task for task in rivalries if isinstance(task, OwnTask) and task.layout["api"] != "turns"]
+    must_mix = any(task.layout.get("payment", {}).get("constant_sum") for task in at_once)
     return {
         "policy.learn.behaviour_weight": 0.0 if must_mix and entropy > ENTROPY else BEHAVIOUR,
         "policy.learn.entropy_weight": round(entropy, 3),

@@ -38,7 +38,7 @@ def payment_of(
     if len(returns) >= FEWEST_EPISODES and len(set(groups)) > 1:
         opposed = opposed or opposed_pair(returns, OPPOSED_RETURNS)
     is_zero_sum = varies and bool((abs(paid.sum(1)) <= 1e-6 * abs(paid).sum(1)).all())
-    return {"groups": groups, "zero_sum": is_zero_sum, "opposed": opposed}
+    return {"groups": groups, "zero_sum": is_zero_sum, "constant_sum": _is_constant_sum(paid), "opposed": opposed}
 
 
 def opposed_pair(paid: np.ndarray, below: float) -> list[int] | None:
@@ -46,10 +46,13 @@ def opposed_pair(paid: np.ndarray, below: float) -> list[int] | None:
     what some gain the others always lose."""
     with np.errstate(all="ignore"):  # a reward that has not changed
         correlations = np.nan_to_num(np.corrcoef(paid.T))
-    is_constant_sum = paid.sum(1).std() < 1e-6 * paid.std(0).max()
-    if correlations.min() < below or is_constant_sum:
+    if correlations.min() < below or _is_constant_sum(paid):
         return sorted(divmod(int(correlations.argmin()), len(correlations)))
     return None
+
+
+def _is_constant_sum(paid: np.ndarray) -> bool:
+    return bool(paid.sum(1).std() < 1e-6 * paid.std(0).max())
 
 
 def _groups(rewards: np.ndarray, in_play: np.ndarray) -> list[int]:
