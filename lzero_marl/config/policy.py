@@ -130,7 +130,7 @@ class LearnConfig:
     burn_in: DerivedInt = key(
         None,
         "With a recurrent state: steps before a window that it reads again, and learns from. null is 24, and fewer for "
-        "large pictures.",
+        "large pictures and short episodes.",
         low=0,
         high=1000,
     )

@@ -11,7 +11,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lzero_marl.config import Config
-from lzero_marl.config.derived import open_keys
 from lzero_marl.config.files import read_yaml, to_yaml
 from lzero_marl.config.keys import key_names, leaves
 from lzero_marl.config.parsing import parse
@@ -130,11 +129,12 @@ def check_same_run(folder: Path, saved: Config, config: Config, outer: bool = Fa
         idle += ("policy.algorithm",)
     if config.env.n_evaluator_episode or not saved.env.n_evaluator_episode:  # else the latest would replace the best
         idle += SCORING_KEYS
-    unsaid = set(open_keys(saved)) & {"env.frames"}  # which only its checkpoint may know
+    if saved.env.frames is None:  # only its checkpoint knows
+        idle += ("env.frames",)
     changes = [
         f"{name} is {old!r} there and {new!r} here"
         for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(config), strict=True)
-        if old != new and name not in unsaid and name not in FREE_KEYS and not name.startswith(idle)
+        if old != new and name not in FREE_KEYS and not name.startswith(idle)
     ]
     if changes:
         raise UserError(f"{folder} holds a different run: {'; '.join(changes)}. Choose another --out.")

@@ -55,13 +55,11 @@ class MuZeroPass:
         reward_scale, value_scale = self.model.scales()
         psi, phi = self.psi.detach(), self.phi.detach()
         q = phi[:, 0] * (reward_scale / value_scale) + self.config.discount * psi[:, 1]
-        values, team = (
-            (psi[:, 0], self.targets.psi[:, 0], self.targets.z, q - self.targets.psi[:, 0]),
-            self.targets.team,
-        )
-        first_of_team = torch.diff(team, prepend=team.new_tensor([-1])) > 0
-        predicted, wanted, z, q_gap = (column[first_of_team] for column in values)
-        return Values(predicted, wanted, z, (q_gap.abs().sum(1) * (self.targets.weights @ self._teams[0])).mean())
+        wanted, team = self.targets.psi[:, 0], self.targets.team
+        first = torch.diff(team, prepend=team.new_tensor([-1])) > 0  # each team's first root
+        team_weights = self.targets.weights @ self._teams[0]
+        q_error = ((q - wanted)[first].abs().sum(1) * team_weights).mean()
+        return Values(psi[first, 0], wanted[first], self.targets.z[first], q_error)
 
 
 def policy(step: MuZeroPass) -> Tensor:

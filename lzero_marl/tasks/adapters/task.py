@@ -60,8 +60,10 @@ class OwnTask(Task):
         )
         sizes = [agent["action"]["sizes"] for agent in self.agents.values()]
         self.action_parts, choices = max(map(len, sizes)), max(map(max, sizes)) + int(self._turns)
-        played = [space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])]
-        self.continuous = all(space["kind"] == "box" for space in played)
+        self._played = [
+            space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])
+        ]
+        self.continuous = all(space["kind"] == "box" for space in self._played)
         if (
             self.action_parts * math.log2(choices) > action_spaces.ACTION_BITS
             or self.action_parts * choices > MAX_NUMBERS
@@ -123,8 +125,7 @@ class OwnTask(Task):
     @property
     def reading(self) -> dict[str, Any]:
         """The keys that say how its spaces are read, with None for one that does not apply."""
-        played = [space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])]
-        bins = {size for space in played if space["kind"] == "box" for size in space["sizes"]}
+        bins = {size for space in self._played if space["kind"] == "box" for size in space["sizes"]}
         return {
             "env.action_bins": bins.pop() if len(bins) == 1 else None,
             "env.image_pixels": self.image_pixels if self.pictures else None,
