@@ -24,7 +24,7 @@ from tabulate import tabulate
 from lzero_marl import Agent, train
 from lzero_marl.config.files import parse_settings
 
-STEPS, EACH_KIND, ENOUGH = 10_000, 5, 0.9
+STEPS, TEXTBOOK_STEPS, EACH_KIND, ENOUGH = 10_000, 40_000, 5, 0.9
 TEST_SEED, TEST_STEPS, FEWEST_EPISODES = 10**6, 4000, 100
 OUT = Path("runs/solved")
 
@@ -68,10 +68,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--first", type=int, default=0, help="the number of the first task of each kind")
     parser.add_argument("--tasks", nargs="+", help="these, in place of a whole draw")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, help=f"default: {STEPS}, and {TEXTBOOK_STEPS} on a textbook task")
     parser.add_argument("--out", type=Path, default=OUT, help="the folder of the runs")
     args = parser.parse_args(argv)
-    if (args.settings or args.steps != STEPS) and args.out == OUT:
+    if (args.settings or args.steps) and args.out == OUT:
         parser.error("settings need an --out of their own")
     file = RESULTS / "solved.json" if args.out == OUT else args.out.resolve() / "solved.json"
     names = args.tasks or [*(f"{kind}-{args.first + i}" for i in range(EACH_KIND) for kind in KINDS), *TEXTBOOK]
@@ -86,7 +86,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         try:
             with FileLock(args.out / ".locks" / key, blocking=False):
                 if key not in scored():
-                    row = measure(name, args.seed, args.steps, args.out / key, settings)
+                    steps = args.steps or (TEXTBOOK_STEPS if name in TEXTBOOK else STEPS)
+                    row = measure(name, args.seed, steps, args.out / key, settings)
                     with FileLock(args.out / ".lock"):
                         keep(file, key, row)
         except Timeout:

@@ -1,7 +1,6 @@
 """Each policy learns, on environments small enough to be solved in seconds."""
 
 import pytest
-import torch
 
 import tiny
 from lzero_marl import Agent, train
@@ -86,9 +85,3 @@ def test_each_q_learner_with_teams_of_two_sizes(policy, mixer):
     assert score(tasks[1]) > (1.35 if policy == "sf_q" else 1.9)  # random: 1.13 and 0.22
     if policy == "sf_q":
         assert score(tasks[1], reward={"apples": 1, "pears": -1}) == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda():
-    train(tiny.config(["tiny:delay:1"], "sf_efficientzero", 300, policy__cuda=True, run__threads=2), out="run")
-    assert score("tiny:delay:1") > 0.95

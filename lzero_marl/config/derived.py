@@ -9,7 +9,6 @@ from lzero_marl.config.keys import leaves
 from lzero_marl.config.parsing import parse
 from lzero_marl.config.sections import Config
 
-PLAY_SCALE = 0.03  # the usual `policy.eval.value_scale`
 OF_THE_WEIGHTS = ("env.frames", "env.image_pixels", "env.action_bins", "policy.model.width", "policy.model.recurrent")
 DERIVED = (
     *OF_THE_WEIGHTS,
@@ -20,7 +19,8 @@ DERIVED = (
     "policy.learn.burn_in",
     "policy.learn.behaviour_weight",
     "policy.learn.entropy_weight",
-    "policy.eval.value_scale",
+    "policy.learn.consistency_weight",
+    "policy.learn.unroll_steps",
     "policy.other.replay_buffer.recency_exponent",
     "policy.collect.epsilon_start",
     "policy.eval.final_episodes",

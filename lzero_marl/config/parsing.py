@@ -34,9 +34,10 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError("With env.rewards=own each agent is a team, so it cannot be combined with env.teams.")
     if model.width and model.width % model.heads:
         raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
-    if learn.td_steps <= learn.unroll_steps:
+    if learn.td_steps <= (learn.unroll_steps or 1):
         raise UserError(
-            f"policy.learn.td_steps ({learn.td_steps}) must be above policy.learn.unroll_steps ({learn.unroll_steps})."
+            f"policy.learn.td_steps ({learn.td_steps}) must be above policy.learn.unroll_steps "
+            f"({learn.unroll_steps or 1})."
         )
     if (capacity := config.policy.other.replay_buffer.capacity) and capacity <= config.policy.collect.segment_steps:
         raise UserError(

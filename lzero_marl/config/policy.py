@@ -19,6 +19,9 @@ PolicyType = Literal[
 FeatureKind = Literal["transition", "difference", "hilbert"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
+GREEDY_SCALE, SAMPLING_SCALE = 0.03, 0.01  # of Q in play. More would tip a mixture, which is what ends a deadlock.
+USUAL_DEPTH = 2
+WITH_AIDS = "with [the aids](method.md#the-aids)"
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,12 @@ class SearchOptions:
 class SearchConfig(SearchOptions):
     """The search of a learned model, which gets Q in units of its mean error on recent batches."""
 
-    max_depth: int | None = key(2, "Deepest node of a tree; null is no limit. Deeper, it exploits the model.", low=1)
+    max_depth: int | None = key(
+        0,
+        f"Deepest node of a tree. 0 is as deep as the model is unrolled, up to {USUAL_DEPTH}, and null is no limit. "
+        "Deeper, it exploits the model.",
+        low=0,
+    )
     min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
     rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
     value_scale: float = key(
@@ -116,7 +124,12 @@ class LearnConfig:
         low=1,
         high=65536,
     )
-    unroll_steps: int = key(3, "Steps the model is unrolled, and the length of a value prefix.", low=1, high=100)
+    unroll_steps: DerivedInt = key(
+        None,
+        f"Steps the model is unrolled, and the length of a value prefix. null is 1, or 3 {WITH_AIDS}.",
+        low=1,
+        high=100,
+    )
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
@@ -157,14 +170,14 @@ class LearnConfig:
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
     entropy_weight: DerivedFloat = key(
         None,
-        "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.1, "
-        "and more for [rivals](method.md#rivals) in short games.",
+        "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3, "
+        f"or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games.",
         low=0,
     )
     behaviour_weight: DerivedFloat = key(
         None,
-        "Weight of advantage-weighted regression on the played actions. Online, it fades. null is 2, or 0 for rivals "
-        "who move at once in a short constant-sum game.",
+        "Weight of advantage-weighted regression on the played actions. Online, it fades. "
+        f"null is 0, or 2 {WITH_AIDS}.",
         low=0,
     )
     behaviour_temperature: float = key(
@@ -172,8 +185,8 @@ class LearnConfig:
     )
     value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
-    consistency_weight: float | None = key(
-        2.0, "Weight of the consistency loss; null is 2 for EfficientZero and 0 for MuZero.", low=0
+    consistency_weight: DerivedFloat = key(
+        None, f"Weight of the consistency loss. null is 0, or 2 on pictures and {WITH_AIDS}.", low=0
     )
     loss_weights: dict[str, float] = key(
         dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
@@ -209,10 +222,10 @@ class EvalConfig:
         "decide](method.md#greedy-or-sampled-play).",
         low=0,
     )
-    value_scale: DerivedFloat = key(
+    value_scale: float | None = key(
         None,
-        "The search's `value_scale` when a checkpoint plays. null is 0.03, or 0.01 for "
-        "rivals who move at once in a constant-sum game.",
+        f"The search's `value_scale` when a checkpoint plays. null is {GREEDY_SCALE} if it plays greedily, and "
+        f"{SAMPLING_SCALE} if it samples.",
         low=0,
     )
     final_episodes: DerivedInt = key(
@@ -233,7 +246,8 @@ class BufferConfig:
     )
     recency_exponent: DerivedFloat = key(
         None,
-        "A step counts in proportion to the updates before it was played, to this power. null is 1, or 4 for rivals.",
+        "A step counts in proportion to the updates before it was played, to this power. "
+        f"null is 0, or 1 {WITH_AIDS}, or 4 for rivals.",
         low=0,
         high=8,
     )
@@ -327,19 +341,19 @@ class PolicyConfig:
 
     def search_for(self, evaluating: bool, greedy: bool) -> SearchConfig:
         """The search of training, or that of a model which plays greedily or by sampling."""
+        search, play = self.search, self.eval
+        if search.max_depth == 0:
+            search = replace(search, max_depth=min(self.learn.unroll_steps, USUAL_DEPTH))
         if not evaluating:
-            return self.search
+            return search
         decided = 0.0 if greedy else 1.0
-        temperature = decided if self.eval.temperature is None else self.eval.temperature
-        return replace(self.search, temperature=temperature, value_scale=self.eval.value_scale)
+        temperature = decided if play.temperature is None else play.temperature
+        usual_scale = SAMPLING_SCALE if temperature else GREEDY_SCALE
+        value_scale = usual_scale if play.value_scale is None else play.value_scale
+        return replace(search, temperature=temperature, value_scale=value_scale)
 
     def for_play(self) -> "PolicyConfig":
         """A checkpoint that only plays can afford more simulations than training can."""
         if self.search.num_simulations is not None:
             return self
         return replace(self, search=replace(self.search, num_simulations=PLAY_SIMULATIONS))
-
-    @property
-    def consistency_weight(self) -> float:
-        chosen = self.learn.consistency_weight
-        return 2.0 * self.efficient if chosen is None else chosen

@@ -59,6 +59,7 @@ def _spec(stored: Mapping[str, Any], env: Mapping[str, Any]) -> tuple[dict[str, 
         api, layout["masks"] = layout.get("api"), "info" if layout.pop("info_masks", False) else ""
         layout |= {"origins": []} | ({"split": True} if api == "tuple" else {})
     spec["layouts"] = {name: json.dumps(layout) for name, layout in layouts.items()}
+    spec["memory_gain"] = 1.0
     spec["picture_map"] = 4 if spec.get("pictures") else None
     if not spec.pop("standardised", False):
         spec["linear_range"] = None

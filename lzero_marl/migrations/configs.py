@@ -5,9 +5,10 @@ from functools import reduce
 from typing import Any
 
 from lzero_marl.config import Config, PolicyConfig
-from lzero_marl.config.derived import DERIVED, PLAY_SCALE
+from lzero_marl.config.derived import DERIVED
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
+from lzero_marl.config.policy import GREEDY_SCALE
 
 # Keys that format 1 lacks, at the values that come nearest to what it did.
 NOT_IN_FORMAT_1 = {
@@ -65,7 +66,9 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
         values["policy"]["learn"]["batch_teams"] = size
     values["env"].setdefault("rewards", "sum")
     if values["policy"].setdefault("eval", {}).get("value_scale") is None:
-        values["policy"]["eval"]["value_scale"] = PLAY_SCALE
+        values["policy"]["eval"]["value_scale"] = GREEDY_SCALE
+    if (learn := values["policy"]["learn"]).get("consistency_weight", 0) is None:
+        learn["consistency_weight"] = 2.0 if PolicyConfig(values["policy"]["type"]).efficient else 0.0
     values["policy"].setdefault("other", {}).setdefault("replay_buffer", {})["recency_exponent"] = 1.0
     if resumed_as:
         asked = {name: value for name, _, value in leaves(resumed_as) if name.startswith(OF_THE_LEARNER)}

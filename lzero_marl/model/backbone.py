@@ -116,7 +116,7 @@ class Backbone(nn.Module):
         """Entity rows as the encoder and the action embedding take them."""
         if entities.shape[-1] == (size := self.spec.entity_size):
             return self.units(entities)
-        recalled = nn.functional.layer_norm(entities[..., :1, size:], [self.recurrent_size])
+        recalled = self.spec.memory_gain * nn.functional.layer_norm(entities[..., :1, size:], [self.recurrent_size])
         return torch.cat([self.inputs(entities[..., :size].detach()), recalled.expand(*entities.shape[:-1], -1)], -1)
 
     def task_inputs(self, z: Tensor) -> Tensor:

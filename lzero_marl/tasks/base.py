@@ -154,6 +154,11 @@ class Task(ABC):
         return self.partly_observed
 
     @property
+    def pays_often(self) -> bool:
+        """Whether it is known that the reward varies from step to step even in random play."""
+        return False
+
+    @property
     def known_time_limit(self) -> int:
         """Steps until a time-out, for files that do not flag one; 0 if it cannot be found."""
         return self.time_limit

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from lzero_marl.config import Config
-from lzero_marl.config.derived import PLAY_SCALE, filled, open_keys
+from lzero_marl.config.derived import filled, open_keys
 from lzero_marl.config.keys import leaves
 from lzero_marl.tasks.adapters.payment import rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
@@ -15,9 +15,8 @@ from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
-ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step, and for the whole of an episode between rivals
-BEHAVIOUR = 2.0
-MIXING_SCALE = 0.01  # of Q in play: enough to drop a dominated action, and too little to tip a mixture
+ENTROPY, AIDED_ENTROPY, RIVALS_ENTROPY = 0.3, 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
+BEHAVIOUR, CONSISTENCY, UNROLL_STEPS = 2.0, 2.0, 3  # the aids
 DISCOUNTS = 0.95, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -28,10 +27,8 @@ def derived(config: Config, tasks: TaskSet) -> Config:
     """With every open key filled in. Agents who may be rivals, and may not, are refused."""
     trained = tasks.trained
     own = [task for task in trained if isinstance(task, OwnTask)]
-    config = filled(
-        config,
-        _of_any_task(config, trained) | _of_rivalry(trained) | _of_rewards(own) | (own[0].reading if own else {}),
-    )
+    values = _of_any_task(config, trained) | _of_the_aids(config, trained) | _of_rivalry(trained) | _of_rewards(own)
+    config = filled(config, values | (own[0].reading if own else {}))
     shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
     if shifted and not config.env.layouts:  # so that every later command measures from the same origins
         return replace(config, env=replace(config.env, layouts=shifted))
@@ -67,17 +64,32 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
     }
 
 
+def _of_the_aids(config: Config, tasks: list[Task]) -> dict[str, Any]:
+    """They hold on to what has worked. That finds a seldom paid convention, and elsewhere locks a mistake in."""
+    policy = config.policy
+    seeks_a_convention = any(len(task.teams) > 1 or (task.num_agents > 1 and not task.pays_often) for task in tasks)
+    is_aided = seeks_a_convention or policy.efficient or bool(config.stages)
+    depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
+    return {
+        "policy.learn.unroll_steps": min(UNROLL_STEPS if is_aided else depth, UNROLL_STEPS, policy.learn.td_steps - 1),
+        "policy.learn.consistency_weight": CONSISTENCY if is_aided or tasks[0].pictures else 0.0,
+        "policy.learn.behaviour_weight": BEHAVIOUR if is_aided else 0.0,
+        "policy.learn.entropy_weight": AIDED_ENTROPY if is_aided else ENTROPY,
+        "policy.other.replay_buffer.recency_exponent": 1.0 if is_aided else 0.0,
+    }
+
+
 def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
     """Rivals circle an equilibrium, unless they answer each other's latest play, and softly (Sokota et al. 2023)."""
-    rivalries = [task for task in tasks if len(task.teams) > 1]
-    entropy = max([ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
+    if not (rivalries := [task for task in tasks if len(task.teams) > 1]):
+        return {}
+    entropy = max([AIDED_ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
     at_once = [task for task in rivalries if isinstance(task, OwnTask) and task.layout["api"] != "turns"]
     must_mix = any(task.layout.get("payment", {}).get("constant_sum") for task in at_once)
     return {
-        "policy.learn.behaviour_weight": 0.0 if must_mix and entropy > ENTROPY else BEHAVIOUR,
+        "policy.learn.behaviour_weight": 0.0 if must_mix and entropy > AIDED_ENTROPY else BEHAVIOUR,
         "policy.learn.entropy_weight": round(entropy, 3),
-        "policy.other.replay_buffer.recency_exponent": 4.0 if rivalries else 1.0,
-        "policy.eval.value_scale": MIXING_SCALE if must_mix else PLAY_SCALE,
+        "policy.other.replay_buffer.recency_exponent": 4.0,
     }
 
 

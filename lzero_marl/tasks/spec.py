@@ -24,6 +24,7 @@ class Spec:
     layouts: dict[str, str] = field(default_factory=dict)  # by task: the spaces of the user's own environment, as JSON
     log_columns: list[int] = field(default_factory=list)  # of a row, which go in as sign(x) * log(1 + |x|)
     linear_range: float | None = 5.0  # beyond this many of its scales, an input grows only as its logarithm
+    memory_gain: float = 0.05  # of a recurrent state in a row. At 1 a model learns its past luck by heart.
     pictures: list[list[int]] = field(default_factory=list)  # as in `Task`
     picture_map: int | None = None  # the side that pictures are pooled to after two convolutions; None pools nothing
     greedy: bool = False  # whether it plays greedily, and not by sampling. Evaluations decide that anew.
@@ -35,7 +36,8 @@ class Spec:
     @property
     def reading(self) -> dict[str, Any]:
         """How its weights expect to be given a row. A model that starts from them must keep to it."""
-        return {name: getattr(self, name) for name in ("pictures", "picture_map", "log_columns", "linear_range")}
+        names = "pictures", "picture_map", "log_columns", "linear_range", "memory_gain"
+        return {name: getattr(self, name) for name in names}
 
     @property
     def takes_rewards(self) -> bool:

@@ -122,7 +122,7 @@ MUZERO = Objective(
         "policy": Loss(policy, lambda step: step.config.learn.policy_weight),
         "value": Loss(value, lambda step: step.config.learn.value_weight),
         "reward": Loss(reward, lambda step: step.config.learn.reward_weight),
-        "consistency": Loss(consistency, lambda step: step.config.consistency_weight),
+        "consistency": Loss(consistency, lambda step: step.config.learn.consistency_weight),
         "behaviour": Loss(behaviour, lambda step: step.config.learn.behaviour_weight),
         "mask": Loss(mask),
         "entropy": Loss(entropy, lambda step: step.config.learn.entropy_weight),

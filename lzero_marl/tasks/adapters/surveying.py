@@ -18,6 +18,7 @@ from lzero_marl.utils.seeds import episode_seed, stream
 
 STEPS, SPARSE_STEPS, SECONDS = 256, 2000, 20  # it goes on to the second while a team has seen few different rewards
 FEW_REWARDS = 8
+OFTEN = 0.1  # the share of steps that pay something other than the usual reward
 BATCHED_GAMES = 16
 ORIGIN_STEPS, ROUNDING = 64, 1e-3  # a column gets an origin if 32 bits would be off by that share of its spread
 
@@ -48,6 +49,7 @@ def survey(task: OwnTask, game: Any) -> Layout:
     return {
         "episode_steps": game.time_limit() or _usual_length(np.bincount(episodes)),
         "payment": payment_of(rewards, in_play, episodes, ended, formulas),
+        "pays_often": bool(np.unique(rewards, axis=0, return_counts=True)[1].max() <= (1 - OFTEN) * len(steps)),
         "origins": _origins(seen, task.entity_size),
     }
 

@@ -137,6 +137,10 @@ class OwnTask(Task):
         return self.episode_steps != 1
 
     @property
+    def pays_often(self) -> bool:
+        return self.layout.get("pays_often", False)
+
+    @property
     def kinds(self) -> list[str]:
         """Names less their numbers, as in `speaker_0`. If that tells none apart, or joins unlike spaces, the names."""
         stems = [re.sub(r"[_-]?\d+$", "", name) for name in self.agents]

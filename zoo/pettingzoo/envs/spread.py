@@ -19,6 +19,7 @@ class SpreadTask(Task):
     """
 
     family = "spread"
+    pays_often = True  # for every distance
     draws_globally = False
     action_names = ("stay", "left", "right", "down", "up")
     features, weights = ("distance", "collisions"), (1.0, 1.0)

@@ -28,6 +28,7 @@ class BattleTask(Task):
     """
 
     partly_observed = True
+    pays_often = True  # for damage
     horizon = 20  # a battle is decided long before its time limit
     needs_memory = False  # an agent sees what is near, and that decides what to do
     frames_per_second = 6
