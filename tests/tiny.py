@@ -17,6 +17,7 @@ DERIVED = {
     "discount": 0.95,
     "model.width": 48,
     "learn": {"burn_in": 24, "entropy_weight": 0.1, "behaviour_weight": 2, "consistency_weight": 2, "unroll_steps": 3},
+    "eval.value_scale": 0.03,
 }
 
 

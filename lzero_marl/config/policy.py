@@ -19,7 +19,6 @@ PolicyType = Literal[
 FeatureKind = Literal["transition", "difference", "hilbert"]
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
-GREEDY_SCALE, SAMPLING_SCALE = 0.03, 0.01  # of Q in play. More would tip a mixture, which is what ends a deadlock.
 USUAL_DEPTH = 2
 WITH_AIDS = "with [the aids](method.md#the-aids)"
 
@@ -222,10 +221,10 @@ class EvalConfig:
         "decide](method.md#greedy-or-sampled-play).",
         low=0,
     )
-    value_scale: float | None = key(
+    value_scale: DerivedFloat = key(
         None,
-        f"The search's `value_scale` when a checkpoint plays. null is {GREEDY_SCALE} if it plays greedily, and "
-        f"{SAMPLING_SCALE} if it samples.",
+        "The search's `value_scale` when a checkpoint plays. null is 0.02, or 0.01 for "
+        "rivals who move at once in a constant-sum game.",
         low=0,
     )
     final_episodes: DerivedInt = key(
@@ -348,9 +347,7 @@ class PolicyConfig:
             return search
         decided = 0.0 if greedy else 1.0
         temperature = decided if play.temperature is None else play.temperature
-        usual_scale = SAMPLING_SCALE if temperature else GREEDY_SCALE
-        value_scale = usual_scale if play.value_scale is None else play.value_scale
-        return replace(search, temperature=temperature, value_scale=value_scale)
+        return replace(search, temperature=temperature, value_scale=play.value_scale)
 
     def for_play(self) -> "PolicyConfig":
         """A checkpoint that only plays can afford more simulations than training can."""

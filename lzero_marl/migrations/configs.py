@@ -8,8 +8,8 @@ from lzero_marl.config import Config, PolicyConfig
 from lzero_marl.config.derived import DERIVED
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
-from lzero_marl.config.policy import GREEDY_SCALE
 
+PLAY_SCALE = 0.03  # the weight of Q in play that comes nearest to theirs
 # Keys that format 1 lacks, at the values that come nearest to what it did.
 NOT_IN_FORMAT_1 = {
     "env.standardise": False,
@@ -66,7 +66,7 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
         values["policy"]["learn"]["batch_teams"] = size
     values["env"].setdefault("rewards", "sum")
     if values["policy"].setdefault("eval", {}).get("value_scale") is None:
-        values["policy"]["eval"]["value_scale"] = GREEDY_SCALE
+        values["policy"]["eval"]["value_scale"] = PLAY_SCALE
     if (learn := values["policy"]["learn"]).get("consistency_weight", 0) is None:
         learn["consistency_weight"] = 2.0 if PolicyConfig(values["policy"]["type"]).efficient else 0.0
     values["policy"].setdefault("other", {}).setdefault("replay_buffer", {})["recency_exponent"] = 1.0

@@ -17,6 +17,7 @@ from lzero_marl.tasks.task_set import TaskSet
 UNKNOWN_LENGTH = 100  # steps of an episode
 ENTROPY, AIDED_ENTROPY, RIVALS_ENTROPY = 0.3, 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
 BEHAVIOUR, CONSISTENCY, UNROLL_STEPS = 2.0, 2.0, 3  # the aids
+PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 DISCOUNTS = 0.95, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -59,6 +60,7 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
         "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
         "policy.collect.epsilon_start": 0.1 if config.run.init else 1.0,
+        "policy.eval.value_scale": PLAY_SCALE,
         "policy.eval.final_episodes": _within(TABLE_STEPS // length, 32, MOST_EPISODES),
         "policy.other.replay_buffer.capacity": min(round(steps * fmean(sizes)), 100_000_000),
     }
@@ -68,7 +70,7 @@ def _of_the_aids(config: Config, tasks: list[Task]) -> dict[str, Any]:
     """They hold on to what has worked. That finds a seldom paid convention, and elsewhere locks a mistake in."""
     policy = config.policy
     seeks_a_convention = any(len(task.teams) > 1 or (task.num_agents > 1 and not task.pays_often) for task in tasks)
-    is_aided = seeks_a_convention or policy.efficient or bool(config.stages)
+    is_aided = seeks_a_convention or bool(config.stages)
     depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
     return {
         "policy.learn.unroll_steps": min(UNROLL_STEPS if is_aided else depth, UNROLL_STEPS, policy.learn.td_steps - 1),
@@ -90,6 +92,7 @@ def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
         "policy.learn.behaviour_weight": 0.0 if must_mix and entropy > AIDED_ENTROPY else BEHAVIOUR,
         "policy.learn.entropy_weight": round(entropy, 3),
         "policy.other.replay_buffer.recency_exponent": 4.0,
+        "policy.eval.value_scale": MIXING_SCALE if must_mix else PLAY_SCALE,
     }
 
 

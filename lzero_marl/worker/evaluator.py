@@ -16,6 +16,7 @@ from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
 
 LEAD_KEPT = 0.3  # from one evaluation to the next
+TIE = 2.0  # standard errors, within which a score is as good as the highest
 
 
 @SERIAL_EVALUATOR_REGISTRY.register("lzero_marl_team")
@@ -29,7 +30,8 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         self.last_iter: int | None = None
         self.score: float | None = None
         self.skill: float | None = None  # what `env.stop_value` is compared with
-        self.best_score: float | None = None
+        self.best_score: float | None = None  # the highest so far
+        self.doubt = 0.0  # how far below another `score` can be, and still tie
         self.lead = 0.0  # of greedy play's scores over sampled play's, in which later evaluations count for more
 
     def should_eval(self, train_iter: int) -> bool:
@@ -54,12 +56,18 @@ class TeamEvaluator(Worker, ISerialEvaluator):
                 if self._tb_logger is not None:
                     self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
         self.last_iter, (self.score, self.skill) = train_iter, self._verdict(results)
+        returns = self._judged_returns(results)
+        self.doubt = TIE * float(np.std(returns) / np.sqrt(len(returns)))
         # No score shows how well rivals would answer each other. A tie goes to the one that trained longer.
         if self._has_rivals() or self.best_score is None or self.score >= self.best_score:
             self.best_score = self.score
-            if save_ckpt_fn is not None:
-                save_ckpt_fn(BEST)
-        return self.reached_goal(), {"eval_episode_return": self._judged_returns(results), "tasks": results}
+        if save_ckpt_fn is not None and self.ties(self.best_score):
+            save_ckpt_fn(BEST)
+        return self.reached_goal(), {"eval_episode_return": returns, "tasks": results}
+
+    def ties(self, record: float) -> bool:
+        """Whether the latest score is as good as that, as far as its episodes can tell."""
+        return self.score is not None and self.score + self.doubt >= record
 
     def judge(self, planner: AnyPlanner) -> tuple[float, float]:
         """The score and the skill of other weights, on the same episodes."""

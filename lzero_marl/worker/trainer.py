@@ -183,7 +183,9 @@ class Trainer:
         return runs.of_member(member.number) if len(self.members) > 1 else runs.BEST
 
     def _save_best(self, member: Member, of_all: bool) -> None:
-        scores = {"score": member.evaluator.score, "skill": member.evaluator.skill} if member.evaluator else {}
+        scores = {}
+        if evaluator := member.evaluator:
+            scores = {"score": evaluator.score, "skill": evaluator.skill, "record": evaluator.best_score}
         for name in dict.fromkeys([runs.BEST, self._own_best(member)] if of_all else [self._own_best(member)]):
             checkpoint.save(self.folder / "ckpt" / name, self._state_of(member) | scores)
 
@@ -220,10 +222,11 @@ class Trainer:
         """Under today's evaluation settings. If it had others, it is judged again, and plays by these from now on."""
         settings = runs.scoring_settings(self.config)
         if runs.scoring_settings(best.config) == settings:
-            return best.state.get("score")
+            return best.state.get("record", best.state.get("score"))
         self.logger.say(f"The evaluation settings have changed, so {best.path.name} is judged again.")
         score, skill = self.members[0].evaluator.judge(planner_under(self.config, best.path))
-        state = best.state | {"score": score, "skill": skill, "config": merged(best.state["config"], settings)}
+        scores = {"score": score, "skill": skill, "record": score}
+        state = best.state | scores | {"config": merged(best.state["config"], settings)}
         checkpoint.save(best.path, state)
         return score
 
@@ -261,7 +264,7 @@ class Trainer:
             results[member] = info["tasks"]
         leader, record = self.leader, max(member.evaluator.best_score for member in self.members)
         for member in improved:
-            self._save_best(member, of_all=member is leader and member.evaluator.score >= record)
+            self._save_best(member, of_all=member is leader and member.evaluator.ties(record))
         if len(self.members) > 1:
             for member, scores in results.items():
                 self.logger.evaluation(scores, *when, member=member.number)

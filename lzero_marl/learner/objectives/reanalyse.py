@@ -95,8 +95,12 @@ def make_targets(
     error = max(float(model.q_error), MIN_ERROR) * len(batch.rows) / B  # of one root
     preference = advantage_weights(advantage / (learn.behaviour_temperature * error), played[:, : K + 1], roots.weights)
     if learn.correct_returns and learn.bootstrap == "search":
-        regret = team_mean(regret * played[..., None])[:, :T]
-        returns = returns_of(with_regrets(rewards, regret, config.discount, learn.td_lambda))
+        regret = team_mean(regret * played[..., None])
+        returns = returns_of(with_regrets(rewards, regret[:, :T], config.discount, learn.td_lambda))
+        # A value below the root completes a Q, so it must not depend on whether the next action explored.
+        of_the_search = psi + learn.td_lambda * (returns + regret - psi)
+        is_below_root = (step > 0) & (step < window.steps[:, None])
+        returns = np.where(is_below_root[..., None], of_the_search, returns)
     phi = value_prefix(rewards[:, :K]) if config.efficient else rewards[:, :K]
     latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
     lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
