@@ -21,6 +21,7 @@ from lzero_marl.agent.actor import Actor
 from lzero_marl.agent.loading import load_config_of, load_planner
 from lzero_marl.entry import eval_policy
 from lzero_marl.play.episodes import RandomPlayer, evaluating, play, scores
+from lzero_marl.play.players import Players
 from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.fitting import with_tasks
@@ -56,7 +57,7 @@ def at_random(run: Path, task: Any, seed: int, episodes: int = EPISODES, reward:
         (opened,), how = tasks.trained, (episodes, "test", TEST_SEED + seed)
         env, random = envs[opened], RandomPlayer(opened)
         if len(opened.teams) > 1:
-            return match_scores(opened, matches(env, random, random, *how))
+            return match_scores(opened, matches(env, random, random, Players(config), *how))
         return scores(opened, play(env, random, *how), reward)
 
 

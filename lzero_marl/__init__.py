@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from lzero_marl.config.ding import make_configs
     from lzero_marl.entry import train
     from lzero_marl.errors import UserError
+    from lzero_marl.utils.scripts import Script
 
-__all__ = ["Agent", "UserError", "entry", "extend", "make_configs", "mcts", "train", "train_script"]
+__all__ = ["Agent", "Script", "UserError", "entry", "extend", "make_configs", "mcts", "train", "train_script"]
 _HOMES = {
     "Agent": "agent",
+    "Script": "utils.scripts",
     "UserError": "errors",
     "make_configs": "config.ding",
     "train": "entry",

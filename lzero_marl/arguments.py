@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from lzero_marl.errors import UserError
 
+PLAYERS = "random, a run, or script:FILE.py:FUNCTION"
 SETTINGS = "config keys to change; values are YAML"
 
 
@@ -40,6 +41,7 @@ def _add_train(commands: Any) -> None:
     train.add_argument("--seed", type=int, metavar="N")
     train.add_argument("--out", metavar="DIR", help="the run folder; the same run in it resumes")
     train.add_argument("--init", metavar="RUN", help="start from this run's weights")
+    train.add_argument("--imitate", metavar="PLAYER", help=f"start from the skill of {PLAYERS}")
     train.add_argument("--stages", metavar="NAME,...", help="the transfer stages to run")
     train.add_argument("--max-env-step", type=int, metavar="N", help="budget in team steps")
     train.add_argument("--max-train-iter", type=int, metavar="N", help="budget in updates")
@@ -48,10 +50,8 @@ def _add_train(commands: Any) -> None:
 
 
 def _add_eval(commands: Any) -> None:
-    evaluate = commands.add_parser("eval", help="score a checkpoint, and record a replay")
-    evaluate.add_argument(
-        "run", metavar="RUN", help="a run folder, FOLDER@latest, @ITERATION, @memberN or a checkpoint"
-    )
+    evaluate = commands.add_parser("eval", help="score a player, and record a replay")
+    evaluate.add_argument("run", metavar="PLAYER", help=f"{PLAYERS}; FOLDER@latest or @ITERATION picks a checkpoint")
     evaluate.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=SETTINGS)
     evaluate.add_argument("--task", dest="tasks", metavar="ID", nargs="+", action="extend", help="default: the run's")
     evaluate.add_argument("--episodes", type=int, metavar="N", help="per task (default: 100)")
@@ -59,7 +59,11 @@ def _add_eval(commands: Any) -> None:
     evaluate.add_argument("--simulations", type=int, metavar="N", help="0 plays the prior, with no search")
     evaluate.add_argument("--reward", type=_reward, metavar="NAME=W,...", help="plan for, and score by, a new reward")
     evaluate.add_argument("--replay", metavar="FILE", help="a .gif or .mp4 to write, or the .html inspector")
-    evaluate.add_argument("--opponent", metavar="random|RUN", help="who plays the rival teams; default: the run itself")
+    evaluate.add_argument("--opponent", metavar="PLAYER", help="who plays the rival teams; default: the player itself")
+    evaluate.add_argument(
+        "--partner", dest="partners", metavar="AGENT=PLAYER", action="append", type=_partner, help="plays that agent"
+    )
+    evaluate.add_argument("--out", metavar="DIR", help="keep the scores there, for `report`")
     evaluate.add_argument("--json", action="store_true", help="print only JSON")
 
 
@@ -78,7 +82,7 @@ def _add_diagnose(commands: Any) -> None:
 
 def _add_collect(commands: Any) -> None:
     collect = commands.add_parser("collect", help="record a dataset, or finish recording it")
-    collect.add_argument("source", metavar="RUN|CONFIG|random", help="a config is trained on the task first")
+    collect.add_argument("source", metavar="PLAYER|CONFIG", help="a config is trained on the task first")
     collect.add_argument("settings", metavar="KEY=VALUE", nargs="*", default=[], help=SETTINGS)
     collect.add_argument("--task", required=True, metavar="ID")
     qualities = "random, medium, expert, medium-replay, expert-replay or medium-expert"
@@ -116,6 +120,8 @@ def _add_report(commands: Any) -> None:
     report.add_argument("--out", required=True, metavar="FILE.html", help="figures and exports go beside it")
     report.add_argument("--tag", dest="tags", metavar="NAME", nargs="+", action="extend", help="only runs with one")
     report.add_argument("--figures", choices=("png", "pdf", "svg"), help="beside the SVG; default: png")
+    crossing = "play each method's seeds in one team; name the task if it is your own"
+    report.add_argument("--cross-play", metavar="TASK", nargs="*", help=crossing)
     named = "NAME and then DIR ...: those runs are one method"
     report.add_argument("--method", dest="methods", metavar="WORD", nargs="+", action="append", help=named)
     report.add_argument("--best", metavar="TASK=SCORE", nargs="+", action="extend", type=_best, help="1 on its scale")
@@ -135,6 +141,13 @@ def _reward(text: str) -> dict[str, float]:
     if len(dict(pairs)) < len(pairs):
         raise argparse.ArgumentTypeError(f"'{text}' names a feature twice")
     return dict(pairs)
+
+
+def _partner(text: str) -> tuple[str, str]:
+    agent, _, player = text.partition("=")
+    if not (agent and player):
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form retailer=runs/other")
+    return agent, player
 
 
 def _best(text: str) -> tuple[str, float]:

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lzero_marl.arguments import command_parser
@@ -17,6 +17,26 @@ def _methods(given: Sequence[Sequence[str]]) -> dict[str, list[str]]:
             raise UserError(f"--method takes a name and then its folders, and '{name}' has none.")
         methods.setdefault(name, []).extend(folders)
     return methods
+
+
+def _partners(given: Sequence[tuple[str, str]]) -> dict[str, str]:
+    if len(dict(given)) < len(given):
+        raise UserError("--partner names an agent twice.")
+    return dict(given)
+
+
+def _score_lines(tasks: Mapping[str, Any]) -> Iterator[str]:
+    from lzero_marl.config.parsing import TAKEN_NAMES
+    from lzero_marl.runs.scores import cut_note
+
+    for task, scores in tasks.items():
+        wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
+        wins += f", loss rate {scores['loss_rate']:.3f}" if "loss_rate" in scores else ""
+        yield f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes"
+        if note := cut_note(scores):
+            yield f"  {note}"
+        yield from (f"  as {team}: {mean:.3f}" for team, mean in scores.get("team_returns", {}).items())
+        yield from (f"  {name}: {mean:.4g}" for name, mean in scores.items() if name not in TAKEN_NAMES)
 
 
 def _list() -> None:
@@ -61,7 +81,6 @@ def _run(argv: Sequence[str] | None) -> None:
     from lzero_marl.entry import adapt, check, collect, data_info, diagnose, eval_policy, report, sweep, train
     from lzero_marl.entry.checking import check_text
     from lzero_marl.entry.diagnosing import diagnosis_text
-    from lzero_marl.runs.scores import cut_note
 
     if command == "data":
         info = data_info(arguments["path"])
@@ -69,6 +88,7 @@ def _run(argv: Sequence[str] | None) -> None:
 
     if command == "report":
         arguments |= {"methods": _methods(arguments.get("methods", ())), "best": dict(arguments.get("best", ()))}
+        arguments["cross_play"] = "cross_play" in arguments and (arguments["cross_play"] or True)
         return print(f"The report is in {report(**arguments)}")
     if command == "sweep":
         return _sweep_ended(sweep(**arguments))
@@ -92,17 +112,10 @@ def _run(argv: Sequence[str] | None) -> None:
         return None
     if command == "diagnose":
         return print((json.dumps if as_json else diagnosis_text)(diagnose(**arguments)))
+    arguments["partners"] = _partners(arguments.get("partners", ()))
     result = eval_policy(**arguments)
-    if as_json:
-        return print(json.dumps(result))
-    for task, scores in result["tasks"].items():
-        wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
-        wins += f", loss rate {scores['loss_rate']:.3f}" if "loss_rate" in scores else ""
-        print(f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes")
-        if note := cut_note(scores):
-            print(f"  {note}")
-        for team, mean in scores.get("team_returns", {}).items():
-            print(f"  as {team}: {mean:.3f}")
+    print(json.dumps(result) if as_json else "\n".join(_score_lines(result["tasks"])))
+    return None
 
 
 def main(argv: Sequence[str] | None = None) -> None:

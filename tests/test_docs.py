@@ -68,11 +68,16 @@ def test_the_search_example_prints_what_it_says(capsys):
 
 
 def test_the_tutorial_runs_on_small_budgets(monkeypatch):
-    Path("examples").symlink_to(DOCS.parent / "examples")
+    for name in ("examples", "zoo"):
+        Path(name).symlink_to(DOCS.parent / name)
     monkeypatch.setattr(sys, "path", sys.path[:])
     names, quick = {}, ["env.n_evaluator_episode=2", "policy.eval.final_episodes=2"]
     for language, block in re.findall(r"```(\w*)\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.S):
-        block = re.sub(r"\b(16|24)000\b", "200", block).replace("episodes 20", "episodes 2")
+        block = (
+            re.sub(r"\b(16|24)000\b", "200", block)
+            .replace("episodes 200", "episodes 2")
+            .replace("episodes 20", "episodes 2")
+        )
         if language == "python":
             exec(block, names)
             continue
@@ -82,7 +87,7 @@ def test_the_tutorial_runs_on_small_budgets(monkeypatch):
                 main(words + quick * (words[0] == "train"))
             else:  # it needs a package index, so CI runs it
                 assert line in (DOCS.parent / ".ci/run").read_text()
-    assert all(Path(name).stat().st_size for name in ("why.html", "first.html", "first.tex", "cans.gif"))
+    assert all(Path(name).stat().st_size for name in ("why.html", "first.html", "first.tex", "cans.gif", "chain.html"))
     assert set(names["agent"].explain()["robot_0"]["features"]) == {"cans", "shells", "rest"}
 
 

@@ -52,13 +52,19 @@ def test_team_targets_are_those_of_plain_loops():
         surprise = corrected_return(t + 1, end) - taken if t + 1 < end else 0
         return played.rewards[t, 0] + DISCOUNT * (value + config.learn.td_lambda * surprise)
 
+    def target_of(start, k):
+        """Below the root, it makes the Q before it equal that step's return."""
+        if k == 0 or start + k >= STEPS:
+            return corrected_return(start + k, start + 5)
+        return (corrected_return(start + k - 1, start + 5) - played.rewards[start + k - 1, 0]) / DISCOUNT
+
     assert targets.team.tolist() == [0, 0, 0, 1, 1]
     step, value_loss = MUZERO.forward(model, targets, config), 0
     for row, start, weight in zip((0, 3), starts, weights, strict=True):
         agents = np.flatnonzero(active[start])
         latents = [latent_of(model, played, start, agent) for agent in agents]
         for k in range(4):
-            wanted = torch.tensor(corrected_return(start + k, start + 5), dtype=torch.float32) / VALUE_SCALE
+            wanted = torch.tensor(target_of(start, k), dtype=torch.float32) / VALUE_SCALE
             assert_allclose(targets.psi[row, k], wanted, atol=1e-4)
             predicted = sum(heads_of(model, latent)[1] for latent in latents) / len(agents)
             value_loss += weight / 8 * (predicted - wanted).square().sum()

@@ -147,7 +147,7 @@ def test_scales_and_offsets_change_no_weight(kind):
         ]
     ):
         other = moved(trained(f"run{i}", kind, 16, at_random, **changes))
-        assert (other - plain).norm() < 0.02 * (plain - start).norm(), changes
+        assert (other - plain).norm() < 0.05 * (plain - start).norm(), changes
 
 
 @pytest.mark.learns

@@ -27,12 +27,14 @@ class Exploring(NamedTuple):
     epsilon: np.ndarray  # [V, N] each agent's chance of a random action
     held: np.ndarray  # [V, N] the action that it then repeats, if that is legal; or NO_ACTION
     draw: Explore = random_actions
+    shown: np.ndarray | None = None  # [V, N] actions to play in place of the search's, as a teacher would
 
 
 class Decision(NamedTuple):
     columns: Record  # [V, N, ...]: `actions`, and what else a record keeps of choosing them
     search: Any = None  # the planner's result, with a row for each agent that was searched
     searched: Any = None  # [V, N] which those are
+    exact: np.ndarray | None = None  # [V, N] objects, as in `Simulator.insist`
 
     def row(self, place: int, agent: int) -> int:
         """An agent's in `search`, by its environment's place in this decision."""
@@ -117,9 +119,10 @@ class Actor:
             return result, result.action
         z = exploring.z.repeat(counts, 0)
         result = checked_plan(self.planner, rows, z, z, rng, False, sizes)
+        chosen = result.action if exploring.shown is None else exploring.shown[searched]
         if not exploring.epsilon.any():
-            return result, result.action
+            return result, chosen
         explores, held = rng.random(len(z)) < exploring.epsilon[searched], exploring.held[searched]
         may_hold = (held != NO_ACTION) & (marks(held.clip(0), rows.legal.shape[1], parts) <= rows.legal).all(1)
         random = np.where(may_hold, held, exploring.draw(rows.legal, rng, parts))
-        return result, np.where(explores, random, result.action)
+        return result, np.where(explores, random, chosen)

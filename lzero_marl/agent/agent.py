@@ -175,9 +175,7 @@ class Agent:
         return [seats[agent] for agent in agents]
 
     def _number_of(self, agent: Hashable) -> int | None:
-        """A zoo task numbers its agents, and its environment's own names end in those numbers."""
-        names = self._task.agent_names
-        name = str(agent) if str(agent) in names else str(agent).rpartition("_")[2]
-        if name not in names and self._actor.planner.model.spec.kinds:
+        number, names = self._task.agent_number(agent), self._task.agent_names
+        if number is None and self._actor.planner.model.spec.kinds:
             raise UserError(f"With unshared weights, {agent!r} must be one of the agents {', '.join(names)}.")
-        return names.index(name) if name in names else None
+        return number

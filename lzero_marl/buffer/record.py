@@ -19,6 +19,7 @@ BY_AGENT = {
     "acting",  # [R, N] in play, and not waiting for its turn
     "active",  # [R, N] whether a learner counts the agent there
     "actions",  # [R, N]
+    "advice",  # [R, N] the action of the player that is imitated, or NO_ACTION
     "policy",  # [R, N, A] the search's; zero where there is none yet
     "rewards",  # [R, N, D] the reward features that each agent was handed
     "shares",  # [R, N] how much those count in its team's

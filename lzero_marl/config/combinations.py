@@ -13,6 +13,8 @@ EXCLUDED = {  # what each rules out
         "run.collectors",
         "run.reanalysers",
     ],
+    "env.partners": ["policy.search.coordinated", "stages"],
+    "run.imitate": ["a model-free policy.type", "stages"],
     "population.bisector": ["population.mode=sharing", "population.mode=curiosity"],
 }
 
@@ -35,6 +37,8 @@ def _chosen(config: Config) -> set[str]:
         "policy.model.shared=false": not policy.model.shared,
         "policy.search.coordinated": policy.search.coordinated,
         "env.global_state": config.env.global_state,
+        "env.partners": bool(config.env.partners),
+        "run.imitate": run.imitate is not None,
         "population.size above 1": population.size > 1,
         "population.bisector": population.size > 1 and population.bisector,
         f"population.mode={population.mode}": True,

@@ -24,6 +24,7 @@ DERIVED = (
     "policy.eval.value_scale",
     "policy.other.replay_buffer.recency_exponent",
     "policy.collect.epsilon_start",
+    "policy.collect.imitation_steps",
     "policy.eval.final_episodes",
     "policy.other.replay_buffer.capacity",
 )

@@ -16,7 +16,7 @@ MAX_BYTES = 1 << 20
 MAX_NODES = 100_000
 MAX_DEPTH = 32  # of nested keys
 # The keys of these mappings are the user's names, in which a dot is a dot.
-BY_NAME = ("env.teams", "data.paths", "data.quality", "policy.learn.loss_weights")
+BY_NAME = ("env.teams", "env.partners", "data.paths", "data.quality", "policy.learn.loss_weights")
 
 
 def to_yaml(values: Mapping[str, Any]) -> str:

@@ -15,6 +15,12 @@ from lzero_marl.errors import UserError
 from lzero_marl.utils import user_code
 from lzero_marl.utils.user_code import Code
 
+# What a task's scores and a row of metrics hold beside the user's own.
+TAKEN_NAMES = (
+    *("returns", "return_mean", "team_returns", "win_rate", "loss_rate", "cut_rate", "return", "steps", "won", "cut"),
+    *("kind", "task", "stage", "member", "episodes", "env_step", "train_iter", "seconds"),
+)
+
 
 def parse(values: Mapping[str, Any]) -> Config:
     """A checked config, from a nested mapping of what differs from the defaults."""
@@ -32,6 +38,8 @@ def parse(values: Mapping[str, Any]) -> Config:
         raise UserError(f"env.teams names {twice[0]} twice.")
     if config.env.teams and config.env.rewards == "own":
         raise UserError("With env.rewards=own each agent is a team, so it cannot be combined with env.teams.")
+    for name in (name for name in config.env.metrics if name in TAKEN_NAMES):
+        raise UserError(f"env.metrics cannot report '{name}', since a score has that name already. Rename it.")
     if model.width and model.width % model.heads:
         raise UserError(f"policy.model.heads ({model.heads}) must divide policy.model.width ({model.width}).")
     if learn.td_steps <= (learn.unroll_steps or 1):

@@ -182,11 +182,10 @@ class LearnConfig:
     behaviour_temperature: float = key(
         0.5, "An action counts e times more for each so many of Q's mean errors that it gained.", above=0
     )
+    imitation_weight: float = key(3.0, "Weight of the loss on the advice of `run.imitate`. It fades.", low=0)
     value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
-    consistency_weight: DerivedFloat = key(
-        None, f"Weight of the consistency loss. null is 0, or 2 on pictures and {WITH_AIDS}.", low=0
-    )
+    consistency_weight: DerivedFloat = key(None, f"Weight of the consistency loss. null is 0, or 2 {WITH_AIDS}.", low=0)
     loss_weights: dict[str, float] = key(
         dict, "Weights by the name of any loss of the algorithm, your own too. They take the place of the keys above."
     )
@@ -199,8 +198,14 @@ class LearnConfig:
 class CollectConfig:
     n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
     warmup_episodes: int = key(0, "Episodes at the start that are played at random.", low=0)
+    imitation_steps: DerivedInt = key(
+        None, "Team steps that `run.imitate` plays itself. null is 15% of the budget, up to 10,000.", low=0
+    )
     epsilon_start: DerivedFloat = key(
-        None, "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init`.", low=0, high=1
+        None,
+        "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init` or `--imitate`.",
+        low=0,
+        high=1,
     )
     epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
     epsilon_decay_steps: int | None = key(

@@ -59,6 +59,15 @@ class EnvConfig:
         "keys of each agent's info. What they leave of a scalar reward is the feature `rest`.",
     )
     teams: dict[str, list[str]] = key(dict, "Your own environment: the agents who share a reward, by the team's name.")
+    partners: dict[str, str | list[str]] = key(
+        dict,
+        "Agents who are [played and not trained](players.md#partners): a player for each, or a list of players from "
+        "which each episode draws one.",
+    )
+    metrics: list[str] = key(
+        list,
+        "Your own environment: keys of the last step's info, whose [means are reported](players.md#your-own-metrics).",
+    )
     image_pixels: int | None = key(
         None,
         "Your own environment: a larger picture is shrunk to this many pixels. "
@@ -101,6 +110,7 @@ class RunConfig:
     checkpoint_iters: int | None = key(None, "Updates between `iteration_N.pth.tar` files; null keeps none.", low=1)
     keep_episodes: bool = key(False, "Keep the judged task's training episodes in the checkpoint, for replay sets.")
     init: str | None = key(None, "The run whose weights this one starts from (`--init`).")
+    imitate: str | None = key(None, "The player that it [imitates first](players.md#imitating) (`--imitate`).")
     note: str = key("", "Free text kept with the run (`--note`).")
     method: str = key("", "Its method's name in reports. Runs of one name may differ in config and tasks.")
     tags: list[str] = key(list, "Labels kept with the run (`--tag`).")

@@ -26,12 +26,14 @@ from lzero_marl.entry.single_run import completed, continued, named_as_in, train
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
+from lzero_marl.runs.players import is_run, player_name
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import check_one_team, with_tasks
 from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils import user_code
 from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path, remove_partials
+from lzero_marl.utils.scripts import Script
 from lzero_marl.utils.seeds import stream
 
 PART_EPISODES = 250
@@ -59,25 +61,27 @@ class Recorder(NamedTuple):
             write_part(self.folder / f"part_{index}.h5", self.task, make(done, count), self.provenance | about)
             done, index = done + count, index + 1
 
-    def play(self, total: int, checkpoint: Path | None, settings: Mapping[str, Any], **about: Any) -> None:
-        from lzero_marl.agent.actor import Actor, Player
+    def play(self, total: int, player: str, settings: Mapping[str, Any], **about: Any) -> None:
+        from lzero_marl.agent.actor import Actor
         from lzero_marl.agent.loading import load_planner
-        from lzero_marl.play.episodes import RandomPlayer, evaluating, record
+        from lzero_marl.play.episodes import evaluating, record
+        from lzero_marl.play.players import Players
 
-        team: Player
-        if checkpoint is None:
-            config, team = _config_of("random", self.name, settings), RandomPlayer(self.task)
+        if is_run(player):
+            planner, config = load_planner(player, settings)
         else:
-            planner, config = load_planner(checkpoint, settings)
-            team = Actor(planner, self.task)
-        config = with_tasks(config, [self.name])
+            planner, config = None, _config_of(player, self.name, settings)
+        players, config = Players(config), with_tasks(config, [self.name])
         with evaluating(config, TaskSet(config.env)) as envs:
-            self.write(total, lambda first, count: record(envs[self.task], team, count, self.seed, first), **about)
+            env = envs[self.task]
+            team = players.open(player, env) if planner is None else Actor(planner, self.task)
+            team = players.beside_partners(team, env)
+            self.write(total, lambda first, count: record(env, team, count, self.seed, first), **about)
 
 
 @command
 def collect(
-    source: Source,
+    source: Source | Script,
     task: TaskName,
     quality: str,
     episodes: int,
@@ -90,7 +94,7 @@ def collect(
 ) -> Path:
     """Records `episodes` of `task` under the dataset root `out`, and returns their folder.
 
-    `source` is "random", a run, or a config, which is first trained on the task until it scores `until`: a win rate
+    `source` is a player, or a config, which is first trained on the task until it scores `until`: a win rate
     where the task has one, else a return.
     """
     quality, root, settings = quality.replace("_", "-"), as_path(out, "folder of datasets"), merged({}, settings or {})
@@ -100,25 +104,19 @@ def collect(
     check_count("seed", seed, 0)
     if (source == "random") != (quality == "random"):
         raise UserError("The quality 'random' goes with the source 'random', and with no other.")
-    trains = source != "random" and names_config(source)
+    trains = is_run(source) and names_config(source)  # type: ignore[arg-type]
+    player = "" if trains else player_name(source)
     if not trains and (until is not None or max_env_step is not None or quality not in ("random", "medium", "expert")):
         raise UserError("--until, --max-env-step and the replay and mixed qualities need a config to train.")
-    given = user_code.admit(task) if trains or source == "random" else _as_the_run_has_it(source, task, settings)
-    opened = TaskSet(with_tasks(_config_of(source, given, settings), [given]).env)[given]
+    given = user_code.admit(task) if trains or not is_run(source) else _as_the_run_has_it(source, task, settings)
+    opened = TaskSet(options := with_tasks(_config_of(source, given, settings), [given]).env)[given]
     check_one_team(opened)
     # Apart from the data, since other tools take every entry of a dataset's folders for data.
     home = task_folder(root, opened)
     workplace = root / ".collect" / home.name / quality
-    config, checkpoint, origin = None, None, "random"
-    if trains:
-        config = _teacher(source, given, opened, quality, until, max_env_step, seed, settings)
-        origin = _origin(config)
-    elif source != "random":
-        checkpoint = runs.find_checkpoint(source)  # type: ignore[arg-type]
-        origin = hashlib.sha256(checkpoint.read_bytes()).hexdigest() + json.dumps(
-            user_code.admitted(settings).get("policy"), sort_keys=True
-        )
-    kind = config.policy.type if config else "checkpoint" if checkpoint else "random"
+    config = _teacher(source, given, opened, quality, until, max_env_step, seed, settings) if trains else None
+    kind, origin = (config.policy.type, _origin(config)) if config else _origin_of(player, settings)
+    origin += json.dumps(options.partners, sort_keys=True) if options.partners else ""
     name = _name(kind, seed, origin)
     if config and not (workplace / name).exists():
         name = _begun(config, quality, workplace) or name
@@ -129,7 +127,7 @@ def collect(
         stamp_folder(home, opened)
         remove_partials(recorder.folder, "part_*.h5")
         if config is None:
-            recorder.play(episodes, checkpoint, settings)
+            recorder.play(episodes, player, settings)
         else:
             _teach_and_record(recorder, config, work, episodes)
     info = data_info(recorder.folder)
@@ -137,16 +135,16 @@ def collect(
     return recorder.folder
 
 
-def _config_of(source: Source, task: str, settings: Mapping[str, Any]) -> Config:
+def _config_of(source: Any, task: str, settings: Mapping[str, Any]) -> Config:
     """The config whose `env` says how the user's own environment is seen."""
-    if source == "random":
+    if not is_run(source):
         return parse(with_settings({"env": {"tasks": [task]}}, settings))
     if names_config(source):
         return load_config(source, settings)
 
     from lzero_marl.agent.loading import load_config_of
 
-    return load_config_of(source, settings)  # type: ignore[arg-type]
+    return load_config_of(source, settings)
 
 
 def _as_the_run_has_it(run: Any, task: TaskName, settings: Mapping[str, Any]) -> str:
@@ -164,6 +162,16 @@ def _origin(teacher: Config) -> str:
     pairs = zip(leaves(teacher.policy), leaves(PolicyConfig()), strict=True)
     policy = {name: value for (name, _, value), (_, _, default) in pairs if value != default}
     return json.dumps([policy, teacher.env.tasks, teacher.env.stop_value], sort_keys=True)
+
+
+def _origin_of(player: str, settings: Mapping[str, Any]) -> tuple[str, str]:
+    """Its kind, and what tells it from others of that kind."""
+    if isinstance(player, user_code.Code):
+        return "script", player.marks().digest
+    if not is_run(player):
+        return player, player
+    policy = json.dumps(user_code.admitted(settings).get("policy"), sort_keys=True)
+    return "checkpoint", hashlib.sha256(runs.find_checkpoint(player).read_bytes()).hexdigest() + policy
 
 
 def _begun(teacher: Config, quality: str, workplace: Path) -> str | None:
@@ -185,7 +193,7 @@ def _goals(teacher: Config, quality: str) -> list[float]:
 
 
 def _teacher(
-    source: Source,
+    source: Any,
     name: str,
     task: Task,
     quality: str,
@@ -245,7 +253,7 @@ def _teach_and_record(recorder: Recorder, config: Config, work: Path, episodes: 
         if quality.endswith("replay"):
             _write_replay(recorder, _kept(latest["training"]), total, about)
         else:
-            recorder.play(total, chosen, {"policy.cuda": config.policy.cuda} | own_code(config), **about)
+            recorder.play(total, str(chosen), {"policy.cuda": config.policy.cuda} | own_code(config), **about)
 
 
 def _kept(training: Mapping[str, Any]) -> list[Record]:

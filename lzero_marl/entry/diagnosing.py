@@ -43,6 +43,8 @@ def diagnose(
     planner, config = load_planner(path, merged(settings or {}, chosen))
     if not isinstance(planner, Planner):
         raise UserError(f"{config.policy.type} has no model to diagnose. It takes a planning policy.")
+    if config.env.partners:
+        raise UserError("diagnose plays every agent with the one model, so it takes no run with env.partners.")
     config = with_tasks(config, config.env.tasks[:1] if task is None else given_tasks(path, config, [task]))
     if stand_in := TaskSet(config.env).trained[0].evaluated_as:
         config = with_tasks(config, [stand_in])

@@ -4,17 +4,20 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tabulate import tabulate
 
 from lzero_marl.errors import UserError
 from lzero_marl.report.gathering import gather
 from lzero_marl.report.scaling import Scales
+from lzero_marl.utils.commands import command
 from lzero_marl.utils.files import as_path
 
 Place = str | os.PathLike[str]
 
 
+@command
 def report(
     folders: Place | Sequence[Place] = (),
     *,
@@ -23,11 +26,12 @@ def report(
     figures: str = "png",
     methods: Mapping[str, Place | Sequence[Place]] | None = None,
     best: Mapping[str, float] | None = None,
+    cross_play: bool | Sequence[Any] = False,
 ) -> Path:
     """Writes a page on the runs in these folders, with its figures and exports beside it, and returns the page's path.
 
     With `tags`, only runs that have one of them count. `methods` names further folders' runs, and `best` gives the
-    score that is 1 on a task's scale.
+    score that is 1 on a task's scale. `cross_play` is True, or the tasks, to play each method's seeds in one team.
     """
     page = as_path(out, "report")
     if page.suffix.lower() != ".html" or page.is_dir():
@@ -46,7 +50,13 @@ def report(
 
     from lzero_marl.report.comparison import write_report
 
-    write_report(page, gathered, scales, figures)
+    crossed = []
+    if cross_play:
+        from lzero_marl.entry.cross_play import cross_play_tables
+
+        given = cross_play if isinstance(cross_play, list | tuple) else [] if cross_play is True else [cross_play]
+        crossed = cross_play_tables(gathered.methods, given, gathered.spellings)
+    write_report(page, gathered, scales, figures, crossed)
     return page
 
 

@@ -13,8 +13,11 @@ from lzero_marl.config.files import merged
 from lzero_marl.entry.catalog import OWN_RUN, Source, load_config, run_name
 from lzero_marl.entry.single_run import completed, continued, named_as_in, started, train_one, with_layouts_of
 from lzero_marl.entry.stages import check_stages, run_stages
+from lzero_marl.errors import UserError
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.identities import changed_code
+from lzero_marl.runs.players import AnyPlayer, check_players, player_name
+from lzero_marl.runs.scores import read_scores
 from lzero_marl.tasks import TaskSet
 from lzero_marl.tasks.deriving import what_was_filled
 from lzero_marl.tasks.registry import is_own_code
@@ -32,6 +35,7 @@ def train(
     max_env_step: int | None = None,
     max_train_iter: int | None = None,
     init: str | os.PathLike[str] | None = None,
+    imitate: AnyPlayer | None = None,
     stages: str | Sequence[str] | None = None,
     note: str | None = None,
     tags: Sequence[str] | None = None,
@@ -43,7 +47,8 @@ def train(
 
     `config` is a zoo name, a Python or YAML file, a dict, `(main_config, create_config)`, or a function that makes a
     PettingZoo `ParallelEnv`. `settings` changes keys, as in `{"policy.search.num_simulations": 16}`. `algorithm` is
-    `policy.algorithm`, and docs/extending.md explains it and `callbacks`. Ctrl-C saves and raises KeyboardInterrupt.
+    `policy.algorithm`, and docs/extending.md explains it and `callbacks`. `imitate` is a player to start from.
+    Ctrl-C saves and raises KeyboardInterrupt.
     """
     flags: dict[str, Any] = {
         "seed": seed,
@@ -56,7 +61,8 @@ def train(
     if init is not None:
         as_path(init, "run to start from")
         flags["run.init"] = os.fspath(init)  # as it was typed, which resuming compares
-
+    if imitate is not None:
+        flags["run.imitate"] = player_name(imitate)
     flags["stages"] = (
         [name.strip().replace("-", "_") for name in stages.split(",")] if isinstance(stages, str) else stages
     )
@@ -93,8 +99,12 @@ def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Confi
     If `promised`, the checkpoint and the data that it starts from are still to be made.
     """
     is_new = runs.saved_config(folder) is None
+    if not is_new and not (folder / "ckpt").exists() and (scores := read_scores(folder)) and scores.player:
+        raise UserError(f"{folder} holds the scores of {scores.player}. Choose another --out.")
     config = named_as_in(folder, config) if is_new else with_layouts_of(folder, continued(config, folder))
     config = started(config) if is_new and not promised else config
+    if not promised:
+        check_players(config, teacher=True)
     config, tasks = completed(config)
     if config.stages:
         check_stages(config, tasks, folder, promised)

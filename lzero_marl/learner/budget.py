@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from lzero_marl.config import Config, PolicyConfig
 
 EXPLORING_SHARE, IMITATING_SHARE = 0.2, 0.6  # of the budget
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
+ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
 WARM_UP_ITERS = 300
+Lesson = Literal["shown", "advised", "over"]  # that player plays; or it only says what it would; or it is not asked
 
 
 class Budget:
@@ -42,8 +45,8 @@ class Budget:
         return collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * min(done, 1.0)
 
     def faded(self, policy: PolicyConfig, iteration: int) -> PolicyConfig:
-        """With what is left of the behaviour loss and the entropy bonus. They find and keep options before Q can tell
-        them apart, but neither seeks the expected return, so online the search has the last word."""
+        """With what is left of the behaviour loss, any advice and the entropy bonus. They find and keep options before
+        Q can tell them apart, but none seeks the expected return, so online the search has the last word."""
         if self._config.from_data:
             return policy
         length, learn = self._config.policy.learn.lr_decay_iters, policy.learn
@@ -53,8 +56,22 @@ class Budget:
             learn,
             behaviour_weight=learn.behaviour_weight * max(1 - done / IMITATING_SHARE, 0.0),
             entropy_weight=entropy,
+            imitation_weight=learn.imitation_weight * self._advice_left(iteration),
         )
         return replace(policy, learn=learn)
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the player that is imitated still plays the steps itself."""
+        return self._config.run.imitate is not None and self.steps() < self._config.policy.collect.imitation_steps
+
+    def lesson(self, iteration: int) -> Lesson:
+        if self.is_shown:
+            return "shown"
+        return "advised" if self.spent(iteration) < ADVISED_SHARE else "over"
+
+    def _advice_left(self, iteration: int) -> float:
+        return 1.0 if self.is_shown else max(1 - self.learned(iteration) / ADVISED_SHARE, 0.0) ** 2
 
     def warmth(self, iteration: int) -> float:
         """The share of the learning rate. A fresh optimiser's first steps would undo what loaded weights know."""

@@ -15,7 +15,7 @@ from lzero_marl.tasks import Task
 from lzero_marl.tasks.fitting import kind_numbers, reward_weights
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
-KEPT = ("entities", "present", "legal", "actions", "policy", "rewards", "shares", "steps", "terminated")
+KEPT = ("entities", "present", "legal", "actions", "policy", "rewards", "shares", "steps", "terminated", "advice")
 
 
 def perceived(record: Record, model: Backbone, task: Task) -> Record:
@@ -102,6 +102,12 @@ def by_ending(record: Record, task: Task) -> list[Record]:
                 ending = T, True
         endings.setdefault(ending, []).extend(members)
     return [_cut(record, end, terminated, members) for (end, terminated), members in endings.items()]
+
+
+def of_learners(records: list[Record], learns: np.ndarray) -> list[Record]:
+    """Those of `by_ending`, in which only the agents who learn [N] count. To them a partner is out of play."""
+    kept = [record.plus(active=record.active & learns, in_play=record.in_play & learns) for record in records]
+    return [record for record in kept if record.active.any()]
 
 
 def _cut(record: Record, end: int, terminated: bool, members: list[int]) -> Record:

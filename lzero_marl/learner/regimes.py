@@ -15,7 +15,7 @@ from lzero_marl.learner.diversity import Diversity
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
 from lzero_marl.learner.objectives.features import TUNED_FEATURES, fitted_weights, pretraining_objective
-from lzero_marl.learner.objectives.muzero import CRITIC
+from lzero_marl.learner.objectives.muzero import CRITIC, IMITATION
 from lzero_marl.learner.objectives.novelty import NOVELTY, PAID_SHARE
 from lzero_marl.model import Backbone
 from lzero_marl.targets import largest_magnitudes
@@ -37,6 +37,8 @@ class Regime:
         objective = self.algorithm.objective
         if config.env.global_state and config.policy.plans:
             objective = replace(objective, losses={**objective.losses, "critic": CRITIC})
+        if config.run.imitate:
+            objective = replace(objective, losses={**objective.losses, "imitation": IMITATION})
         self.diversity = Diversity(config.population) if config.population.size > 1 else None
         objective = objective.with_weights(config.policy.learn.loss_weights)
         self.objective = self.diversity.objective(objective) if self.diversity else objective
@@ -166,6 +168,8 @@ def _check_options(config: Config, algorithm: Algorithm) -> None:
     own_targets = algorithm.objective.targets is not stock.objective.targets
     if config.population.size > 1 and own_targets:
         raise UserError(f"population.size above 1 cannot be combined with the targets of '{algorithm.name}'.")
+    if config.run.imitate and own_targets:
+        raise UserError(f"run.imitate cannot be combined with the targets of '{algorithm.name}'.")
     if not policy.model.shared and (algorithm.model, algorithm.planner) != (stock.model, stock.planner):
         raise UserError(
             f"policy.model.shared=false cannot be combined with the model or planner of '{algorithm.name}'."

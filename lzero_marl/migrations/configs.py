@@ -38,6 +38,7 @@ OF_THE_LEARNER = (
     "policy.other.",
     "policy.search.num_simulations",
     "policy.search.value_scale",
+    "policy.search.max_depth",
     "env.collector_env_num",
     "env.evaluator_env_num",
     "offline.policy_weight",

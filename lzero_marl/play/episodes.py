@@ -120,8 +120,14 @@ def scores(task: Task, played: Sequence[Episode], reward: Mapping[str, float] | 
     if len(task.teams) > 1 and not task.evaluated_as:
         earned = np.mean([by_team(task, episode).sum(0) @ w for episode in played], 0)
         result["team_returns"] = dict(zip(task.teams, earned.tolist(), strict=True))
+    return result | cut_rate(played) | own_metrics(played)
+
+
+def own_metrics(played: Sequence[Episode]) -> dict[str, float]:
+    """The mean of each of the task's statistics, over the episodes that ended with it."""
     stats = [episode.info.get("stats", {}) for episode in played]
-    return result | cut_rate(played) | {name: float(np.mean([each[name] for each in stats])) for name in stats[0]}
+    names = dict.fromkeys(name for each in stats for name in each)
+    return {name: float(np.mean([each[name] for each in stats if name in each])) for name in names}
 
 
 def cut_rate(played: Sequence[Episode]) -> dict[str, float]:

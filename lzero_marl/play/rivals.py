@@ -1,64 +1,55 @@
 """Rival teams: matches against an opponent, and noticing rivals that were not declared."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lzero_marl.agent.actor import Decision, Player
-from lzero_marl.buffer import Record
-from lzero_marl.play.episodes import by_team, cut_rate, play, reward_of
+from lzero_marl.agent.actor import Player
+from lzero_marl.play.episodes import by_team, cut_rate, own_metrics, play, reward_of
+from lzero_marl.play.lineups import Lineup
+from lzero_marl.play.players import Players
 from lzero_marl.play.rollouts import Episode
-from lzero_marl.tasks import Seen, Task, VectorEnv
+from lzero_marl.tasks import Task, VectorEnv
 from lzero_marl.tasks.adapters.payment import OPPOSED_STEPS, opposed_pair, rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
+from lzero_marl.tasks.partners import learning_teams
 from lzero_marl.utils.seeds import Use
 
 FIRST_STEPS, LAST_STEPS = 200, 5000  # of training, between which opposed rewards are looked for
 
 
-class Match(NamedTuple):
-    """`team` plays these agents, and `opponent` the rest."""
-
-    team: Player
-    opponent: Player
-    members: Sequence[int]
-
-    def reset(self, envs: np.ndarray) -> None:
-        self.team.reset(envs)
-        self.opponent.reset(envs)
-
-    def view(self, envs: np.ndarray, seen: Seen) -> Record:
-        return Record()
-
-    def act(self, envs: np.ndarray, seen: Seen, rng: np.random.Generator) -> Decision:
-        actions = self.opponent.act(envs, seen, rng).columns.actions.copy()
-        actions[:, self.members] = self.team.act(envs, seen, rng).columns.actions[:, self.members]
-        return Decision(Record(actions=actions))
-
-
 def matches(
-    env: VectorEnv, team: Player, opponent: Player, episodes: int, use: Use, seed: int, drawn: int = 0
+    env: VectorEnv,
+    team: Player,
+    opponent: Player,
+    players: Players,
+    episodes: int,
+    use: Use,
+    seed: int,
+    drawn: int = 0,
 ) -> dict[str, list[Episode]]:
     """The episodes, shared out among the sides that `team` plays. Each side gets at least one, and `drawn` drawn."""
-    sides = env.task.teams
+    sides, played = learning_teams(env.task, players.config.env), {}
     shares = np.array_split(np.arange(max(episodes, len(sides))), len(sides))
-    return {
-        side: play(env, Match(team, opponent, members), len(share), use, seed, int(share[0]), drawn=drawn)
-        for (side, members), share in zip(sides.items(), shares, strict=True)
-    }
+    for side, share in zip(sides, shares, strict=True):
+        others = {number: [opponent] for number in range(env.task.num_agents) if number not in env.task.teams[side]}
+        lineup = players.beside_partners(Lineup(env, team, others), env)
+        played[side] = play(env, lineup, len(share), use, seed, int(share[0]), drawn=drawn)
+    return played
 
 
 def match_scores(task: Task, sides: dict[str, list[Episode]], reward: Any = None) -> dict[str, Any]:
     """As `scores`, for the side that was played. A win is earning more than every other side."""
     returns, margins, by_side = [], [], {}
-    for number, (side, played) in enumerate(sides.items()):
+    for side, played in sides.items():
+        number = list(task.teams).index(side)
         earned = np.array([by_team(task, episode).sum(0) @ reward_of(task, reward) for episode in played])
         returns += earned[:, number].tolist()
         margins += (earned[:, number] - np.delete(earned, number, 1).max(1)).tolist()
         by_side[side] = float(earned[:, number].mean())
     rates = {"win_rate": float(np.mean(np.array(margins) > 0)), "loss_rate": float(np.mean(np.array(margins) < 0))}
-    rates |= cut_rate([episode for played in sides.values() for episode in played])
+    every = [episode for played in sides.values() for episode in played]
+    rates |= cut_rate(every) | own_metrics(every)
     return {"returns": returns, "return_mean": float(np.mean(returns)), **rates, "team_returns": by_side}
 
 

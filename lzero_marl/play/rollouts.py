@@ -56,7 +56,10 @@ class Rollouts:
         """Of these environments, or all that are live. Returns their episodes, which are no longer live if ended."""
         places = np.array(list(self.live) if envs is None else envs)
         seen = self.seen(places)
-        columns = decide(places, seen).columns
+        decision = decide(places, seen)
+        if decision.exact is not None:
+            self.env.insist(places, decision.exact)
+        columns = decision.columns
         step = self.env.step(places, columns.actions)
         self._note(places, step.seen)
         columns = Record(seen._asdict()).plus(**columns, features=step.phi, rewards=step.rewards, shares=step.shares)

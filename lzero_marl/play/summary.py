@@ -13,6 +13,7 @@ from lzero_marl.config import Config
 from lzero_marl.config.parsing import own_code
 from lzero_marl.model import checkpoint as checkpoints
 from lzero_marl.play.episodes import RandomPlayer, cut_rate, numbers_of, optimum_share, play, replay_of, scores
+from lzero_marl.play.players import Players
 from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.play.rollouts import Episode
 from lzero_marl.report.replay import save_replay
@@ -35,11 +36,12 @@ def score_and_show(
     config: Config, tasks: TaskSet, checkpoint: Path, folder: Path, envs: Environments
 ) -> list[dict[str, Any]]:
     """Plays on test seeds, which neither training nor its evaluations saw. Returns the scores as rows of metrics."""
-    planner = planner_under(config, checkpoint)
+    planner, players = planner_under(config, checkpoint), Players(config)
     episodes, spec = config.policy.eval.final_episodes, planner.model.spec
     done: dict[tuple[Task, bool], list[Episode]] = {}
 
     def run(task: Task, team: Player, drawn: int = 0) -> list[Episode]:
+        team = players.beside_partners(team, envs[task])
         return play(envs[task], team, episodes or REPLAY_EPISODES, "test", config.seed, drawn=drawn)
 
     def plain(task: Task, random: bool = False) -> list[Episode]:
@@ -54,7 +56,8 @@ def score_and_show(
         if not config.env.teams or len(task.teams) == 1:
             return scores(task, plain(task, random))
         team: Player = RandomPlayer(task) if random else Actor(planner, task)
-        return match_scores(task, matches(envs[task], team, RandomPlayer(task), episodes, "test", config.seed))
+        sides = matches(envs[task], team, RandomPlayer(task), players, episodes, "test", config.seed)
+        return match_scores(task, sides)
 
     shown = tasks.evaluated(tasks.trained + tasks.unseen)
     if frames := [frame for task in shown for frame in replay_of(plain(task))]:
@@ -67,7 +70,8 @@ def score_and_show(
         for task in shown
     ]
     header = ["task", "", "team", "random"] + ["team's wins", "random's wins"] * any(row[4] is not None for row in rows)
-    opponents = " against random rivals" if len(config.env.teams) > 1 else ""
+    opponents = " against random rivals" if len(config.env.teams) > 1 and not config.env.partners else ""
+    opponents += " beside its partners" if config.env.partners else ""
     by_task = {
         task.name: TaskScore(scored(task)["returns"], numbers_of(scored(task)), numbers_of(scored(task, True)))
         for task in shown
@@ -76,6 +80,12 @@ def score_and_show(
     kept = Scores(state["last_iter"], state["last_step"], not state["last_iter"], by_task, state.get("member"))
     print(f"\nMean return of {kept.checkpoint}{opponents}, over {episodes} episodes that training never saw:\n")
     print(tabulate([row[: len(header)] for row in rows], header, floatfmt=".3f"))
+    if metrics := [
+        [task, metric, own.means.get(metric), own.random.get(metric)]
+        for task, own in by_task.items()
+        for metric in config.env.metrics
+    ]:
+        print(f"\n{tabulate(metrics, ['task', 'metric', 'team', 'random'], floatfmt='.4g')}")
     for name, own in by_task.items():
         _say_if_cut(name, own.means)
         _say_if_cut(f"{name}, random", own.random)

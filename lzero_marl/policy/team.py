@@ -188,7 +188,9 @@ class TeamPolicy(CommandModePolicy):
     _load_state_dict_collect = _load_state_dict_learn
 
     def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
-        return {"eps": self.learner.budget.epsilon(self.learner.iteration)}
+        budget = self.learner.budget
+        lesson = {"lesson": budget.lesson(self.learner.iteration)} if self.settings.run.imitate else {}
+        return {"eps": budget.epsilon(self.learner.iteration)} | lesson
 
     def _forward_eval(self, data: Mapping[int, Mapping[str, Any]]) -> dict[int, Any]:
         """For DI-engine's own evaluator, which has an observation of `TeamEnv` for each environment."""

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from lzero_marl.errors import UserError
 from lzero_marl.report import exports, marl_eval
 from lzero_marl.report.figures import STYLE, Painter
-from lzero_marl.report.findings import caveats, findings
+from lzero_marl.report.findings import CrossPlay, caveats, findings
 from lzero_marl.report.gathering import Gathered
 from lzero_marl.report.page import write_page
 from lzero_marl.report.reading import AXES
@@ -22,7 +23,7 @@ FIGURES = (*(f"curves-{axis}" for axis in AXES), "profiles", "iqm", "improvement
 EXPORTS = (".csv", ".tex", ".json")
 
 
-def write_report(path: Path, gathered: Gathered, scales: Scales, kind: str) -> None:
+def write_report(path: Path, gathered: Gathered, scales: Scales, kind: str, crossed: Sequence[CrossPlay] = ()) -> None:
     """It writes all of its files or, if one of them is the user's or a run's, none."""
     figure_files = {name: path.with_name(f"{path.stem}-{name}.{kind}") for name in FIGURES}
     if path.with_suffix(".json").name == SCORES and (path.parent / "config.yaml").exists():
@@ -40,7 +41,7 @@ def write_report(path: Path, gathered: Gathered, scales: Scales, kind: str) -> N
     for name in figure_files.keys() - figures.keys():  # an earlier report's, on other methods
         for stale in filter(is_our_output, _with_svg(figure_files[name])):
             stale.unlink()
-    exports.write_csv(path.with_suffix(".csv"), methods, found, scales, skipped)
+    exports.write_csv(path.with_suffix(".csv"), methods, found, scales, skipped, crossed)
     exports.write_latex(path.with_suffix(".tex"), methods, found, scales)
     marl_eval.write(path.with_suffix(".json"), methods)
     write_page(
@@ -49,6 +50,7 @@ def write_report(path: Path, gathered: Gathered, scales: Scales, kind: str) -> N
         methods=methods,
         skipped=skipped,
         found=found,
+        crossed=crossed,
         scales=scales,
         caveats=list(caveats(methods, scales)),
         pictures=pictures,

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lzero_marl.report.findings import Finding
+import numpy as np
+
+from lzero_marl.report.findings import CrossPlay, Finding
 from lzero_marl.report.gathering import Method
 from lzero_marl.report.reading import ROLES
 from lzero_marl.report.scaling import Scales
@@ -14,7 +16,7 @@ from lzero_marl.utils.outputs import output
 
 COLUMNS = (
     *("statistic", "method", "against", "role", "task", "value", "low", "high", "seeds", "seed", "run", "status"),
-    "checkpoint",
+    *("checkpoint", "metric", "partner_seed"),
 )
 CUT = "env.time_limit cut some of its episodes short"
 LATEX = {letter: "\\" + letter for letter in "&%$#_{}"} | {
@@ -36,12 +38,17 @@ def number(value: float) -> str:
 
 
 def write_csv(
-    path: Path, methods: Sequence[Method], found: Sequence[Finding], scales: Scales, skipped: dict[Path, str]
+    path: Path,
+    methods: Sequence[Method],
+    found: Sequence[Finding],
+    scales: Scales,
+    skipped: dict[Path, str],
+    crossed: Sequence[CrossPlay] = (),
 ) -> None:
     rows: list[dict[str, Any]] = [
         {"statistic": f.statistic, "method": f.method.name, "against": f.against and f.against.name, "role": f.role}
         | {"task": " ".join(f.tasks), "seeds": f.seeds, **f.estimate._asdict()}
-        | {"status": CUT if _is_cut(f) else None}
+        | {"status": CUT if _is_cut(f) else None, "metric": f.metric}
         for f in found
     ]
     for method in methods:
@@ -51,6 +58,10 @@ def write_csv(
                 {"role": run.role(task), "task": task, "value": run.score(task)} for task in run.tasks
             ]
             rows += [about | score | {"checkpoint": run.basis(score["task"])} for score in scores]
+    for table in crossed:
+        about = {"statistic": "cross_play", "method": table.method.name, "task": table.task}
+        for (first, second), value in np.ndenumerate(table.returns):
+            rows.append(about | {"seed": table.seeds[first], "partner_seed": table.seeds[second], "value": value})
     for task, scale in scales.items():
         if scale.random is not None:
             rows += [{"statistic": end, "task": task, "value": getattr(scale, end)} for end in ("random", "best")]

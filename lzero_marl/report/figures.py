@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 import numpy as np
@@ -28,27 +28,25 @@ class Painter:
         self.methods, self.scales, self._ids = methods, scales, count()
 
     def curves(self, axis: str) -> Figure:
-        """Means over seeds, as far as the shortest goes. Longer runs go on as thin lines."""
-        tasks = sorted({task for method in self.methods for _, task in method.cells()})
-        figure, panels = _panels(len(tasks))
-        for task, axes in zip(tasks, panels, strict=False):
-            for i, method in enumerate(self.methods):
-                for role in ROLES:
-                    curves = [run.curve(task, axis) for run in method.cells().get((role, task), [])]
-                    if not curves:
-                        continue
-                    end = min(x[-1] for x, _ in curves)
-                    grid = np.unique(np.minimum(np.concatenate([x for x, _ in curves]), end))
-                    grid = grid if len(grid) <= POINTS else np.linspace(grid[0], end, POINTS)
-                    heights = np.array([np.interp(grid, *curve) for curve in curves])
-                    label = f"{method.name} ({_seeds(len(curves))}{', unseen' * (role == 'unseen')})"
-                    self._band(axes, i, grid, mean_curve(heights), label, dashed=role == "unseen")
-                    for x, y in curves:
-                        beyond = np.concatenate([[end], x[x > end]])
-                        axes.plot(beyond, np.interp(beyond, x, y), linewidth=0.5, **self._look(i))
-            if (random := self.scales[task].random) is not None:
+        """A panel for each task's return, and for each of its metrics."""
+        shown = sorted(
+            {
+                (task, measure != "return_mean", measure)
+                for run in (run for method in self.methods for run in method.runs)
+                for task in run.tasks
+                for measure in ["return_mean", *run.metrics]
+                if measure in run.means(task)
+            }
+        )
+        figure, panels = _panels(len(shown))
+        for (task, is_metric, measure), axes in zip(shown, panels, strict=False):
+            for (i, method), role in product(enumerate(self.methods), ROLES):
+                curves = [run.curve(task, axis, measure) for run in method.cells().get((role, task), [])]
+                if curves := [curve for curve in curves if curve.size]:
+                    self._mean_over_seeds(axes, i, curves, role)
+            if not is_metric and (random := self.scales[task].random) is not None:
                 axes.axhline(random, color="grey", linestyle=":", label=" random", gid=f"random-{next(self._ids)}")
-            self._finish(axes, task, AXES[axis], "mean return")
+            self._finish(axes, task, AXES[axis], _short(measure, 50) if is_metric else "mean return")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         return figure
 
@@ -84,6 +82,22 @@ class Painter:
         axes.set_yticks(range(len(found)), names, fontsize=8)
         axes.set(xlabel=label, ylim=(max(len(found), 1) - 0.5, -0.5))
         return figure
+
+    def _mean_over_seeds(self, axes: Any, i: int, curves: list[np.ndarray], role: str) -> None:
+        """As far as the shortest goes. Longer runs go on as thin lines. What was only scored is a level line."""
+        label = f"{self.methods[i].name} ({_seeds(len(curves))}{', unseen' * (role == 'unseen')})"
+        if self.methods[i].is_level:
+            level = np.mean([y[-1] for _, y in curves])
+            axes.axhline(level, linestyle="-.", label=f" {_short(label, 70)}", **self._look(i))
+            return
+        end = min(x[-1] for x, _ in curves)
+        grid = np.unique(np.minimum(np.concatenate([x for x, _ in curves]), end))
+        grid = grid if len(grid) <= POINTS else np.linspace(grid[0], end, POINTS)
+        heights = np.array([np.interp(grid, *curve) for curve in curves])
+        self._band(axes, i, grid, mean_curve(heights), label, dashed=role == "unseen")
+        for x, y in curves:
+            beyond = np.concatenate([[end], x[x > end]])
+            axes.plot(beyond, np.interp(beyond, x, y), linewidth=0.5, **self._look(i))
 
     def _look(self, i: int) -> dict[str, Any]:
         return {"color": f"C{i % 10}", "gid": f"method{i}-{next(self._ids)}"}

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
 from lzero_marl.report import marl_eval, statistics
 from lzero_marl.report.gathering import Method, grouped, identity
 from lzero_marl.report.reading import ROLES, Run
@@ -21,6 +23,23 @@ class Finding(NamedTuple):
     seeds: str
     estimate: Estimate
     against: Method | None = None
+    metric: str = ""  # the user's own that it is the mean of
+
+
+class CrossPlay(NamedTuple):
+    method: Method
+    task: str
+    seeds: list[str]
+    partnered: list[str]  # the agents that a column's seed plays. The row's seed plays the rest.
+    returns: np.ndarray  # [seeds, seeds]
+
+    @property
+    def self_play(self) -> float:
+        return float(self.returns.diagonal().mean())
+
+    @property
+    def cross_play(self) -> float:
+        return float(self.returns[~np.eye(len(self.seeds), dtype=bool)].mean())
 
 
 def findings(methods: Sequence[Method], scales: Scales) -> list[Finding]:
@@ -36,12 +55,21 @@ def findings(methods: Sequence[Method], scales: Scales) -> list[Finding]:
                 table = list(scaled.values())
                 iqm = estimate(statistics.interquartile_mean, table)
                 found.append(Finding("iqm", method, role, tuple(scaled), seeds(table), iqm))
+        found += [finding for method in methods for finding in _own_metrics(method, role)]
         for (method, ours), (other, theirs) in _pairs(methods, role)[:MAX_PAIRS]:
             shared = tuple(task for task in ours if task in theirs)
             x, y = ([side[task] for task in shared] for side in (ours, theirs))
             chance, behind = estimate(statistics.improvement, x, y), f"{seeds(x)} against {seeds(y)}"
             found.append(Finding("probability_of_improvement", method, role, shared, behind, chance, other))
     return found
+
+
+def _own_metrics(method: Method, role: str) -> Iterator[Finding]:
+    for task, runs in ((task, runs) for (kind, task), runs in method.cells().items() if kind == role):
+        for name in dict.fromkeys(name for run in runs for name in run.metrics):
+            if values := [run.means(task)[name] for run in runs if name in run.means(task)]:
+                mean = estimate(statistics.mean, [np.array(values)])
+                yield Finding("metric", method, role, (task,), str(len(values)), mean, metric=name)
 
 
 def seeds(table: Table) -> str:
@@ -52,9 +80,9 @@ def seeds(table: Table) -> str:
 def caveats(methods: Sequence[Method], scales: Scales) -> Iterator[str]:
     every = [run for method in methods for run in method.runs]
     for method in methods:
-        yield from _of_method(method, {run.seed for run in every})
+        yield from _of_method(method, {run.seed for run in every if not run.player})
     for task, scale in scales.items():
-        longest = {method.name: _lengths(method.runs, task, "env_step") for method in methods}
+        longest = {method.name: _lengths(method.runs, task, "env_step") for method in methods if not method.is_level}
         steps = {name: max(ends) for name, ends in longest.items() if ends}
         if _are_unequal(list(steps.values())):
             listed = ", ".join(f"{name} {count:,.0f}" for name, count in steps.items())
@@ -87,7 +115,8 @@ def _of_method(method: Method, all_seeds: set[str]) -> Iterator[str]:
     said: dict[str, list[str]] = {}
     for (_, task), runs in method.cells().items():
         facts = []
-        if missing := sorted(all_seeds - {run.seed for run in runs}, key=lambda seed: (len(seed), seed)):
+        missing = sorted(all_seeds - {run.seed for run in runs}, key=lambda seed: (len(seed), seed))
+        if missing and not method.is_level:
             facts.append(f"is missing seed {', '.join(missing)}, which other runs have")
         if len(runs) == 1:
             facts.append("has one seed, so it has no interval")

@@ -26,6 +26,11 @@ class Method:
     def tags(self) -> list[str]:
         return sorted({tag for run in self.runs for tag in run.tags})
 
+    @property
+    def is_level(self) -> bool:
+        """Whether it was only scored, and so has no curve and no budget."""
+        return all(run.player for run in self.runs)
+
     def cells(self) -> dict[tuple[str, str], list[Run]]:
         """The runs by role and task."""
         cells: dict[tuple[str, str], list[Run]] = {}

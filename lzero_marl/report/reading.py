@@ -51,6 +51,15 @@ class Run:
         return list(self.held_out.tasks if self.held_out else self.evaluations)
 
     @property
+    def player(self) -> str:
+        """Whose scores it holds, if `eval` wrote it and nothing trained there."""
+        return self.held_out.player if self.held_out else ""
+
+    @property
+    def metrics(self) -> list[str]:
+        return _texts(self.config["env.metrics"])
+
+    @property
     def checkpoint(self) -> str:
         """Whose scores it has."""
         return self.held_out.checkpoint if self.held_out else "the last checkpoint, in its evaluation during training"
@@ -75,8 +84,9 @@ class Run:
         """[2, points], from the last stage that trained. A task that was only scored has one point."""
         every = self.evaluations.get(task) or [dict.fromkeys(AXES, 0) | self.means(task)]
         rows = [row for row in every if row.get("stage") != "zero_shot"] or every
-        points = {row[axis]: row.get(measure, 0.0) for row in rows if row.get("stage") == rows[-1].get("stage")}
-        return np.array(sorted(points.items()), float).T
+        rows = [row for row in rows if row.get("stage") == rows[-1].get("stage")]
+        points = {row[axis]: row.get(measure, 0.0) for row in rows if measure in row or measure == "cut_rate"}
+        return np.array(sorted(points.items()), float).reshape(-1, 2).T
 
 
 def run_folders(folder: Path) -> Iterator[Path]:
@@ -115,6 +125,7 @@ def read_run(folder: Path) -> Run:
         notes,
         read_digests(folder),
     )
+    config["player"] = run.player
     if not run.tasks:
         raise UserError(" ".join(["It has no evaluation.", *notes]))
     return run

@@ -35,6 +35,7 @@ FREE_KEYS = (
     "env.eval_rewards",
     "env.layouts",
     "env.agents",
+    "env.metrics",
     *key_names(ManagerConfig, "env.manager."),
     "policy.cuda",
     "policy.eval.eval_freq",

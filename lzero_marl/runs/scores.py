@@ -28,10 +28,13 @@ class Scores:
     untrained: bool  # whether that is the one that training began with
     tasks: dict[str, TaskScore] = field(default_factory=dict)
     member: int | None = None  # of a population
+    player: str = ""  # whose they are, in a folder that `eval` wrote
     format_version: int = FORMAT_VERSION
 
     @property
     def checkpoint(self) -> str:
+        if self.player:
+            return self.player
         who = "" if self.member is None else f", of member {self.member}"
         return f"the best checkpoint (update {self.train_iter:,}{who}{', untrained' * self.untrained})"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
-from lzero_marl.tasks.vector import Seen, VectorEnv
+from lzero_marl.tasks.vector import Seen, VectorEnv, Views
 from lzero_marl.utils.global_streams import GlobalStreams
 from lzero_marl.utils.user_code import Code
 
@@ -63,6 +63,14 @@ class Simulator(ABC):
     def training_state(self) -> np.ndarray | None:
         """[S], asked for only with `env.global_state`. No agent sees it."""
         return self.global_state()
+
+    def native_views(self) -> Views | None:
+        """For scripts, if the latest observations are not as the environment gave them."""
+        return None
+
+    def insist(self, exact: Sequence[Any]) -> None:
+        """The next step plays these, as `Task.read_action` gives them, for each agent that has one."""
+        raise NotImplementedError
 
     def save_replay(self, path: Path) -> None:
         """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
@@ -283,6 +291,19 @@ class Task(ABC):
     def answer(self, observations: Any, agents: Sequence[Hashable], actions: list[int]) -> Any:
         """What the native environment's `step` takes."""
         return dict(zip(agents, actions, strict=True)) if isinstance(observations, Mapping) else tuple(actions)
+
+    def read_action(self, number: int, action: Any) -> tuple[np.ndarray, Any]:
+        """The choices [P] nearest to an action of that agent's, and the action itself if it lies between choices.
+
+        They may be out of range. What is no action at all raises a ValueError or a TypeError.
+        """
+        return np.asarray(action).astype(np.float64, casting="same_kind").reshape(self.action_parts), None
+
+    def agent_number(self, agent: Hashable) -> int | None:
+        """A zoo task numbers its agents, and its environment's own names end in those numbers."""
+        names = self.agent_names
+        name = str(agent) if str(agent) in names else str(agent).rpartition("_")[2]
+        return names.index(name) if name in names else None
 
     def flatten(self, observations: Any) -> np.ndarray:
         """Some agents' observations, as checked [n, O] float32."""

@@ -12,7 +12,7 @@ import numpy as np
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.base import Simulator, Task, Transition
-from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv
+from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv, Views
 from lzero_marl.utils.global_streams import GlobalStreams
 
 T = TypeVar("T")
@@ -64,6 +64,12 @@ class Copy:
         """What it draws at random must not change the episode."""
         with GlobalStreams().installed(self._steps) if self._task.draws_globally else nullcontext():
             return self.simulator.render()
+
+    def native_views(self, _: None) -> Views | None:
+        return self.simulator.native_views()
+
+    def insist(self, exact: Sequence[Any]) -> None:
+        self.simulator.insist(exact)
 
     def save_replay(self, path: Path) -> None:
         self.simulator.save_replay(path)
@@ -136,6 +142,12 @@ class CopiesEnv(VectorEnv):
 
     def _render(self, env: int) -> np.ndarray | None:
         return self._each("render", [env], [None])[0]
+
+    def native_views(self, envs: np.ndarray) -> list[Views | None]:
+        return self._each("native_views", envs.tolist(), [None] * len(envs))
+
+    def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
+        self._each("insist", envs.tolist(), list(exact))
 
     def save_replay(self, env: int, path: Path) -> None:
         self._each("save_replay", [env], [path])

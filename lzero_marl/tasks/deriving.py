@@ -12,12 +12,14 @@ from lzero_marl.config.keys import leaves
 from lzero_marl.tasks.adapters.payment import rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.base import Task
+from lzero_marl.tasks.partners import learners, learning_teams
 from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
 ENTROPY, AIDED_ENTROPY, RIVALS_ENTROPY = 0.3, 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
 BEHAVIOUR, CONSISTENCY, UNROLL_STEPS = 2.0, 2.0, 3  # the aids
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
+IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 DISCOUNTS = 0.95, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -28,7 +30,9 @@ def derived(config: Config, tasks: TaskSet) -> Config:
     """With every open key filled in. Agents who may be rivals, and may not, are refused."""
     trained = tasks.trained
     own = [task for task in trained if isinstance(task, OwnTask)]
-    values = _of_any_task(config, trained) | _of_the_aids(config, trained) | _of_rivalry(trained) | _of_rewards(own)
+    rivalries = [task for task in trained if len(learning_teams(task, config.env)) > 1]
+    values = _of_any_task(config, trained) | _of_the_aids(config, trained, bool(rivalries)) | _of_rivalry(rivalries)
+    values |= _of_imitation(config) | _of_rewards(own)
     config = filled(config, values | (own[0].reading if own else {}))
     shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
     if shifted and not config.env.layouts:  # so that every later command measures from the same origins
@@ -59,31 +63,31 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.model.width": math.ceil((96 if rows == 1 else 48) / heads) * heads,
         "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
         "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
-        "policy.collect.epsilon_start": 0.1 if config.run.init else 1.0,
+        "policy.collect.epsilon_start": 0.1 if config.run.init or config.run.imitate else 1.0,
         "policy.eval.value_scale": PLAY_SCALE,
         "policy.eval.final_episodes": _within(TABLE_STEPS // length, 32, MOST_EPISODES),
         "policy.other.replay_buffer.capacity": min(round(steps * fmean(sizes)), 100_000_000),
     }
 
 
-def _of_the_aids(config: Config, tasks: list[Task]) -> dict[str, Any]:
+def _of_the_aids(config: Config, tasks: list[Task], has_rivals: bool) -> dict[str, Any]:
     """They hold on to what has worked. That finds a seldom paid convention, and elsewhere locks a mistake in."""
     policy = config.policy
-    seeks_a_convention = any(len(task.teams) > 1 or (task.num_agents > 1 and not task.pays_often) for task in tasks)
-    is_aided = seeks_a_convention or bool(config.stages)
+    seeks_a_convention = any(learners(task, config.env).sum() > 1 and not task.pays_often for task in tasks)
+    is_aided = seeks_a_convention or has_rivals or bool(tasks[0].pictures or config.stages)
     depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
     return {
         "policy.learn.unroll_steps": min(UNROLL_STEPS if is_aided else depth, UNROLL_STEPS, policy.learn.td_steps - 1),
-        "policy.learn.consistency_weight": CONSISTENCY if is_aided or tasks[0].pictures else 0.0,
+        "policy.learn.consistency_weight": CONSISTENCY if is_aided else 0.0,
         "policy.learn.behaviour_weight": BEHAVIOUR if is_aided else 0.0,
         "policy.learn.entropy_weight": AIDED_ENTROPY if is_aided else ENTROPY,
         "policy.other.replay_buffer.recency_exponent": 1.0 if is_aided else 0.0,
     }
 
 
-def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
+def _of_rivalry(rivalries: list[Task]) -> dict[str, Any]:
     """Rivals circle an equilibrium, unless they answer each other's latest play, and softly (Sokota et al. 2023)."""
-    if not (rivalries := [task for task in tasks if len(task.teams) > 1]):
+    if not rivalries:
         return {}
     entropy = max([AIDED_ENTROPY, *(RIVALS_ENTROPY / (task.horizon or UNKNOWN_LENGTH) for task in rivalries)])
     at_once = [task for task in rivalries if isinstance(task, OwnTask) and task.layout["api"] != "turns"]
@@ -94,6 +98,14 @@ def _of_rivalry(tasks: list[Task]) -> dict[str, Any]:
         "policy.other.replay_buffer.recency_exponent": 4.0,
         "policy.eval.value_scale": MIXING_SCALE if must_mix else PLAY_SCALE,
     }
+
+
+def _of_imitation(config: Config) -> dict[str, Any]:
+    if config.run.imitate is None:
+        return {}
+    steps_per_update = config.policy.collect.n_sample / config.policy.learn.update_per_collect
+    budget = min(config.max_env_step, (config.max_train_iter or math.inf) * steps_per_update)
+    return {"policy.collect.imitation_steps": min(int(IMITATED_SHARE * budget), MOST_IMITATED)}
 
 
 def _of_rewards(tasks: list[OwnTask]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.libraries import is_library_id, maker_of
 from lzero_marl.tasks.adapters.opening import open_environment
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.registry import find_task, is_own_code, named, with_reward
 from lzero_marl.utils import user_code
@@ -27,6 +28,8 @@ class TaskSet:
     def __getitem__(self, name: str) -> Task:
         if name not in self._opened:
             self._opened[str(name)] = _checked(self._open(self._given.get(name) or user_code.recall(name)))
+            if self.env.metrics and not isinstance(self._opened[name], OwnTask):
+                raise UserError(f"env.metrics is for your own environment, and {name} reports its own.")
         return self._opened[name]
 
     @property

@@ -13,6 +13,7 @@ from lzero_marl.utils.hangs import within
 
 T = TypeVar("T")
 HANG_SECONDS = 600
+Views = dict[int, tuple[Any, Any]]  # by an agent's number: its name and its observation, as the environment has them
 
 
 class Seen(NamedTuple):
@@ -60,10 +61,10 @@ class VectorEnv(ABC):
         self.task: Any = task
         self.count, self.options = count, options
         self.called_at = 0.0  # an engine that steps its copies in turn notes when it reached the latest
-        self._steps = np.zeros(count, np.int64)
+        self.seeds, self.steps = np.zeros((2, count), np.int64)  # of each one's episode
 
     def reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Seen:
-        self._steps[envs] = 0
+        self.seeds[envs], self.steps[envs] = seeds, 0
         return self._watched("reset", lambda: self._reset(envs, seeds))
 
     def step(self, envs: np.ndarray, actions: np.ndarray) -> TimeStep:
@@ -74,15 +75,23 @@ class VectorEnv(ABC):
                 raise UserError(
                     f"A reward of {self.task.name} is NaN, infinite or beyond 1e30: {rewards[wrong][0].tolist()}."
                 )
-        self._steps[envs] += 1
+        self.steps[envs] += 1
         if not self.task.time_limit:
-            for i in np.flatnonzero(~step.ended & (self._steps[envs] >= self.options.time_limit)):
+            for i in np.flatnonzero(~step.ended & (self.steps[envs] >= self.options.time_limit)):
                 step.ended[i], step.truncated[i], step.info[i] = True, ~step.terminated[i], step.info[i] | {"cut": True}
         return step
 
     def render(self, env: int) -> np.ndarray | None:
         """An RGB frame, if the task can be drawn."""
         return self._watched("step", lambda: self._render(env))
+
+    def native_views(self, envs: np.ndarray) -> list[Views | None]:
+        """As in `Simulator`."""
+        return [None] * len(envs)
+
+    def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
+        """As in `Simulator`, with objects [V, N]."""
+        raise NotImplementedError
 
     def save_replay(self, env: int, path: Path) -> None:
         """As in `Simulator`."""

@@ -18,13 +18,14 @@ from typing import Any
 from lzero_marl.errors import UserError
 from lzero_marl.utils.fingerprints import Fingerprint, fingerprint, module_name
 from lzero_marl.utils.former_names import former_names
+from lzero_marl.utils.scripts import PREFIX, Script, function_name
 
 TASK_KEYS = ("env.tasks", "env.judged_tasks", "env.eval_tasks", "adapt.tasks", "online.tasks")
-IDENTIFIED_KEYS = (*TASK_KEYS, "env.entities", "policy.model.encoder")
+IDENTIFIED_KEYS = (*TASK_KEYS, "env.entities", "policy.model.encoder", "env.partners", "run.imitate")
 KEYS = (*IDENTIFIED_KEYS, "policy.algorithm")  # an algorithm is known by its own `name`
 _FUNCTION = r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*(-[0-9a-f]{6}|-[0-9a-f]{8})?(~\d+)?"
 _REWARD = r"(@[^@=]+=[^@/:]*)*"
-_NAME = re.compile(rf"({_FUNCTION}|gym:[\w.]+:[^@]+){_REWARD}")
+_NAME = re.compile(rf"(({PREFIX})?{_FUNCTION}|gym:[\w.]+:[^@]+){_REWARD}")
 
 
 class Code(str):
@@ -36,8 +37,9 @@ class Code(str):
     @classmethod
     def of(cls, given: Any) -> "Code":
         """A function is named by its module and its arguments. A task and an algorithm have a `name`."""
+        prefix, given = (PREFIX, given.function) if isinstance(given, Script) else ("", given)
         marks = fingerprint(given) if callable(given) or hasattr(given, "simulator") else None
-        code = cls(marks.name if marks else given.name)
+        code = cls(prefix + marks.name if marks else given.name)
         code.given, code.fingerprint = given, marks
         return code
 
@@ -79,7 +81,7 @@ def is_name(text: str) -> bool:
 
 def file_in(name: str) -> Path | None:
     """Of `file.py:function`."""
-    where = name.rpartition(":")[0]
+    where = function_name(name).rpartition(":")[0]
     return Path(where).expanduser().resolve() if where.endswith(".py") else None
 
 
@@ -115,8 +117,9 @@ def without_reward(name: str) -> str:
 
 
 def is_object(value: Any) -> bool:
-    """Whether this is a function, a task or an algorithm, as opposed to a name or other data."""
-    return callable(value) or (not isinstance(value, str | Path) and isinstance(getattr(value, "name", None), str))
+    """Whether this is a function, a script, a task or an algorithm, as opposed to a name or other data."""
+    has_a_name = not isinstance(value, str | Path) and isinstance(getattr(value, "name", None), str)
+    return callable(value) or isinstance(value, Script) or has_a_name
 
 
 def admit(value: Any, known: list[Code] | None = None) -> Any:
@@ -229,7 +232,8 @@ def _sections(values: Mapping[str, Any], keys: Sequence[str] = KEYS) -> Iterator
 
 def _names(values: Mapping[str, Any], keys: Sequence[str] = KEYS) -> Iterator[Any]:
     for section, name in _sections(values, keys):
-        yield from section[name] if isinstance(section[name], list) else [section[name]]
+        for value in section[name].values() if isinstance(section[name], Mapping) else [section[name]]:
+            yield from value if isinstance(value, list) else [value]
 
 
 def _mapped(values: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
@@ -238,12 +242,13 @@ def _mapped(values: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str
 
     result = copied(values)
     for section, name in _sections(result):
-        section[name] = change(section[name])
+        value = section[name]
+        section[name] = {k: change(each) for k, each in value.items()} if isinstance(value, Mapping) else change(value)
     return result
 
 
 def _imported(name: str) -> Any:
-    (where, _, path), file = name.rpartition(":"), file_in(name)
+    (where, _, path), file = function_name(name).rpartition(":"), file_in(name)
     folder = str(file.parent if file else Path.cwd())
     if folder not in sys.path:  # as `python` has it, and an installed command does not
         sys.path.append(folder)

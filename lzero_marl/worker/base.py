@@ -1,11 +1,13 @@
 """What the collector and the evaluator share."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from easydict import EasyDict
 
 from lzero_marl.envs.runtime import BaseEnvManager
+from lzero_marl.play.players import Players
 from lzero_marl.policy import TeamPolicy
 from lzero_marl.tasks.environments import Environments, Purpose
 
@@ -44,6 +46,10 @@ class Worker:
             _env = Environments(self._policy.tasks, self.purpose, self._policy.settings.seed)
         if _env is not None:
             self._envs: Environments = _env
+
+    @cached_property
+    def _players(self) -> Players:
+        return Players(self._policy.settings)
 
     def close(self) -> None:
         self._envs.close()

@@ -15,12 +15,15 @@ from lzero_marl.buffer import Record
 from lzero_marl.buffer.record import joined
 from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
 from lzero_marl.errors import UserError
-from lzero_marl.learner.experience import by_ending, for_replay, played_rewards
+from lzero_marl.learner.budget import Lesson
+from lzero_marl.learner.experience import by_ending, for_replay, of_learners, played_rewards
 from lzero_marl.play.episodes import as_dataset
 from lzero_marl.play.rivals import OpposedRewards
 from lzero_marl.play.rollouts import Episode, Rollouts
+from lzero_marl.play.teaching import Pupil
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.fitting import training_pairs
+from lzero_marl.tasks.partners import learners
 from lzero_marl.utils.actions import all_legal, random_actions
 from lzero_marl.utils.seeds import episode_seed, stream
 from lzero_marl.worker.base import Worker
@@ -70,11 +73,11 @@ class TeamCollector(Worker, ISerialCollector):
     ) -> list[Record]:
         """Plays at least `n_sample` team steps, and returns the episodes and pieces of episodes that they completed."""
         config, records, self.finished = self._policy.planner.config.collect, [], []
-        goal, epsilon = self._envstep + (n_sample or config.n_sample), (policy_kwargs or {}).get("eps", 0.0)
+        goal, how = self._envstep + (n_sample or config.n_sample), dict(policy_kwargs or {})
         while self._envstep < goal:
             self._start_episodes()
             for task in [task for task, rollouts in self._rollouts.items() if rollouts.live]:
-                records += self._step(task, epsilon)
+                records += self._step(task, how.get("eps", 0.0), how.get("lesson"))
         if records and not train_iter:
             records += self._hand_over_unfinished()
         for watch in self._opposed.values():
@@ -120,7 +123,16 @@ class TeamCollector(Worker, ISerialCollector):
 
     @cached_property
     def _rollouts(self) -> dict[Task, Rollouts]:
-        return {task: Rollouts(self._envs[task], actor, whole=True) for task, actor in self._actors.items()}
+        return {task: Rollouts(self._envs[task], team, whole=True) for task, team in self._teams.items()}
+
+    @cached_property
+    def _teams(self) -> dict[Task, Any]:
+        """Each actor, with any teacher and partners."""
+        teams, teacher = {}, self._policy.settings.run.imitate
+        for task, actor in self._actors.items():
+            learner = Pupil(actor, self._players.open(teacher, self._envs[task])) if teacher else actor
+            teams[task] = self._players.beside_partners(learner, self._envs[task])
+        return teams
 
     def _start_episodes(self) -> None:
         """Gives each idle environment the pair with the fewest steps, since episodes differ in length."""
@@ -143,7 +155,7 @@ class TeamCollector(Worker, ISerialCollector):
                 rollouts.start(list(own), seeds)
                 self._assigned |= own
 
-    def _step(self, task: Task, epsilon: float) -> list[Record]:
+    def _step(self, task: Task, epsilon: float, lesson: Lesson | None) -> list[Record]:
         rollouts, config, records = self._rollouts[task], self._policy.settings.policy.collect, []
         envs = sorted(rollouts.live)  # an order that a resumed run has too
         assigned = [self._assigned[env] for env in envs]
@@ -154,7 +166,8 @@ class TeamCollector(Worker, ISerialCollector):
             held=np.array(held),
             draw=self._rare_first if config.rare_actions_first else random_actions,
         )
-        episodes, step = rollouts.step(partial(self._actors[task].act, rng=self._policy.rng, exploring=exploring), envs)
+        how: dict[str, Any] = {"rng": self._policy.rng, "exploring": exploring} | ({"lesson": lesson} if lesson else {})
+        episodes, step = rollouts.step(partial(self._teams[task].act, **how), envs)
         self._envstep += len(episodes)
         self._opposed[task].add(step.rewards)
         for episode, assignment in zip(episodes, assigned, strict=True):
@@ -183,7 +196,8 @@ class TeamCollector(Worker, ISerialCollector):
         if not policy.settings.run.keep_episodes:
             episode.rows.clear()
         how = policy.regime.searches_alone, policy.learner.iteration
-        return [for_replay(part, model, task, z, *how) for part in by_ending(record, task)]
+        parts = of_learners(by_ending(record, task), learners(task, policy.settings.env))
+        return [for_replay(part, model, task, z, *how) for part in parts]
 
     def _hand_over_unfinished(self) -> list[Record]:
         """The first update fits the units of value to replay. The episodes that end first are no fair sample."""
@@ -205,9 +219,8 @@ class TeamCollector(Worker, ISerialCollector):
     def _finish(self, task: Task, episode: Episode) -> None:
         del self._assigned[episode.env], self._crashes[episode.env]
         summary = {"task": task.name, "return": float(episode.phi @ task.weights), "steps": len(episode.actions)}
-        self.finished.append(
-            summary | {flag: bool(episode.info[flag]) for flag in ("won", "cut") if flag in episode.info}
-        )
+        flags = {flag: bool(episode.info[flag]) for flag in ("won", "cut") if flag in episode.info}
+        self.finished.append(summary | flags | episode.info.get("stats", {}))
         if self._policy.settings.run.keep_episodes and task in self._policy.tasks.judged:
             self._kept.append(as_dataset(self._rollouts[task].record(episode), task))
 
@@ -225,6 +238,7 @@ class TeamCollector(Worker, ISerialCollector):
             "pair": assignment.pair,
             "actions": np.array(episode.actions),
             "policies": np.array([columns.policy[i] for columns, i in rows]),
+            "advice": np.array([columns.advice[i] for columns, i in rows if "advice" in columns]),
             "recalled": np.array([*recalled, self._actors[task].perception.recalled(episode.env)]),
             "checksum": self._checksum(task, episode),
         }
@@ -238,12 +252,14 @@ class TeamCollector(Worker, ISerialCollector):
         for actions in np.asarray(saved["actions"], np.int64):
             if not all_legal(actions, actor.view(envs, rollouts.seen(envs)).legal[0], task.action_parts):
                 return False
-            rollouts.step(partial(actor.follow, actions=actions[None]), [env])
+            rollouts.step(partial(self._teams[task].follow, actions=actions[None]), [env])
             if episode.ended:
                 return False
         recalled, policies = np.asarray(saved["recalled"]), np.asarray(saved["policies"])
         for step, (columns, i) in enumerate(episode.rows[len(episode.rows) - len(policies) :]):
             columns.policy[i] = policies[step]
+            if "advice" in columns:
+                columns.advice[i] = np.asarray(saved["advice"][step])
             if "recalled" in columns:
                 columns.recalled[i] = recalled[step]
         if recalled.size:

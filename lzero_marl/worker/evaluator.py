@@ -12,6 +12,7 @@ from lzero_marl.play.episodes import RandomPlayer, numbers_of, play, scores
 from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.runs import BEST
 from lzero_marl.tasks import Task
+from lzero_marl.tasks.partners import learning_teams
 from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
 
@@ -74,7 +75,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         return self._verdict(self._play(planner, self._policy.tasks.judged))
 
     def _has_rivals(self) -> bool:
-        return any(len(task.teams) > 1 for task in self._policy.tasks.judged)
+        return any(len(learning_teams(task, self._policy.settings.env)) > 1 for task in self._policy.tasks.judged)
 
     def _play_the_better_way(self, episodes: int | None, is_regular: bool) -> dict[str, dict[str, Any]]:
         """Leaves the model playing greedily or by sampling, whichever has scored more on the judged tasks.
@@ -107,9 +108,9 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         for task in tasks.evaluated(played):
             env, team = self._envs[task], Actor(planner, task)
             if config.env.teams and len(task.teams) > 1:  # self-play shows no progress
-                results[task.name] = match_scores(task, matches(env, team, RandomPlayer(task), *how))
+                results[task.name] = match_scores(task, matches(env, team, RandomPlayer(task), self._players, *how))
             else:
-                results[task.name] = scores(task, play(env, team, *how))
+                results[task.name] = scores(task, play(env, self._players.beside_partners(team, env), *how))
         return results
 
     def _judged(self, results: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:

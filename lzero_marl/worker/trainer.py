@@ -55,7 +55,7 @@ def run_training(config: Config, tasks: TaskSet, folder: Path, start: Start, cal
             trainer.run(signals)
             trainer.logger.close()
         rows, trained = read_metrics(folder / "metrics.jsonl"), [task.name for task in tasks.evaluated(tasks.trained)]
-        save_curves(folder / "curves.png", rows, trained, config.from_data)
+        save_curves(folder / "curves.png", rows, trained, config.from_data, config.env.metrics)
         if trainer.eval_envs is not None:
             if trainer.train_iter and not checkpoint.load(folder / "ckpt" / runs.BEST).state["last_iter"]:
                 trainer.logger.say(
@@ -136,7 +136,8 @@ class Trainer:
         self._signals = signals
         while not signals:
             finished, done, last = self._out_of_budget(), self.train_iter, self.members[-1].evaluator
-            if last and (last.should_eval(done) or (finished and last.last_iter != done)):
+            is_imitating = self.members[-1].policy.learner.budget.is_shown
+            if last and ((last.should_eval(done) and not is_imitating) or (finished and last.last_iter != done)):
                 self._evaluate()
             evaluator = self.leader.evaluator
             self.logger.progress(self.envstep, done, evaluator and evaluator.score)

@@ -114,6 +114,13 @@ def critic(step: MuZeroPass) -> Tensor:
     return ((corrected - step.targets.psi[:, 0]).square() * step.known[:, 0]).sum()
 
 
+def imitation(step: MuZeroPass) -> Tensor:
+    """Cross-entropy with a teacher's advice, in the states that the learner reaches (Ross et al. 2011)."""
+    assert step.targets.advice is not None
+    return -(step.log_prior * (step.targets.advice * step.weights)).sum()
+
+
+IMITATION = Loss(imitation, lambda step: step.config.learn.imitation_weight)
 CRITIC = Loss(critic, lambda step: step.config.learn.value_weight)
 MUZERO = Objective(
     make_targets,

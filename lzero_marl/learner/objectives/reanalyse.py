@@ -39,6 +39,7 @@ class Targets(NamedTuple):
     past: Past | None = None  # with a recurrent state, what it reads up to the first observation
     state: Tensor | None = None  # [B, S] the global state there, if training uses it
     peers: Tensor | None = None  # [members, B, A] in a population, the priors that this member is compared with
+    advice: Tensor | None = None  # [B, K + 1, A] with a 1 at each choice of the player that is imitated
 
 
 Bonus = Callable[[Record, Estimate], np.ndarray]  # phi [B, T + 1, D] to add, from a window in its context
@@ -123,5 +124,6 @@ def make_targets(
         weights=put(roots.weights),
         team=put(roots.team),
         past=roots.past,
+        advice=put((window.advised * played[..., None])[:, : K + 1]) if "advised" in window else None,
         state=put(window.training_state[:, 0]) if "training_state" in window else None,
     )

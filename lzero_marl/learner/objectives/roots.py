@@ -10,13 +10,14 @@ from lzero_marl.buffer.record import OF_A_WINDOW
 from lzero_marl.learner.objectives.context import in_context
 from lzero_marl.learner.objectives.novelty import rewards_with_novelty
 from lzero_marl.model.recurrence import Past
-from lzero_marl.utils.actions import marks
+from lzero_marl.utils.actions import NO_ACTION, marks
 
 
 class Roots(NamedTuple):
     """A root is one of the M agents; or for coordinated search one of the B teams, with its agents' columns in turn.
 
-    In `window`, entities are in their context, phi is as the model predicts it, and `taken` marks each choice.
+    In `window`, entities are in their context, phi is as the model predicts it, and `taken` and any
+    `advised` mark each choice.
     """
 
     window: Record  # [roots, T + 1, ...]
@@ -32,6 +33,8 @@ class Roots(NamedTuple):
         (team, place), sizes, parts = np.nonzero(real), real.sum(1), planner.model.spec.action_parts
         own = batch.buffer.window(rows[real], steps)
         own.update(phi=rewards_with_novelty(own, planner), taken=marks(own.actions, own.legal.shape[2], parts))
+        if "advice" in own:
+            own["advised"] = marks(own.advice, own.legal.shape[2], parts) * (own.advice != NO_ACTION)[..., None]
         own, past = in_context(batch.buffer, own, planner)
         if planner.model.plans_jointly:
             joint = _as_one(own, team, place, batch.buffer.agents, parts)
@@ -64,7 +67,7 @@ def _as_one(own: Record, team: np.ndarray, place: np.ndarray, size: int, parts: 
     first = np.flatnonzero(place == 0)
     joint = own.only([*OF_A_WINDOW, "active", "training_state"]).take(first)
     joint["phi"] = np.add.reduceat(own.phi, first) / np.bincount(team).astype(np.float32)[:, None, None]
-    for name, column in own.only(["entities", "present", "legal", "policy", "taken"]).items():
+    for name, column in own.only(["entities", "present", "legal", "policy", "taken", "advised"]).items():
         padded = np.zeros((len(first), column.shape[1], size, *column.shape[2:]), column.dtype)
         if name in ("legal", "taken"):
             padded[..., :: column.shape[2] // parts] = 1

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from lzero_marl.errors import UserError
-from lzero_marl.tasks.adapters.spaces import Layout, choices_layout, parts_of
+from lzero_marl.tasks.adapters.spaces import Layout, as_array, choices_layout, parts_of
 
 ACTION_BITS, FEWEST_BINS = 62, 3
 MOST_BINS, ALL_BINS = 201, 400  # by default: on one axis, and about so many on all together
@@ -90,6 +90,25 @@ def native_action(layout: Layout, choices: np.ndarray) -> Any:
     if layout["kind"] == "choices" and not (layout["shape"] or batch):
         return int(values[0])
     return values.astype(layout["dtype"]).reshape([*batch, *layout["shape"]])
+
+
+def action_numbers(layout: Layout, action: Any) -> np.ndarray:
+    """[P], from an action in the environment's own form."""
+    if "parts" in layout:
+        return np.concatenate([action_numbers(part, action[key]) for key, part in layout["parts"]])
+    return as_array(action).astype(np.float64, casting="same_kind").reshape(len(layout["sizes"]))
+
+
+def exact_action(layout: Layout, numbers: np.ndarray) -> Any:
+    """From `action_numbers`, in the types that the space declares."""
+    if "parts" in layout:
+        starts = np.cumsum([0, *(len(part["sizes"]) for _, part in layout["parts"])])
+        parts = {key: exact_action(part, numbers[starts[i] :]) for i, (key, part) in enumerate(layout["parts"])}
+        return parts if layout["kind"] == "dict" else tuple(parts.values())
+    own = numbers[: len(layout["sizes"])]
+    if layout["kind"] != "box":
+        return native_action(layout, own.astype(np.int64) - layout["start"])
+    return own.clip(layout["low"], layout["high"]).astype(layout["dtype"]).reshape(layout["shape"])
 
 
 def _on_the_axes(layout: Layout, shares: np.ndarray) -> np.ndarray:

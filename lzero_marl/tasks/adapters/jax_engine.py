@@ -74,11 +74,18 @@ class JaxEngine(Engine):
         )
 
     def _outputs(self, observations: Any, state: Any, info: Mapping[str, Any]) -> Outputs:
-        infos = {key: each for key, each in info.items() if isinstance(each, Mapping)}
-        infos = {key: {agent: each[agent] for agent in self.agents if agent in each} for key, each in infos.items()}
+        infos = {key: self._of_each_agent(each) for key, each in info.items()}
         masks = {MASK: by_agent(self.agents, self._legal(state), "mask")} if self._legal else {}
         world = observations.get("world_state") if self.is_by_name else None
         return Outputs(by_agent(self.agents, observations, "observation"), infos | masks, world)
+
+    def _of_each_agent(self, entry: Any) -> dict[Any, Any]:
+        """An entry of an info: a dict by agent, a number for each, or one for all. Of anything else there is none."""
+        if isinstance(entry, Mapping):
+            return {agent: entry[agent] for agent in self.agents if agent in entry}
+        if (shape := getattr(entry, "shape", None)) == (len(self.agents),):
+            return {agent: entry[number] for number, agent in enumerate(self.agents)}
+        return dict.fromkeys(self.agents, entry) if shape == () else {}
 
     def _find_masks(self) -> tuple[str, Callable[[Any], Any] | None]:
         """The outermost method that gives them. A wrapper that only passes the call on would pass its own state."""

@@ -13,8 +13,9 @@ from lzero_marl.tasks.adapters.drawing import frame_of_jaxmarl
 from lzero_marl.tasks.adapters.games import Game, Outcome
 from lzero_marl.tasks.adapters.jax_engine import JaxEngine, Outputs
 from lzero_marl.tasks.adapters.lanes import Lanes
+from lzero_marl.tasks.adapters.metrics import metrics_in
 from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
-from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv
+from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv, Views
 
 ONLY = np.zeros(1, int)  # the lane of a single game
 
@@ -39,7 +40,7 @@ class JaxGame(Game):
         return as_gymnasium(self.env.action_space(agent))
 
     def reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        self._playing, self._latest = self.possible_agents, _first(self._lanes.reset(ONLY, [seed]))
+        self._playing, self._latest = self.possible_agents, _row(self._lanes.reset(ONLY, [seed]))
         return {**dict.fromkeys(self.engine.extra_keys), **self._latest.observations}, self._infos()
 
     def seed_generators(self, seed: int) -> None:
@@ -53,7 +54,7 @@ class JaxGame(Game):
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         given = jax.tree.map(lambda idle, own: np.array([own], idle.dtype), self.idle, self.idle | actions)
-        self._latest = latest = _first(self._lanes.step(ONLY, given))
+        self._latest = latest = _row(self._lanes.step(ONLY, given))
         timed_out = bool(self.timed_out(latest, self._lanes.steps(0)))
         ended = {agent: bool(latest.dones[agent] or latest.is_over) and not timed_out for agent in self._playing}
         cut = dict.fromkeys(self._playing, timed_out)
@@ -75,17 +76,28 @@ class JaxVectorEnv(VectorEnv):
         super().__init__(task, count, options)
         self._game, self._agents, self._lanes = game, game.possible_agents, Lanes(game.engine, count)
         self._playing = np.zeros((count, len(self._agents)), bool)
+        self._shown: dict[int, tuple[Any, int]] = {}  # by copy: the latest observations of its batch, and its place
+        self._exact: np.ndarray | None = None
+
+    def native_views(self, envs: np.ndarray) -> list[Views | None]:
+        views = [_row(*self._shown[env]) for env in envs.tolist()]
+        return [{number: (agent, own[agent]) for number, agent in enumerate(self._agents)} for own in views]
+
+    def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
+        self._exact = exact
 
     def _reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Seen:
         self._playing[envs] = True
-        return self._seen(self._lanes.reset(envs, seeds), self._playing[envs])
+        return self._seen(envs, self._lanes.reset(envs, seeds))
 
     def _step(self, envs: np.ndarray, actions: np.ndarray) -> TimeStep:
         task, acted, batch = self.task, self._playing[envs], (len(envs),)
         native = task.native_actions(self._agents, actions.T)
         for number, (agent, idle) in enumerate(self._game.idle.items()):
             native[agent] = _idle_unless(acted[:, number], native[agent], idle)
-        outputs = self._lanes.step(envs, native)
+            if self._exact is not None:
+                _overwrite(native[agent], self._exact[:, number])
+        outputs, self._exact = self._lanes.step(envs, native), None
 
         timed_out = self._game.timed_out(outputs, self._lanes.steps(envs))
         done = np.stack([np.logical_or(outputs.dones[agent], outputs.is_over) for agent in self._agents], 1)
@@ -94,20 +106,29 @@ class JaxVectorEnv(VectorEnv):
         paid = [task.rewards.of_agent(a, outputs.rewards.get(a), _info_of(a, outputs), batch) for a in self._agents]
         rewards, shares = np.stack(paid, 1), task.reward_shares(acted)
         return TimeStep(
-            seen=self._seen(outputs, playing),
+            seen=self._seen(envs, outputs),
             phi=np.einsum("vn,vnd->vd", shares, rewards),
             rewards=rewards,
             shares=shares,
             terminated=terminated,
             truncated=acted & timed_out[:, None],
             ended=timed_out | ~playing.any(1),
-            info=[{} for _ in envs],
+            info=[{"stats": self._metrics(outputs, place)} for place in range(len(envs))],
         )
+
+    def _metrics(self, outputs: Outputs, place: int) -> dict[str, float]:
+        names = [name for name in self.options.metrics if name in outputs.info]
+        infos = {
+            a: {name: outputs.info[name][a][place] for name in names if a in outputs.info[name]} for a in self._agents
+        }
+        return metrics_in(infos, names)
 
     def _render(self, env: int) -> np.ndarray | None:
         return frame_of_jaxmarl(*self._game.engine.innermost(self._lanes.state(env)))
 
-    def _seen(self, outputs: Outputs, playing: np.ndarray) -> Seen:
+    def _seen(self, envs: np.ndarray, outputs: Outputs) -> Seen:
+        playing = self._playing[envs]
+        self._shown |= {env: (outputs.observations, place) for place, env in enumerate(envs.tolist())}
         batch, masks = (len(playing),), outputs.info.get(MASK, {})
         rows = [self.task.row(a, outputs.observations[a], masks.get(a), batch=batch) for a in self._agents]
         obs = np.stack(rows, 1)
@@ -116,8 +137,15 @@ class JaxVectorEnv(VectorEnv):
         return self.task.look(obs, training_state=world)
 
 
-def _first(outputs: Outputs) -> Outputs:
-    return jax.tree.map(lambda leaf: leaf[0], outputs)
+def _row(batched: Any, place: int = 0) -> Any:
+    return jax.tree.map(lambda leaf: leaf[place], batched)
+
+
+def _overwrite(batched: Any, rows: np.ndarray) -> None:
+    """With those of the `rows` that are not None."""
+    for place, row in enumerate(rows):
+        for whole, own in zip(jax.tree.leaves(batched), jax.tree.leaves(row), strict=False):
+            whole[place] = own
 
 
 def _info_of(agent: Any, outputs: Outputs) -> dict[str, Any]:

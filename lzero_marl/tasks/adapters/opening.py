@@ -31,7 +31,7 @@ from lzero_marl.utils.seeds import episode_seed, stream
 
 SECOND_COPY_SECONDS = 10  # and five times what the first took. One that takes longer is waiting for the first to close.
 # The keys of the config that bear on what is found.
-OPTIONS = ("entities", "agents", "action_bins", "features", "layouts")
+OPTIONS = ("entities", "agents", "action_bins", "features", "metrics", "layouts")
 
 
 class AgentsInDoubtError(UserError):
@@ -90,6 +90,7 @@ def _look_over(name: str, make: Make, options: EnvConfig) -> Layout:
     if task.sole:
         SOLE.keep()
     probing.check_features(task)
+    probing.check_metrics(task)
     layout = survey(task, game) | task.layout
     SOLE.leave()
     return layout

@@ -12,6 +12,7 @@ from lzero_marl.errors import UserError, suggest
 from lzero_marl.tasks.adapters.instances import SOLE, Make, close
 from lzero_marl.tasks.adapters.libraries import game_of
 from lzero_marl.tasks.adapters.masks import layers
+from lzero_marl.tasks.adapters.metrics import holders
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
 from lzero_marl.tasks.adapters.spaces import Layout
 from lzero_marl.tasks.adapters.task import OwnTask
@@ -114,6 +115,26 @@ def check_features(task: OwnTask) -> None:
         f"env.features: '{missing}' was in no info of {task.name} in {FEATURE_STEPS:,} random steps. If it is rare, "
         f"put a 0 there on the other steps. {suggest(missing, seen) if seen else ''}".rstrip()
     )
+
+
+def check_metrics(task: OwnTask) -> None:
+    """The same for `env.metrics`. An episode that outlasts the check has no last step to show."""
+    wanted, seen, has_ended = set(task.options.metrics), set[str](), False
+    if not wanted:
+        return
+    with closing(in_own_streams(task.simulator)) as simulator:
+        for _, _, step in islice(random_play(task, simulator), FEATURE_STEPS):
+            if step.terminated or step.truncated:
+                has_ended = True
+                seen.update(str(key) for info in holders(simulator.outcome.infos) for key in info)
+            if wanted <= seen:
+                return
+    if has_ended:
+        missing, others = min(wanted - seen), seen - set(task.agent_names)
+        raise UserError(
+            f"env.metrics: '{missing}' was in no last info of {task.name} in {FEATURE_STEPS:,} random steps. If it is "
+            f"rare, put None there in the other episodes. {suggest(missing, others) if others else ''}".rstrip()
+        )
 
 
 def _first_trace(task: OwnTask, simulator: OwnSimulator) -> Trace:

@@ -1,18 +1,21 @@
 """Runs another library's environment as a team of fixed size, some of whom may be out of play."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.drawing import frame_of
 from lzero_marl.tasks.adapters.games import Game
 from lzero_marl.tasks.adapters.instances import SOLE, close
 from lzero_marl.tasks.adapters.masks import mask_in, mask_inside
+from lzero_marl.tasks.adapters.metrics import metrics_in
 from lzero_marl.tasks.adapters.rewards import Rewards
 from lzero_marl.tasks.adapters.spaces import flattened
 from lzero_marl.tasks.base import Simulator, Transition
+from lzero_marl.tasks.vector import Views
 from lzero_marl.utils.global_streams import GlobalStreams
 
 
@@ -23,6 +26,7 @@ class Rules(Protocol):
     observation_size: int
     rewards: Rewards
     layout: dict[str, Any]
+    options: EnvConfig
 
     def row(self, agent: Any, observation: Any, mask: Any, waiting: bool = False) -> np.ndarray: ...
 
@@ -35,20 +39,28 @@ class OwnSimulator(Simulator):
     def __init__(self, task: Rules, game: Game) -> None:
         self.task, self.game = task, game
         self._numbers = {agent: number for number, agent in enumerate(game.possible_agents)}
+        self._exact: dict[Any, Any] = {}
 
     def reset(self, seed: int) -> np.ndarray:
         self.game.seed_generators(seed)
         observations, infos = self.game.reset(seed)
-        self._latest = self._rows(observations, infos, self.game.agents)
+        self._shown, self._latest = observations, self._rows(observations, infos, self.game.agents)
         return self._latest
 
     def native_actions(self, actions: np.ndarray) -> dict[Any, Any]:
         acting = self.game.acting
         return self.task.native_actions(acting, [actions[self._numbers[agent]] for agent in acting])
 
+    def native_views(self) -> Views:
+        return {self._numbers[agent]: (agent, seen) for agent, seen in self._shown.items() if agent in self._numbers}
+
+    def insist(self, exact: Sequence[Any]) -> None:
+        self._exact = {agent: exact[number] for agent, number in self._numbers.items() if exact[number] is not None}
+
     def step(self, actions: np.ndarray) -> Transition:
         before, everyone = self.game.agents, self.game.possible_agents
-        self.outcome = outcome = self.game.step(self.native_actions(actions))
+        self.outcome = outcome = self.game.step(self.native_actions(actions) | self._exact)
+        self._shown, self._exact = outcome.observations, {}
         timed_out = [a for a in before if outcome.truncations.get(a) and not outcome.terminations.get(a)]
         playing = [a for a in self.game.agents if not outcome.terminations.get(a) and a not in timed_out]
         terminated = not playing and not timed_out
@@ -61,6 +73,7 @@ class OwnSimulator(Simulator):
             "shares": self.task.reward_shares(np.array([a in acted for a in everyone]), self.game.common_reward),
             "terminations": [agent in leaving and agent not in cut for agent in everyone],
             "truncations": [agent in cut for agent in everyone],
+            "stats": metrics_in(outcome.infos, self.task.options.metrics),
         }
         rows = self._rows(outcome.observations, outcome.infos, playing)
         self._add_final_views(rows, timed_out, is_over=not playing)
@@ -129,10 +142,12 @@ class SoleSimulator(OwnSimulator):
         return super().reset(seed)
 
     def step(self, actions: np.ndarray) -> Transition:
+        exact, self._exact = self._exact, {}
         if SOLE.player is not self and not self._is_back_where_it_was():
             nothing = np.zeros(len(self.task.rewards.features))
             return Transition(self._latest, nothing, False, True, {"dropped": True, "interrupted": True})
         self._actions.append(actions)
+        self._exact = exact
         return super().step(actions)
 
     def close(self) -> None:

@@ -285,6 +285,13 @@ class OwnTask(Task):
         pairs = zip(agents, choices, strict=True)
         return {agent: action_spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
 
+    def read_action(self, number: int, action: Any) -> tuple[np.ndarray, Any]:
+        layout = self.layout["agents"][number]["action"]
+        numbers = action_spaces.action_numbers(layout, action)
+        choices = np.pad(recorded.choices_of(numbers[None], layout)[0], (0, self.action_parts - len(numbers)))
+        has_bins = any(space["kind"] == "box" for space in action_spaces.simple_spaces(layout))
+        return choices, action_spaces.exact_action(layout, numbers) if has_bins and np.isfinite(choices).all() else None
+
     def simulator(self) -> OwnSimulator:
         if self.is_jaxmarl:
             return OwnSimulator(self, jaxmarl_game(self.name, self.make))

@@ -1,0 +1,97 @@
+"""What `eval` plays, and what it keeps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lzero_marl import runs
+from lzero_marl.agent.acting import AnyPlanner
+from lzero_marl.agent.actor import Actor
+from lzero_marl.config import Config
+from lzero_marl.errors import UserError
+from lzero_marl.model import checkpoint
+from lzero_marl.play.episodes import numbers_of, play, replay_of, scores
+from lzero_marl.play.inspection import Inspection
+from lzero_marl.play.players import Players
+from lzero_marl.play.rivals import match_scores, matches
+from lzero_marl.report.inspector import save_inspector
+from lzero_marl.report.replay import save_replay
+from lzero_marl.runs.evaluations import write_evaluation
+from lzero_marl.runs.players import RANDOM
+from lzero_marl.runs.scores import Scores, TaskScore
+from lzero_marl.tasks import Task
+from lzero_marl.tasks.environments import Environments
+
+REPLAY_EPISODES = 3
+
+
+class Request(NamedTuple):
+    player: str
+    planner: AnyPlanner | None  # if the player is a run
+    config: Config
+    tasks: list[Task]
+    reward: Mapping[str, float] | None
+    opponent: str | None
+    episodes: int
+
+    @property
+    def description(self) -> str:
+        partners = [f"with {agent}={player}" for agent, player in self.config.env.partners.items()]
+        return ", ".join([self.player, *partners, *([f"against {self.opponent}"] if self.opponent else [])])
+
+
+def score(envs: Environments, request: Request, replay: Path | None = None) -> dict[str, Any]:
+    """By task."""
+    player, planner, config, tasks, reward, opponent, episodes = request
+    drawn = 0 if replay is None else 1 if opponent else REPLAY_EPISODES
+    players, results, played = Players(config), {}, []
+    for task in tasks:
+        env = envs[task]
+        team = players.open(player, env) if planner is None else Actor(planner, task, reward)
+        if opponent:
+            sides = matches(env, team, players.open(opponent, env), players, episodes, "test", config.seed, drawn)
+            played += [episode for side in sides.values() for episode in side]
+            results[task.name] = match_scores(task, sides, reward)
+        else:
+            played += (own := play(env, players.beside_partners(team, env), episodes, "test", config.seed, drawn=drawn))
+            results[task.name] = scores(task, own, reward)
+    if replay is not None:
+        if not (images := replay_of(played)):
+            raise UserError(f"{', '.join(task.name for task in tasks)} cannot be drawn, so there is no replay.")
+        save_replay(replay, images, tasks[0].frames_per_second)
+    return results
+
+
+def inspect(envs: Environments, request: Request, page: Path) -> dict[str, Any]:
+    """The same scores, from the episodes that the page shows."""
+    assert request.planner is not None
+    results, shown = {}, []
+    for task in request.tasks:
+        inspection = Inspection(request.planner, task, request.reward)
+        played = inspection.play(envs[task], request.episodes, request.config.seed)
+        results[task.name] = scores(task, played, request.reward)
+        shown += inspection.shown(played)
+    save_inspector(page, request.player, shown)
+    return results
+
+
+def keep(envs: Environments, request: Request, results: Mapping[str, Any], folder: Path) -> None:
+    """Beside those of a random team in its place. A task under another reward has that reward in its name."""
+    random = score(envs, request._replace(player=RANDOM, planner=None))
+    suffix = "".join(f"@{name}={weight:g}" for name, weight in (request.reward or {}).items())
+    by_task = {
+        (task.world + suffix if suffix else task.name): TaskScore(
+            results[task.name]["returns"], numbers_of(results[task.name]), numbers_of(random[task.name])
+        )
+        for task in request.tasks
+    }
+    config, kept = request.config, Scores(0, 0, False, by_task, player=request.description)
+    if request.planner is not None:
+        saved = checkpoint.load(runs.find_checkpoint(request.player))
+        kept = replace(kept, train_iter=saved.state["last_iter"], env_step=saved.state["last_step"])
+        known = saved.config.env.tasks
+        unseen = [name for name in config.env.tasks if name not in known]
+        trained = [name for name in config.env.tasks if name in known] or known
+        config = replace(config, env=replace(config.env, tasks=trained, eval_tasks=unseen))
+    write_evaluation(folder, config, kept)
