@@ -164,6 +164,14 @@ def option_costs() -> str:
     )
 
 
+def solved() -> str:
+    kinds = grouped(raw("solved").values(), lambda row: re.sub(r"-\d+$", "", row["task"]))
+    lines = [[kind, ", ".join(f"{row['share']:.2f}" for row in rows)] for kind, rows in kinds.items()]
+    shares = [row["share"] for rows in kinds.values() for row in rows]
+    lines.append(["at 0.9 or more", f"{sum(share >= 0.9 for share in shares)} of {len(shares)}"])
+    return table(["kind", "share of the way from random play to the optimum"], lines)
+
+
 def report_size() -> str:
     return table(
         ["runs", "seconds"], [[str(row["runs"]), f"{row['seconds']:.1f}"] for row in raw("report_size").values()]
@@ -375,6 +383,7 @@ TABLES: dict[str, Callable[[], str]] = {
         libraries,
         new_weights,
         suite,
+        solved,
         starcraft,
     )
 }
