@@ -83,7 +83,8 @@ def test_what_is_derived_is_said_and_written_and_what_is_set_stays(capsys):
     said, config = capsys.readouterr().err, saved_config(run)
     assert "policy.discount=0.98" in said and "policy.model.recurrent" not in said
     assert config.policy.discount == 0.98 and config.policy.model.recurrent is False
-    assert open_keys(config) == ["env.rewards", "env.teams", "env.image_pixels", "env.action_bins"]  # none applies
+    idle = ["env.rewards", "env.teams", "env.image_pixels", "env.action_bins", "policy.collect.imitation_steps"]
+    assert open_keys(config) == idle
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_the_inspector_steps_through_the_episode_that_was_scored(lbf_run, visit)
 @pytest.mark.parametrize("settings", [{}, {"policy.search.coordinated": True}])
 @pytest.mark.long
 def test_an_agent_explains_itself_in_the_rewards_own_units(settings):
-    train(tiny.config(["tiny:fruit:1"], "sf_muzero", 240), out="run", settings=settings)
+    train(tiny.config(["tiny:fruit:1"], "sf_muzero", 240, policy__search__max_depth=2), out="run", settings=settings)
     agent = Agent.load("run@latest", reward={"apples": 30, "pears": -10}, settings={"policy.eval.temperature": 0})
     with pytest.raises(UserError, match="Call act first"):
         agent.explain()

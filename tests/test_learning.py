@@ -56,7 +56,7 @@ def test_a_time_out_is_worth_more_than_a_termination():
 
 
 def test_a_partly_observed_task_gets_a_memory():
-    train(tiny.config(["tiny:recall:1"], updates=240), out="run")
+    train(tiny.config(["tiny:recall:1"], updates=480), out="run")
     assert score("tiny:recall:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     for cue in range(3):

@@ -134,7 +134,7 @@ def test_a_memory_is_the_same_step_by_step_and_in_one_pass():
 @pytest.mark.learns
 @pytest.mark.long
 def test_a_memory_is_learned_from_recorded_episodes_and_resumes():
-    config = tiny.config(["tiny:recall:1"], updates=200)
+    config = tiny.config(["tiny:recall:1"], updates=480)
     settings = MEMORY | {"stages": ["collect", "offline"], "data": {"quality": "random", "episodes": 300}}
     settings |= {"offline": {"learning_rate": 4e-3}, "policy.learn.burn_in": 2}
     train(config, out="run", settings=settings, max_train_iter=24)

@@ -105,7 +105,10 @@ def test_agreement_weighs_each_pair_by_its_true_gap():
 @pytest.mark.learns
 @pytest.mark.long
 def test_diagnostics_tell_a_trained_model_from_an_untrained_one(capsys):
-    train(tiny.config(["tiny:delay:1"], "ma_efficientzero", 400, run__checkpoint_iters=8), out="run")
+    train(
+        tiny.config(["tiny:delay:1"], "ma_efficientzero", 400, run__checkpoint_iters=8, policy__search__max_depth=3),
+        out="run",
+    )
     before, after = (diagnose(f"run@{name}", positions=30, rollouts=1) for name in (8, "latest"))
     assert after["predicted_return"] == pytest.approx(after["realised_return"], abs=0.1)
     assert max(after["value_error"][:4] + after["reward_error"][1:4]) < 0.2 < before["reward_error"][3]

@@ -181,8 +181,14 @@ def test_an_agent_learns_its_partners_convention(policy, partner, monkeypatch):
 def test_a_run_with_a_partner_and_a_teacher_resumes_exactly():
     other = quick(Echo, 8, "other")
     settings = {"env.partners": {"right": [str(other), "random"]}, "policy.collect.imitation_steps": 64}
-    for out, updates in (("whole", 40), ("parts", 16), ("parts", 40)):
-        quick(Echo, updates, out, settings, imitate=other)
+
+    class Pause:
+        def on_update(self, event):
+            if event.train_iter == 16:
+                event.stop()
+
+    for out, callbacks in (("whole", []), ("parts", [Pause()]), ("parts", [])):
+        quick(Echo, 80, out, settings, imitate=other, callbacks=callbacks)
     whole, parts = (torch.load(f"{out}/ckpt/ckpt_latest.pth.tar")["model"] for out in ("whole", "parts"))
     torch.testing.assert_close(parts, whole, rtol=0, atol=0)
 
@@ -202,8 +208,11 @@ def test_another_script_is_another_run():
 @pytest.mark.learns
 def test_imitation_comes_before_any_evaluation_and_keeps_a_good_convention():
     teacher = mirrored
-    run = quick(Echo, 400, settings={"policy.eval.eval_freq": 100}, imitate=Script(teacher))
+    run = quick(
+        Echo, 400, settings={"policy.eval.eval_freq": 100, "policy.model.recurrent": False}, imitate=Script(teacher)
+    )
     rows = [row for row in read_metrics(run / "metrics.jsonl") if row["kind"] == "eval"]
+    print([(row["env_step"], row["return_mean"]) for row in rows])
     assert rows[0]["env_step"] >= 240 and min(row["return_mean"] for row in rows) > 2.7  # random: 1
     assert scored(run, Echo, partners={"right": Script(teacher)})["return_mean"] > 2.8
 

@@ -65,9 +65,9 @@ def test_it_resumes_exactly_and_every_member_can_be_loaded(options):
     assert state("whole")["last_step"] == 3 * 3 * 32  # members, rounds and steps in a collection
 
     members = [checkpoint.load(Path(f"whole/ckpt/member_{n}.pth.tar")).state for n in range(3)]
-    logged = [max(row["return_mean"] for row in rows("whole", "member") if row["member"] == n) for n in range(3)]
-    assert [member["score"] for member in members] == pytest.approx(logged)
-    assert state("whole", "best")["score"] == pytest.approx(max(logged))
+    logged = {(row["member"], row["train_iter"]): row["return_mean"] for row in rows("whole", "member")}
+    for kept in (*members, state("whole", "best")):
+        assert kept["score"] == pytest.approx(logged[kept["member"], kept["last_iter"]])
     loaded = [Agent.load(f"whole@member{n}")._actor.planner.model.encoder.embed.weight for n in range(3)]
     assert len({weights.sum().item() for weights in loaded}) == 3
     with pytest.raises(UserError, match=r"no member_3\.pth\.tar"):

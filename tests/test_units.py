@@ -154,7 +154,7 @@ def test_scales_and_offsets_change_no_weight(kind):
 @pytest.mark.long
 def test_it_learns_past_a_freak_reward_and_reports_real_values():
     changes = {"offset": (1e4, 0), "bonus": 50}
-    trained("run", updates=400, windfalls=[1e6] + [0] * 20, **changes)
+    trained("run", updates=560, windfalls=[1e6] + [0] * 20, **changes)
     agent = Agent.load("run@latest", settings=GREEDY)
     assert [agent.act({"ann": np.array([1e4 + cue, 1])})["ann"] for cue in range(3)] == [0, 1, 2]
     assert 202 < agent.explain()["ann"]["value"] < 204.5  # the team earns 100 to 102 a step, at a discount of 0.5

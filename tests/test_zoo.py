@@ -58,6 +58,7 @@ FEATURES = {
 FIRST_TASKS = {
     "lbf": "Foraging-",
     "navigation": "cn-2",
+    "chain": "zoo.supply_chain",
     "smac": "smax:3m",
     "spread": "spread-3",
     "gobigger": "gobigger:t2p2",
@@ -71,7 +72,7 @@ TYPES |= dict.fromkeys(["sf_mz", "sf_transfer", "sf_offline", "transfer", "offli
 
 @pytest.mark.parametrize("name", sorted(zoo_configs()))
 def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(name):
-    config, (family, _, kind) = load_config(name), name.partition("_")
+    config, (family, _, kind) = load_config(name), name.replace("supply_chain", "chain").partition("_")
     config = derived(config, tasks := TaskSet(config.env))
     regime = regime_for(config)
     spec = regime.spec(tasks)

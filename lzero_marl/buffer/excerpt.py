@@ -14,6 +14,7 @@ class Excerpt(Replay):
         firsts, agents = np.divmod(batch.rows, whole.agents)
         reached = whole._reach(firsts, offsets)
         super().__init__(whole.config, reached.size, whole.agents, np.random.default_rng(0))
+        self.shaping_share = whole.shaping_share
         self._origins, self._span = ((firsts[:, None] + reached) % whole.length).ravel(), (before, after)
         self._columns = whole._columns.take(self._origins).plus(age=(reached - reached[:, :1]).ravel())
         self._written, self.rewrites = self.length, list[tuple[str, np.ndarray, np.ndarray]]()

@@ -22,6 +22,7 @@ BY_AGENT = {
     "advice",  # [R, N] the action of the player that is imitated, or NO_ACTION
     "policy",  # [R, N, A] the search's; zero where there is none yet
     "rewards",  # [R, N, D] the reward features that each agent was handed
+    "shaping",  # [R, N] the bonus of `env.shaping`, in full
     "shares",  # [R, N] how much those count in its team's
     "terminations",  # [R, N] whether it was terminated in that step
     "truncations",  # [R, N] or truncated

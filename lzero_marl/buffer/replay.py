@@ -42,6 +42,7 @@ class Replay:
         self, config: BufferConfig, length: int, agents: int, rng: np.random.Generator, sampler: "Sampler | None" = None
     ) -> None:
         self.config, self.length, self.agents, self.rng, self.sampler = config, length, agents, rng, sampler
+        self.shaping_share = 1.0  # of the column `shaping`, in the rewards that are read
         self.clear()
 
     def clear(self) -> None:
@@ -100,7 +101,9 @@ class Replay:
         """These columns, oldest step first: of every step or the `latest`, or of `most` that are spread over them."""
         used = min(self._written, self.length, latest or self.length)
         count = min(used, most or used)
-        return self._columns.only(names).take((self._written - used + np.arange(count) * used // count) % self.length)
+        steps = (self._written - used + np.arange(count) * used // count) % self.length
+        stored = self._columns.only(names).take(steps)
+        return stored.plus(rewards=self._rewards(steps)) if "rewards" in stored else stored
 
     def window(self, rows: np.ndarray, steps: int, stride: int = 1) -> Record:
         """Each row's agent over the next `steps` steps, as columns [B, T + 1, ...], with its team's reward as `phi`.
@@ -111,7 +114,7 @@ class Replay:
         window = self._read(rows, offsets, self._columns)
         firsts, shared = np.unique(rows // self.agents, return_inverse=True)  # teammates have one sum
         spans = (firsts[:, None] + np.minimum(offsets, self._columns.steps[firsts, None])) % self.length
-        by_team = team_rewards(*(self._columns[name][spans] for name in ("rewards", "shares", "team")))
+        by_team = team_rewards(self._rewards(spans), self._columns.shares[spans], self._columns.team[spans])
         return window.plus(phi=by_team[shared, :, window.team[:, 0]].astype(np.float32))
 
     def history(self, rows: np.ndarray, before: int, after: int, names: Collection[str]) -> Record:
@@ -147,6 +150,7 @@ class Replay:
             "columns": self._columns.only(self._columns if whole else sorted(self._rewritten)).take(slice(used)),
             "priority": self._priority.weights[: used * self.agents].reshape(used, self.agents),
             "written": self._written,
+            "shaping_share": self.shaping_share,
             "rng": self.rng.bit_generator.state,
         }
 
@@ -165,7 +169,16 @@ class Replay:
         self._recency.set(rows.ravel(), self._recency_of(steps).ravel())
         self._priority.set(rows[:, : priority.shape[1]].ravel(), priority.ravel())
         self._written, self._drawable = state["written"], int(np.count_nonzero(self._recency.weights))
-        self.rng.bit_generator.state = state["rng"]
+        self.rng.bit_generator.state, self.shaping_share = state["rng"], state.get("shaping_share", 1.0)
+
+    def _rewards(self, steps: np.ndarray) -> np.ndarray:
+        """[..., N, D]. Any shaping lies along z, so that phi . z gains just that."""
+        rewards = self._columns.rewards[steps]
+        if "shaping" not in self._columns:
+            return rewards
+        z, bonus = self._columns.z[steps], self._columns.shaping[steps] * np.float32(self.shaping_share)
+        along = z / np.maximum(np.square(z).sum(-1, keepdims=True), 1e-12)
+        return rewards + bonus[..., None] * along[..., None, :]
 
     def _recency_of(self, steps: np.ndarray) -> np.ndarray:
         """[steps, N], and 0 where no window can start."""

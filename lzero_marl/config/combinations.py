@@ -14,6 +14,7 @@ EXCLUDED = {  # what each rules out
         "run.reanalysers",
     ],
     "env.partners": ["policy.search.coordinated", "stages"],
+    "env.shaping": ["stages"],
     "run.imitate": ["a model-free policy.type", "stages"],
     "population.bisector": ["population.mode=sharing", "population.mode=curiosity"],
 }
@@ -38,6 +39,7 @@ def _chosen(config: Config) -> set[str]:
         "policy.search.coordinated": policy.search.coordinated,
         "env.global_state": config.env.global_state,
         "env.partners": bool(config.env.partners),
+        "env.shaping": config.env.shaping is not None,
         "run.imitate": run.imitate is not None,
         "population.size above 1": population.size > 1,
         "population.bisector": population.size > 1 and population.bisector,

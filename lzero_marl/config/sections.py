@@ -68,6 +68,11 @@ class EnvConfig:
         list,
         "Your own environment: keys of the last step's info, whose [means are reported](players.md#your-own-metrics).",
     )
+    shaping: str | None = key(
+        None,
+        "Your own environment: a key of each agent's info that is [added to its reward in training]"
+        "(environments/own.md#a-shaped-reward), and fades over half the budget.",
+    )
     image_pixels: int | None = key(
         None,
         "Your own environment: a larger picture is shrunk to this many pixels. "

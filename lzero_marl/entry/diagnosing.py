@@ -14,6 +14,8 @@ from lzero_marl.tasks.task_set import TaskName
 from lzero_marl.utils.commands import command
 from lzero_marl.utils.seeds import stream
 
+LEAST_DEPTH = 6  # steps in the model whose errors are shown
+
 
 @command
 def diagnose(
@@ -61,7 +63,7 @@ def diagnose(
         env, actor = envs[chosen_task], Actor(planner, chosen_task, vectors=z[None])
         played = play(env, actor, episodes, "test", seed, whole=True)
         ranking = rankings(env, actor, played, positions, rollouts, stream("selection", seed))
-    errors = model_errors(planner, chosen_task, played, z, w, 2 * config.policy.learn.unroll_steps)
+    errors = model_errors(planner, chosen_task, played, z, w, max(2 * config.policy.learn.unroll_steps, LEAST_DEPTH))
     return {"task": chosen_task.name, **errors, "ranking": ranking, "blocked": blocked_share(played)} | cut_rate(played)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from lzero_marl.config import Config, PolicyConfig
 
-EXPLORING_SHARE, IMITATING_SHARE = 0.2, 0.6  # of the budget
+EXPLORING_SHARE, SHAPED_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
 ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
 WARM_UP_ITERS = 300
@@ -43,6 +43,9 @@ class Budget:
         length = collect.epsilon_decay_steps
         done = own_steps / length if length else self.spent(iteration) / EXPLORING_SHARE
         return collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * min(done, 1.0)
+
+    def shaping_left(self, iteration: int) -> float:
+        return max(1 - self.spent(iteration) / SHAPED_SHARE, 0.0)
 
     def faded(self, policy: PolicyConfig, iteration: int) -> PolicyConfig:
         """With what is left of the behaviour loss, any advice and the entropy bonus. They find and keep options before

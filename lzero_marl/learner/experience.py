@@ -15,7 +15,10 @@ from lzero_marl.tasks import Task
 from lzero_marl.tasks.fitting import kind_numbers, reward_weights
 
 LABEL_STEPS = 512  # team steps that go through the feature model at once
-KEPT = ("entities", "present", "legal", "actions", "policy", "rewards", "shares", "steps", "terminated", "advice")
+KEPT = (
+    *("entities", "present", "legal", "actions", "policy", "advice"),
+    *("rewards", "shaping", "shares", "steps", "terminated"),
+)
 
 
 def perceived(record: Record, model: Backbone, task: Task) -> Record:
@@ -117,6 +120,8 @@ def _cut(record: Record, end: int, terminated: bool, members: list[int]) -> Reco
         return record.plus(active=active, terminated=np.full(end + 1, terminated))
     piece = record.take(np.arange(end + 1))
     piece.rewards[end], piece.in_play[end] = 0, record.truncations[end - 1]
+    if "shaping" in piece:
+        piece.shaping[end] = 0
     steps = np.arange(end, -1, -1, dtype=np.int32)
     return piece.plus(active=active, terminated=np.full(end + 1, terminated), steps=steps)
 

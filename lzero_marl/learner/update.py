@@ -179,6 +179,7 @@ class Learner:
     def _fit_scales(self, batch: Batch) -> None:
         if self.iteration % self.config.learn.update_per_collect or not self.regime.predicts_values:
             return
+        batch.buffer.shaping_share = self.budget.shaping_left(self.iteration)
         fit_units([self.model, self.target.model], batch.buffer, self.config, is_first=not self.iteration)
         self._refresh_target()
 

@@ -64,6 +64,9 @@ class Rollouts:
         self._note(places, step.seen)
         columns = Record(seen._asdict()).plus(**columns, features=step.phi, rewards=step.rewards, shares=step.shares)
         columns.update(terminations=step.terminated, truncations=step.truncated)
+        if self.env.options.shaping:
+            nothing = np.zeros(step.shares.shape[1])
+            columns["shaping"] = np.array([info.get("shaping", nothing) for info in step.info], np.float32)
         columns = columns if self._whole else columns.only(SCORED)
         episodes = [self.live[env] for env in places.tolist()]
         for i, (episode, info, ended) in enumerate(zip(episodes, step.info, step.ended.tolist(), strict=True)):

@@ -26,7 +26,7 @@ class Environments:
         played = tasks.trained + (tasks.unseen if purpose == "eval" else [])
         is_sole = any(task.sole for task in played)
         self.count, self._purpose = 1 if is_sole else _count(tasks, purpose), purpose
-        self._options = tasks.env if purpose == "collect" else replace(tasks.env, global_state=False)
+        self._options = tasks.env if purpose == "collect" else replace(tasks.env, global_state=False, shaping=None)
         self._build_seeds = stream("building", seed, int(purpose == "eval")).integers(2**31, size=self.count).tolist()
         in_processes = self._options.manager.type == "subprocess" and not is_sole
         self._pool = Pool(tasks, self._build_seeds, self._options) if in_processes else None

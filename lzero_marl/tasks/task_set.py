@@ -30,6 +30,8 @@ class TaskSet:
             self._opened[str(name)] = _checked(self._open(self._given.get(name) or user_code.recall(name)))
             if self.env.metrics and not isinstance(self._opened[name], OwnTask):
                 raise UserError(f"env.metrics is for your own environment, and {name} reports its own.")
+            if self.env.shaping and not isinstance(self._opened[name], OwnTask):
+                raise UserError(f"env.shaping is for your own environment, and {name} has no info to take it from.")
         return self._opened[name]
 
     @property

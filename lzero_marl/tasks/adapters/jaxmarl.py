@@ -113,8 +113,19 @@ class JaxVectorEnv(VectorEnv):
             terminated=terminated,
             truncated=acted & timed_out[:, None],
             ended=timed_out | ~playing.any(1),
-            info=[{"stats": self._metrics(outputs, place)} for place in range(len(envs))],
+            info=self._infos(outputs, len(envs)),
         )
+
+    def _infos(self, outputs: Outputs, count: int) -> list[dict[str, Any]]:
+        infos: list[dict[str, Any]] = [{} for _ in range(count)]
+        if self.options.metrics:
+            for place, info in enumerate(infos):
+                info["stats"] = self._metrics(outputs, place)
+        if self.options.shaping:
+            bonuses = [self.task.rewards.shaping(a, _info_of(a, outputs), (count,)) for a in self._agents]
+            for info, own in zip(infos, np.stack(bonuses, 1), strict=True):
+                info["shaping"] = own
+        return infos
 
     def _metrics(self, outputs: Outputs, place: int) -> dict[str, float]:
         names = [name for name in self.options.metrics if name in outputs.info]

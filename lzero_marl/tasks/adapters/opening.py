@@ -31,7 +31,7 @@ from lzero_marl.utils.seeds import episode_seed, stream
 
 SECOND_COPY_SECONDS = 10  # and five times what the first took. One that takes longer is waiting for the first to close.
 # The keys of the config that bear on what is found.
-OPTIONS = ("entities", "agents", "action_bins", "features", "metrics", "layouts")
+OPTIONS = ("entities", "agents", "action_bins", "features", "shaping", "metrics", "layouts")
 
 
 class AgentsInDoubtError(UserError):

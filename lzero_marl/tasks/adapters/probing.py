@@ -102,7 +102,7 @@ def in_own_streams(call: Make) -> Any:
 
 def check_features(task: OwnTask) -> None:
     """Here, where a mistake is reported plainly, and not after a run that found nothing."""
-    wanted, seen = set(task.rewards.info_keys), set[str]()
+    wanted, seen = {*task.rewards.info_keys, *filter(None, [task.options.shaping])}, set[str]()
     if not wanted:
         return
     with closing(in_own_streams(task.simulator)) as simulator:
@@ -111,8 +111,9 @@ def check_features(task: OwnTask) -> None:
             if wanted <= seen:
                 return
     missing = min(wanted - seen)
+    setting = "env.shaping" if missing == task.options.shaping else "env.features"
     raise UserError(
-        f"env.features: '{missing}' was in no info of {task.name} in {FEATURE_STEPS:,} random steps. If it is rare, "
+        f"{setting}: '{missing}' was in no info of {task.name} in {FEATURE_STEPS:,} random steps. If it is rare, "
         f"put a 0 there on the other steps. {suggest(missing, seen) if seen else ''}".rstrip()
     )
 

@@ -18,7 +18,7 @@ class Rewards:
 
     def __init__(self, name: str, agents: Sequence[str], size: int, options: EnvConfig) -> None:
         self.name, self.size, self.teams = name, size, _teams(name, agents, options)
-        named = tuple(options.features)
+        named, self._shaping_key = tuple(options.features), options.shaping
         if size > 1 and named and len(named) != size:
             raise UserError(f"env.features names {len(named)} ({', '.join(named)}), but a reward of {name} has {size}.")
         self.info_keys = named if size == 1 else ()
@@ -39,16 +39,24 @@ class Rewards:
             return np.zeros((*batch, self.size))
         if not self.info_keys:
             return reward
-        parts = np.stack([_number(agent, key, info.get(key, np.zeros(batch)), batch) for key in self.info_keys], -1)
+        parts = np.stack([_number("env.features", agent, info, key, batch) for key in self.info_keys], -1)
         rest = reward - parts.sum(-1, keepdims=True)
         is_rounding = abs(rest) < 1e-6 * abs(parts).sum(-1, keepdims=True)
         return np.concatenate([parts, np.where(is_rounding, 0.0, rest)], -1)
 
+    def shaping(self, agent: Any, info: Mapping[str, Any], batch: tuple[int, ...] = ()) -> np.ndarray:
+        """[*batch]: what `env.shaping` adds to the agent's reward."""
+        bonus = _number("env.shaping", agent, info, self._shaping_key or "", batch)
+        if not (abs(bonus) < 1e30).all():
+            raise UserError(f"env.shaping: '{self._shaping_key}' in the info of {agent} is NaN or infinite.")
+        return bonus
 
-def _number(agent: Any, key: str, value: Any, batch: tuple[int, ...]) -> np.ndarray:
-    array = as_array(value)
+
+def _number(setting: str, agent: Any, info: Mapping[str, Any], key: str, batch: tuple[int, ...]) -> np.ndarray:
+    """0 if the info lacks the key."""
+    array = as_array(value := info.get(key, np.zeros(batch)))
     if array.size != math.prod(batch) or array.dtype.kind not in "fiub":
-        raise UserError(f"env.features: '{key}' in the info of {agent} must be one number, not {value!r}.")
+        raise UserError(f"{setting}: '{key}' in the info of {agent} must be one number, not {value!r}.")
     return array.reshape(batch).astype(np.float64)
 
 

@@ -75,6 +75,8 @@ class OwnSimulator(Simulator):
             "truncations": [agent in cut for agent in everyone],
             "stats": metrics_in(outcome.infos, self.task.options.metrics),
         }
+        if self.task.options.shaping:
+            info["shaping"] = np.array([self.task.rewards.shaping(a, outcome.infos.get(a) or {}) for a in everyone])
         rows = self._rows(outcome.observations, outcome.infos, playing)
         self._add_final_views(rows, timed_out, is_over=not playing)
         self._latest = rows
