@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 MARK = "point: "
+IPPO_STEPS, STEPS_AN_UPDATE = 5_000_000, 2048  # of its config
 
 
 def report(steps: float, score: float, limit: float) -> None:
@@ -27,6 +28,8 @@ def run_ippo(checkout: str, layout: str, seed: int, limit: float) -> None:
 
     def log(metrics: dict[str, Any]) -> None:
         report(metrics["env_step"], metrics["returned_episode_returns"], limit)
+        if metrics["env_step"] + STEPS_AN_UPDATE > IPPO_STEPS:
+            os._exit(0)  # it would go on to draw a game
 
     script = Path(checkout, "baselines/IPPO/ippo_ff_overcooked.py")
     wandb.init, wandb.log = lambda **_: None, log

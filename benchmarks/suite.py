@@ -27,6 +27,7 @@ from lzero_marl import train
 from lzero_marl.config.files import merged, parse_settings
 from lzero_marl.entry import eval_policy
 from lzero_marl.entry.catalog import load_config
+from lzero_marl.entry.single_run import completed
 from lzero_marl.runs.metrics import read_metrics
 
 EPISODES, CURVE_EPISODES, CURVE_POINTS, TEST_SEED = 200, 32, 8, 2024
@@ -36,7 +37,7 @@ OUT, PLOT = Path("runs/suite"), RESULTS.parent / "docs/plots/suite.png"
 def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
     """Trains or resumes a run, and scores it."""
     config = METHODS[method] | {"env.tasks": [entry.task], "max_env_step": entry.steps}
-    policy = load_config(config, changes).policy
+    policy = completed(load_config(config, changes))[0].policy
     updates = entry.steps * policy.learn.update_per_collect / policy.collect.n_sample
     settings = {
         "env": {"evaluator_env_num": CURVE_EPISODES, "n_evaluator_episode": CURVE_EPISODES},

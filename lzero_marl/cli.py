@@ -33,6 +33,8 @@ def _score_lines(tasks: Mapping[str, Any]) -> Iterator[str]:
         wins = f", win rate {scores['win_rate']:.3f}" if "win_rate" in scores else ""
         wins += f", loss rate {scores['loss_rate']:.3f}" if "loss_rate" in scores else ""
         yield f"{task}: mean return {scores['return_mean']:.3f}{wins} over {len(scores['returns'])} episodes"
+        if scores.get("centralised"):
+            yield f"  centralised, using the simulator for {scores['simulator_steps']:,} steps in all"
         if note := cut_note(scores):
             yield f"  {note}"
         yield from (f"  as {team}: {mean:.3f}" for team, mean in scores.get("team_returns", {}).items())

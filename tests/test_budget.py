@@ -12,6 +12,8 @@ from lzero_marl.entry.catalog import load_config
 from lzero_marl.learner.budget import Budget
 from lzero_marl.learner.update import _seeded
 from lzero_marl.runs.metrics import read_metrics
+from lzero_marl.tasks import TaskSet
+from lzero_marl.tasks.deriving import derived
 from lzero_marl.worker.logger import Logger
 
 LINEAR = {"lr_schedule": "linear", "lr_decay_iters": None, "lr_final_ratio": 0.2, "learning_rate": 1e-3}
@@ -67,3 +69,22 @@ def test_an_updates_noise_depends_on_its_number_alone(name, monkeypatch):
         return drawn
 
     assert noise(5) == noise(5) != noise(6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "envs", "round_steps", "period"),
+    [
+        ({"max_env_step": 16_000}, 8, 128, 100),
+        ({"max_env_step": 100_000}, 8, 128, 625),
+        ({"max_env_step": 400_000}, 31, 496, 645),
+        ({"max_env_step": 10**7}, 64, 2048, 3906),
+        ({"max_env_step": 10**7, "max_train_iter": 2000}, 8, 128, 100),
+        ({"max_env_step": 10**6, "env.manager.type": "subprocess"}, 8, 1216, 657),
+        ({"max_env_step": 10**6, "policy.type": "ma_ppo"}, 32, 1600, 500),
+    ],
+)
+def test_the_size_of_a_round_follows_the_budget(settings, envs, round_steps, period):
+    config = load_config("tiny:delay", settings)
+    config = derived(config, TaskSet(config.env))
+    sizes = config.env.collector_env_num, config.policy.collect.n_sample, config.policy.eval.eval_freq
+    assert sizes == (envs, round_steps, period)

@@ -52,6 +52,13 @@ def test_the_examples_of_your_own_environment_run(monkeypatch):
         assert names["agent"].act(observations).keys() == observations.keys()
 
 
+def test_the_example_of_the_simulator_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "simulator.md").read_text(), re.S)
+    names = {}
+    exec(code.replace("max_env_step=20_000", "max_train_iter=1, settings={'env.n_evaluator_episode': 0}"), names)
+    assert names["agent"].explain()[0]["actions"]["0"]["visits"] > 0
+
+
 def test_the_first_example_of_extending_runs():
     (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(), re.S)
     quick = "max_train_iter=8, settings={'env.n_evaluator_episode': 0}"

@@ -6,10 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 
+import tiny
+from lzero_marl import Agent, train
 from lzero_marl.data.folders import parts_under
 from lzero_marl.data.reading import load_episodes
-from lzero_marl.entry import check, collect
+from lzero_marl.entry import check, collect, eval_policy
 from lzero_marl.play import checking
 from lzero_marl.play.episodes import RandomPlayer, play
 from lzero_marl.tasks.adapters.forms import by_agent
@@ -113,3 +116,36 @@ def test_a_dataset_of_summed_rewards_is_read_as_the_task_counts_them():
     parts = parts_under(collect("random", make, "random", 2, out="data", settings={"env.rewards": "sum"}))
     read = [load_episodes(parts, opened(make, **{"env.rewards": how}), None).returns.tolist() for how in (None, "sum")]
     assert read == [[15, 15], [30, 30]]
+
+
+class Dice(Three):
+    """It pays for a number that its state holds, and if `tossed` for one from the step's key or the state's own."""
+
+    def __init__(self, tossed=""):
+        super().__init__()
+        self.tossed = tossed
+
+    def get_legal_moves(self, state):
+        return dict.fromkeys(self.agents, jnp.ones(4, bool))
+
+    def reset(self, key):
+        return self.look(0), {"steps": jnp.int32(0), "digit": jax.random.randint(key, (), 0, 4), "key": key}
+
+    def step_env(self, key, state, actions):
+        kept, own = jax.random.split(state["key"])
+        wanted = jax.random.randint(key if self.tossed == "step" else own, (), 0, 4) if self.tossed else state["digit"]
+        right = {agent: 1.0 * (actions[agent] == wanted) for agent in self.agents}
+        state = state | {"steps": state["steps"] + 1, "key": kept}
+        dones = dict.fromkeys([*self.agents, "__all__"], state["steps"] == self.max_steps)
+        return self.look(0), state, right, dones, {"hint": right, "right": right}
+
+
+def test_it_is_planned_in_with_other_chance_and_gives_shaping_and_metrics():
+    settings = {"env__shaping": "hint", "env__metrics": ["right"], "env__rewards": "sum", "env__n_evaluator_episode": 0}
+    run, simulator = train(tiny.config([Dice], updates=1, **settings), out="run"), {"policy.search.model": "simulator"}
+    assert torch.load(run / "ckpt/ckpt_latest.pth.tar")["training"]["buffer"]["columns"]["shaping"].any()
+    tasks = [Dice, partial(Dice, "step"), partial(Dice, "state")]
+    known, *tossed = eval_policy(run, tasks=tasks, episodes=16, simulations=256, settings=simulator)["tasks"].values()
+    assert known["return_mean"] > 5 and known["right"] > 0.8 and max(each["return_mean"] for each in tossed) < 2.5
+    seen, state = Dice().reset(jax.random.PRNGKey(0))
+    assert int(state["digit"]) in Agent.load(run, simulations=256, settings=simulator).act(seen, env=state).values()

@@ -12,7 +12,15 @@ from lzero_marl.utils.actions import random_actions
 
 
 @pytest.mark.parametrize(
-    "name", ["Foraging-5x5-3p-2f-v3", "Foraging-6x6-4p-3f-v3", "Foraging-5x5-2p-1f-coop-v3", "Foraging-2s-7x7-4p-4f-v3"]
+    "name",
+    [
+        "Foraging-5x5-3p-2f-v3",
+        "Foraging-6x6-4p-3f-v3",
+        "Foraging-15x15-3p-4f-v3",
+        "Foraging-2s-8x8-2p-3f-coop-v3",
+        "Foraging-5x5-2p-1f-coop-v3",
+        "Foraging-2s-7x7-4p-4f-v3",
+    ],
 )
 def test_episodes_masks_and_features_are_lbforagings(name):
     task, rng, endings = find_task(name), np.random.default_rng(0), set()
@@ -20,13 +28,13 @@ def test_episodes_masks_and_features_are_lbforagings(name):
     for seed in range(25):
         env = gymnasium.make(name, disable_env_checker=True).unwrapped
         ours, (theirs, _), done = simulator.reset(seed), env.reset(seed=seed), False
-        spawned, eaten = env.field.sum(), 0
+        spawned, eaten, last = env.field.sum(), 0, env.rows - 1
         while not done:
             assert_array_equal(ours, theirs)
             legal = task.observe(task.flatten(ours)).legal
             for allowed, player in zip(legal, env.players, strict=True):
                 valid = np.isin(range(6), [action.value for action in env._valid_actions[player]])
-                unseen_edge = [False, False, player.position[0] == 6, False, player.position[1] == 6, False]
+                unseen_edge = [False, False, player.position[0] == last, False, player.position[1] == last, False]
                 assert_array_equal(allowed, valid | (task.partly_observed & np.array(unseen_edge)))
             actions, before = random_actions(legal, rng), env.field.copy()
             step = simulator.step(actions)
@@ -48,7 +56,7 @@ def test_a_crowded_map_starts_as_lbforagings_does(name):
         for player in env.players:
             player.position = None
         assert_array_equal(simulator.reset(seed), env.reset(seed=seed)[0])
-        assert simulator.env._food_spawned == env._food_spawned
+        assert sum(simulator.foods.values()) == env._food_spawned
 
 
 def test_entities_of_one_observation():

@@ -136,8 +136,5 @@ def test_teammates_that_want_one_cell_are_blocked():
     game.place(np.array([[1, 1], [1, 3], [3, 1]]), np.array([[8, 8], [8, 7], [7, 8]]))
     assert game.step(np.array([4, 3, 2])).info["blocked"] == 2
     game = find_task("Foraging-8x8-3p-1f-v3").simulator()
-    game.reset(0)
-    for player, place in zip(game.env.players, [(0, 0), (0, 2), (0, 5)], strict=True):
-        player.position = place
-    game.env._gen_valid_moves()
+    game.place([(0, 0), (0, 2), (0, 5)], [1, 1, 1], {(4, 4): 1})
     assert game.step(np.array([4, 3, 3])).info["blocked"] == 2

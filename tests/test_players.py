@@ -209,11 +209,13 @@ def test_another_script_is_another_run():
 def test_imitation_comes_before_any_evaluation_and_keeps_a_good_convention():
     teacher = mirrored
     run = quick(
-        Echo, 400, settings={"policy.eval.eval_freq": 100, "policy.model.recurrent": False}, imitate=Script(teacher)
+        Echo,
+        400,
+        settings={"policy.eval": {"eval_freq": 100, "temperature": 0}, "policy.collect.imitation_steps": 400},
+        imitate=Script(teacher),
     )
     rows = [row for row in read_metrics(run / "metrics.jsonl") if row["kind"] == "eval"]
-    print([(row["env_step"], row["return_mean"]) for row in rows])
-    assert rows[0]["env_step"] >= 240 and min(row["return_mean"] for row in rows) > 2.7  # random: 1
+    assert rows[0]["env_step"] >= 400 and min(row["return_mean"] for row in rows) > 2.7  # random: 1
     assert scored(run, Echo, partners={"right": Script(teacher)})["return_mean"] > 2.8
 
 

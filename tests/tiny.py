@@ -17,6 +17,10 @@ DERIVED = {
     "discount": 0.95,
     "model.width": 48,
     "learn": {"burn_in": 24, "entropy_weight": 0.1, "behaviour_weight": 2, "consistency_weight": 2, "unroll_steps": 3},
+    "learn.batch_teams": 32,
+    "learn.target_rate": 0.05,
+    "learn.reanalyse_ratio": 1.0,
+    "collect": {"n_sample": 128, "epsilon_end": 0.02},
     "eval.value_scale": 0.03,
 }
 
@@ -286,7 +290,7 @@ def config(tasks, policy="ma_muzero", updates=200, **settings):
             "type": policy,
             "model": {"width": 16, "heads": 2, "layers": 1, "latent_size": 24, "hidden_size": 32, "action_size": 8},
             "collect.n_sample": 32,
-            "eval.final_episodes": 0,
+            "eval": {"final_episodes": 0, "eval_freq": 500},
         },
     }
     changes = {name.replace("__", "."): value for name, value in settings.items()}

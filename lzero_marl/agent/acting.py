@@ -9,8 +9,10 @@ import numpy as np
 from lzero_marl.agent.greedy import GreedyPolicy
 from lzero_marl.agent.joint import JointPlanner
 from lzero_marl.agent.planner import Planner
+from lzero_marl.agent.stochastic import StochasticPolicy
 from lzero_marl.agent.unshared import UnsharedPlanner
 from lzero_marl.config import PolicyConfig, PolicyType
+from lzero_marl.config.policy import Family
 from lzero_marl.errors import UserError
 from lzero_marl.model import Backbone
 from lzero_marl.model.stock import own_parts, stock_model
@@ -18,15 +20,22 @@ from lzero_marl.tasks import Observation, Spec
 from lzero_marl.utils.actions import all_legal
 from lzero_marl.utils.contracts import check_outputs, is_ours, name_of
 
-AnyPlanner = Planner | GreedyPolicy
+AnyPlanner = Planner | GreedyPolicy | StochasticPolicy
+
+
+def planner_class(config: PolicyConfig) -> type[AnyPlanner]:
+    searcher = JointPlanner if config.search.coordinated else Planner
+    classes: dict[Family, type[AnyPlanner]] = {
+        "planning": searcher,
+        "action_values": GreedyPolicy,
+        "policy_gradient": StochasticPolicy,
+    }
+    return classes[config.family]
 
 
 def stock_planner(model: Any, config: PolicyConfig, threads: int = 1) -> AnyPlanner:
-    if not config.plans:
-        return GreedyPolicy(model, config)
-    if model.spec.kinds:
-        return UnsharedPlanner(model, config, threads)
-    return (JointPlanner if config.search.coordinated else Planner)(model, config, threads)
+    kind = UnsharedPlanner if config.plans and model.spec.kinds else planner_class(config)
+    return kind(model, config, threads)
 
 
 @dataclass(frozen=True)
@@ -40,9 +49,7 @@ class Acting:
 
     def planner_for(self, model: Backbone, config: PolicyConfig, threads: int = 1) -> AnyPlanner:
         planner = self.planner(model, config, threads)
-        searcher = JointPlanner if config.search.coordinated else Planner
-        wanted = searcher if config.plans else GreedyPolicy
-        if not isinstance(planner, wanted):
+        if not isinstance(planner, wanted := planner_class(config)):
             raise UserError(f"The planner ({name_of(self.planner)}) must be a {wanted.__name__} with this config.")
         return planner
 

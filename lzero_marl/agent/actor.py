@@ -60,6 +60,8 @@ class Actor:
     features. It follows the best of the `vectors`, by default of those that were trained.
     """
 
+    followed: np.ndarray  # [V, D] the z of each environment in its latest decision in play
+
     def __init__(
         self,
         planner: AnyPlanner,
@@ -72,6 +74,11 @@ class Actor:
         self.w = reward_weights(planner.model.spec, task, reward) if w is None else w
         self.perception = Perception(planner.model, task)
         self.reset, self.view = self.perception.reset, self.perception.view
+
+    @property
+    def simulator_steps(self) -> int:
+        """That it has taken to plan."""
+        return 0
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -111,18 +118,31 @@ class Actor:
         self, rows: Observation, searched: np.ndarray, rng: np.random.Generator, exploring: Exploring | None
     ) -> tuple[Any, np.ndarray]:
         """The search and the actions, for the rows of the agents that are `searched` [V, N]."""
-        counts, parts = searched.sum(1), self.task.action_parts
+        counts = searched.sum(1)
         sizes = counts[counts > 0].tolist()
         if exploring is None:
-            z = best_vectors(self.planner, rows, sizes, self.vectors, self.w).repeat(sizes, 0)
+            self.followed = np.tile(self.vectors[0], (len(counts), 1))
+            self.followed[counts > 0] = best_vectors(self.planner, rows, sizes, self.vectors, self.w)
+            z = self.followed.repeat(counts, 0)
             result = checked_plan(self.planner, rows, z, np.tile(self.w, (len(z), 1)), rng, True, sizes)
             return result, result.action
         z = exploring.z.repeat(counts, 0)
         result = checked_plan(self.planner, rows, z, z, rng, False, sizes)
-        chosen = result.action if exploring.shown is None else exploring.shown[searched]
+        return result, self._explored(result.action, rows.legal, searched, rng, exploring)
+
+    def _explored(
+        self,
+        chosen: np.ndarray,
+        legal: np.ndarray,
+        searched: np.ndarray,
+        rng: np.random.Generator,
+        exploring: Exploring,
+    ) -> np.ndarray:
+        """What those agents play in training, where the search has `chosen` these."""
+        parts = self.task.action_parts
+        chosen = chosen if exploring.shown is None else exploring.shown[searched]
         if not exploring.epsilon.any():
-            return result, chosen
-        explores, held = rng.random(len(z)) < exploring.epsilon[searched], exploring.held[searched]
-        may_hold = (held != NO_ACTION) & (marks(held.clip(0), rows.legal.shape[1], parts) <= rows.legal).all(1)
-        random = np.where(may_hold, held, exploring.draw(rows.legal, rng, parts))
-        return result, np.where(explores, random, chosen)
+            return chosen
+        explores, held = rng.random(len(chosen)) < exploring.epsilon[searched], exploring.held[searched]
+        may_hold = (held != NO_ACTION) & (marks(held.clip(0), legal.shape[1], parts) <= legal).all(1)
+        return np.where(explores, np.where(may_hold, held, exploring.draw(legal, rng, parts)), chosen)

@@ -11,6 +11,8 @@ from lzero_marl.agent.acting import Acting, AnyPlanner
 from lzero_marl.agent.actor import Actor, Decision
 from lzero_marl.agent.explaining import check_explainable
 from lzero_marl.agent.loading import given_tasks, load_planner
+from lzero_marl.agent.simulating.actor import SimulatingActor
+from lzero_marl.agent.simulating.lent import LentEnvironments
 from lzero_marl.agent.task_vectors import vectors_to_follow
 from lzero_marl.config.files import merged
 from lzero_marl.errors import UserError
@@ -42,7 +44,9 @@ class Agent:
 
     def __init__(self, planner: AnyPlanner, task: Task, reward: Mapping[str, float] | None = None) -> None:
         vectors = vectors_to_follow(planner, task, reward_weights(planner.model.spec, task, reward))
-        self._task, self._actor, self._rng = task, Actor(planner, task, reward, vectors), np.random.default_rng()
+        kind = SimulatingActor if planner.config.search.simulator_steps else Actor
+        self._task, self._actor, self._rng = task, kind(planner, task, reward, vectors), np.random.default_rng()
+        self._lent = LentEnvironments(task)
         self._seats: dict[int, dict[Hashable, int]] = {}  # by environment, each agent's place in the actor's arrays
         self._last: Decided | None = None
 
@@ -92,15 +96,21 @@ class Agent:
         if seed is not None:
             self._rng = stream("acting", seed)
 
-    def act(self, observations: Any, masks: Any = None) -> Any:
+    def act(self, observations: Any, masks: Any = None, *, env: Any = None) -> Any:
         """Actions for what the native environment returned, as its `step` takes them.
 
         `masks`, laid out like the observations, say which actions are allowed, in place of what the observations imply.
         For a list of several environments' observations, and of their masks, it gives a list, from one search.
+        With `policy.search.model=simulator`, it plans in copies of `env`, or of each in a list.
         """
         views, is_batch = self._views(observations, masks)
-        seats = [self._seated(env, view.agents) for env, view in enumerate(views)]
-        decision = self._actor.act(np.arange(len(views)), self._seen(views, seats), self._rng)
+        seats = [self._seated(place, view.agents) for place, view in enumerate(views)]
+        seen = self._seen(views, seats)
+        if isinstance(self._actor, SimulatingActor):
+            self._actor.env = self._lent.opened(env if is_batch or env is None else [env], seen)
+        elif env is not None and self._actor.planner.config.search.model == "learned":
+            raise UserError("To plan in env=, load the run with settings={'policy.search.model': 'simulator'}.")
+        decision = self._actor.act(np.arange(len(views)), seen, self._rng)
         self._last = Decided(views, is_batch, decision)
         answers: list[Any] = [
             self._task.answer(view.given, view.agents, actions[own].tolist()) if view.agents else {}

@@ -20,12 +20,22 @@ def explain(
     planner: AnyPlanner, task: Task, result: Result, row: int, legal: np.ndarray, w: np.ndarray
 ) -> dict[str, Any]:
     """The decision in one row of the latest search, as `Agent.explain` describes it. `legal` is [A] and w is [D]."""
-    names, features = task.all_action_names, planner.model.spec.features or ["reward"]
-    worth = planner.model.reward_weights(w[None])[0] * np.abs(w).max()
+    model = planner.model
+    worth = dict(
+        zip(model.spec.features or ["reward"], model.reward_weights(w[None])[0] * np.abs(w).max(), strict=True)
+    )
+    return described(task, result, row, legal, worth, most_visited_line(result, row), model.value_centre())
+
+
+def described(
+    task: Task, result: Any, row: int, legal: np.ndarray, worth: dict[str, float], line: Any, centre: Any = 0.0
+) -> dict[str, Any]:
+    """`worth` has the weight of each feature of psi, and `line` the choices of each action of the plan."""
+    names, weights = task.all_action_names, np.array(list(worth.values()))
 
     def valued(psi: np.ndarray) -> dict[str, Any]:
-        psi = psi + planner.model.value_centre()
-        return {"value": float(psi @ worth), "features": dict(zip(features, (psi * worth + 0.0).tolist(), strict=True))}
+        parts = (psi + centre) * weights + 0.0
+        return {"value": float(parts.sum()), "features": dict(zip(worth, parts.tolist(), strict=True))}
 
     actions = {
         names[a]: {name: getattr(result, name)[row, a].item() for name in ("prior", "visits", "policy")}
@@ -33,11 +43,11 @@ def explain(
         for a in np.flatnonzero(legal)
     }
     width = len(legal) // task.action_parts
-    plan = [", ".join(names[part * width + choice] for part, choice in enumerate(step)) for step in _line(result, row)]
+    plan = [", ".join(names[part * width + choice] for part, choice in enumerate(step)) for step in line]
     return {"action": plan[0], "plan": plan, **valued(result.psi[row]), "actions": actions}
 
 
-def _line(result: Result, row: int) -> list[Any]:
+def most_visited_line(result: Result, row: int) -> list[Any]:
     """The choices of the action played, then of the most visited action at each node below it."""
     root, first = (result.root[row], result.picked[row]) if isinstance(result, Sampled) else (row, result.action[row])
     child, visits, q = (result.tree[name][root] for name in ("child", "visits", "q"))

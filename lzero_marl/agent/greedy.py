@@ -1,4 +1,4 @@
-"""The policy of the model-free baselines."""
+"""The policy of the Q-learning baselines."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch import Tensor
 from lzero_marl.agent.export import array
 from lzero_marl.agent.native import NativeEncoders
 from lzero_marl.config import PolicyConfig
-from lzero_marl.model import ValueModel
+from lzero_marl.model import Backbone, ValueModel
 from lzero_marl.model.values import ActionValues
 from lzero_marl.tasks import Observation
 
@@ -20,10 +20,10 @@ class Choice(NamedTuple):
     policy: np.ndarray  # [B, A]
 
 
-class GreedyPolicy:
-    """Acts on the action values at once, where a `Planner` would search."""
+class ModelFreePolicy:
+    """Acts at once, where a `Planner` would search."""
 
-    def __init__(self, model: ValueModel, config: PolicyConfig, threads: int = 1) -> None:
+    def __init__(self, model: Backbone, config: PolicyConfig, threads: int = 1) -> None:
         self.model, self.config = model, config
         self.refresh()
         self._encoder = NativeEncoders.of(model, config)
@@ -37,13 +37,22 @@ class GreedyPolicy:
         if self.model.training:
             self.model.eval()
 
+    def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
+        """psi [B, D] of following z. Only a model of successor features is asked."""
+        raise NotImplementedError
+
+
+class GreedyPolicy(ModelFreePolicy):
+    """Acts on the action values."""
+
+    model: ValueModel
+
     @torch.no_grad()
     def action_values(self, entities: Tensor, present: Tensor, z: Tensor, num_actions: int) -> ActionValues:
         with self._encoder.in_use():
             return self.model.action_values(entities, present, z, num_actions)
 
     def values(self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None = None) -> np.ndarray:
-        """psi [B, D] of following z."""
         psi = self._psi(seen, z)
         return psi[np.arange(len(z)), np.where(seen.legal, np.einsum("bad,bd->ba", psi, z), -np.inf).argmax(1)]
 

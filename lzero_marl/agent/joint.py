@@ -61,6 +61,11 @@ class JointPlanner(Planner):
         _, team_of, estimate = self._teams(seen, z, sizes)
         return estimate.psi[team_of]
 
+    def priors(self, seen: Observation, z: np.ndarray, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        teams, team_of, estimate = self._teams(seen, z, sizes)
+        agents = teams.present[:, :, 0]
+        return estimate.logits.reshape(*agents.shape, -1)[agents], estimate.psi[team_of]
+
     def _teams(
         self, seen: Observation, z: np.ndarray, sizes: Sequence[int] | None
     ) -> tuple[Observation, np.ndarray, Estimate]:

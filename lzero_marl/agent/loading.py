@@ -38,7 +38,10 @@ def load_config_of(run: str | os.PathLike[str], settings: Mapping[str, Any]) -> 
 def _config(saved: Checkpoint, settings: Mapping[str, Any]) -> Config:
     values = merged(user_code.recalled(saved.path.parent.parent, asdict(saved.config)), {"policy.cuda": False})
     settings = user_code.admitted(settings)
-    policy = settings.get("policy")
+    policy, search = settings.get("policy"), values["policy"]["search"]
+    asked = policy.get("search") if isinstance(policy, dict) else None
+    if "simulator" in (search["model"], asked.get("model") if isinstance(asked, dict) else None):
+        search.update(model="learned", num_simulations=None)  # it plays apart unless asked, and each has its budget
     if isinstance(policy, dict) and "algorithm" in policy:
         given = policy["algorithm"] and user_code.resolve(policy["algorithm"], "policy.algorithm")
         if getattr(given, "name", None) != saved.state.get("algorithm"):

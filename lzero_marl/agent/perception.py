@@ -5,6 +5,7 @@ shown every step, as in a user's loop, where one that waits or is out of play is
 Axes: V environments, N agents, B agents of any environment, L steps, E entities, F columns, H the recurrent state.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,18 @@ class Perception:
 
     def note_actions(self, envs: np.ndarray, view: Record, actions: np.ndarray) -> None:
         self._keep(envs, view.acting, Record(previous=actions))
+
+    def forks(self, envs: np.ndarray) -> "Perception":
+        """Another, whose i-th environment remembers what `envs[i]` does here."""
+        self._make_room(int(envs.max()) + 1, self._task.num_agents)
+        forks = copy.copy(self)
+        forks._kept = self._kept.take(envs)
+        return forks
+
+    def copy_over(self, sources: np.ndarray, envs: np.ndarray) -> None:
+        """Those environments remember what the `sources` do."""
+        for column in self._kept.values():
+            column[envs] = column[sources]
 
     def recalled(self, env: int) -> np.ndarray:
         """[N, H], which may be written to."""

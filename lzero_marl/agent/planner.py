@@ -185,6 +185,11 @@ class Planner:
         """psi [B, D] of following z."""
         return self.estimate(seen.entities, seen.present, z, seen.legal.shape[1]).psi
 
+    def priors(self, seen: Observation, z: np.ndarray, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each agent's logits [B, A], and its psi [B, D]."""
+        estimate = self.estimate(seen.entities, seen.present, z, seen.legal.shape[1])
+        return estimate.logits, estimate.psi
+
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self.model.device)
 

@@ -97,6 +97,16 @@ class Replay:
         rows = np.flatnonzero(self._recency.weights[: self._written * self.agents])
         return np.roll(rows, -int(np.searchsorted(rows, self._written % self.length * self.agents)))
 
+    def latest_round(self) -> np.ndarray:
+        """The rows [steps, N] that were added since the last update before the newest of them, oldest first."""
+        played_at = self.stored(["train_iter"]).train_iter
+        count = np.count_nonzero(played_at == played_at[-1])
+        return self._rows_of((self._written - count + np.arange(count)) % self.length)
+
+    def can_start(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each is among those that are `drawable`."""
+        return self._recency.weights[rows] > 0
+
     def stored(self, names: Collection[str], most: int | None = None, latest: int | None = None) -> Record:
         """These columns, oldest step first: of every step or the `latest`, or of `most` that are spread over them."""
         used = min(self._written, self.length, latest or self.length)

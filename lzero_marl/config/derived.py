@@ -15,7 +15,14 @@ DERIVED = (
     "env.rewards",
     "env.teams",
     "env.n_evaluator_episode",
+    "env.collector_env_num",
     "policy.discount",
+    "policy.learn.batch_teams",
+    "policy.learn.target_rate",
+    "policy.learn.reanalyse_ratio",
+    "policy.collect.n_sample",
+    "policy.collect.epsilon_end",
+    "policy.eval.eval_freq",
     "policy.learn.burn_in",
     "policy.learn.behaviour_weight",
     "policy.learn.entropy_weight",
@@ -28,6 +35,7 @@ DERIVED = (
     "policy.eval.final_episodes",
     "policy.other.replay_buffer.capacity",
 )
+OF_THE_RUN = tuple(name for name in DERIVED if name != "policy.eval.eval_freq")  # which follows a resumed run's budget
 
 
 def open_keys(config: Config) -> list[str]:
@@ -42,6 +50,6 @@ def filled(config: Config, values: Mapping[str, Any], keys: Collection[str] = DE
     return parse(merged(asdict(config), changes)) if changes else config
 
 
-def following(config: Config, earlier: Config, keys: Collection[str] = DERIVED) -> Config:
+def following(config: Config, earlier: Config, keys: Collection[str] = OF_THE_RUN) -> Config:
     """With an earlier run's values for the `keys` that are open."""
     return filled(config, {name: value for name, _, value in leaves(earlier)}, keys)

@@ -18,7 +18,18 @@ from lzero_marl.utils.user_code import Code
 # What a task's scores and a row of metrics hold beside the user's own.
 TAKEN_NAMES = (
     *("returns", "return_mean", "team_returns", "win_rate", "loss_rate", "cut_rate", "return", "steps", "won", "cut"),
-    *("kind", "task", "stage", "member", "episodes", "env_step", "train_iter", "seconds"),
+    *(
+        "kind",
+        "task",
+        "stage",
+        "member",
+        "episodes",
+        "env_step",
+        "train_iter",
+        "seconds",
+        "centralised",
+        "simulator_steps",
+    ),
 )
 
 

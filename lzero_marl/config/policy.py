@@ -15,10 +15,13 @@ PolicyType = Literal[
     "ma_q",
     "sf_q",
     "ma_bc",
+    "ma_ppo",
 ]
 FeatureKind = Literal["transition", "difference", "hilbert"]
+Family = Literal["planning", "action_values", "policy_gradient"]  # each has a model, a planner and an objective
 Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
+SIMULATOR_STEPS = 64
 USUAL_DEPTH = 2
 WITH_AIDS = "with [the aids](method.md#the-aids)"
 
@@ -49,6 +52,9 @@ class SearchOptions:
 class SearchConfig(SearchOptions):
     """The search of a learned model, which gets Q in units of its mean error on recent batches."""
 
+    model: Literal["learned", "simulator"] = key(
+        "learned", "`simulator` [plans in copies of the real environment](simulator.md), and is centralised."
+    )
     max_depth: int | None = key(
         0,
         f"Deepest node of a tree. 0 is as deep as the model is unrolled, up to {USUAL_DEPTH}, and null is no limit. "
@@ -66,7 +72,8 @@ class SearchConfig(SearchOptions):
     num_simulations: int | None = key(
         None,
         f"Simulations per decision; 0 plays the prior, with no search. null is {TRAINING_SIMULATIONS} in training and "
-        f"its evaluations, and {PLAY_SIMULATIONS} when a checkpoint plays.",
+        f"its evaluations, and {PLAY_SIMULATIONS} when a checkpoint plays. With the simulator, it is that many of its "
+        f"steps, and null is {SIMULATOR_STEPS}.",
         low=0,
     )
     sampled_actions: int | None = key(
@@ -83,7 +90,17 @@ class SearchConfig(SearchOptions):
 
     @property
     def simulations(self) -> int:
-        return TRAINING_SIMULATIONS if self.num_simulations is None else self.num_simulations
+        """Of the learned model, which also gives the value targets beside a simulator."""
+        if self.num_simulations is None or (self.model == "simulator" and self.num_simulations):
+            return TRAINING_SIMULATIONS
+        return self.num_simulations
+
+    @property
+    def simulator_steps(self) -> int:
+        """For each decision; 0 without the simulator."""
+        if self.model == "learned":
+            return 0
+        return SIMULATOR_STEPS if self.num_simulations is None else self.num_simulations
 
     @property
     def drawn_actions(self) -> int:
@@ -117,9 +134,10 @@ class ModelConfig:
 @dataclass(frozen=True)
 class LearnConfig:
     update_per_collect: int = key(16, "Updates after each collection.", low=1)
-    batch_teams: int = key(
-        32,
-        "Whole teams in a batch, with [targets for their means](method.md#team-targets).",
+    batch_teams: DerivedInt = key(
+        None,
+        "Whole teams in a batch, with [targets for their means](method.md#team-targets). null is 32, and for `ma_ppo` "
+        "a quarter of a collection.",
         low=1,
         high=65536,
     )
@@ -137,7 +155,12 @@ class LearnConfig:
     correct_returns: bool = key(
         True, "With `bootstrap: search`, returns get back what exploring later in the window cost, by the search."
     )
-    reanalyse_ratio: float = key(1.0, "Share of windows whose policy targets are searched again.", low=0, high=1)
+    reanalyse_ratio: DerivedFloat = key(
+        None,
+        "Share of windows whose policy targets are searched again. null is 1, or 0 with the simulator.",
+        low=0,
+        high=1,
+    )
     reanalyse_steps: int = key(6, "How many leading steps of such a window are searched again.", low=1)
     burn_in: DerivedInt = key(
         None,
@@ -163,14 +186,18 @@ class LearnConfig:
     lr_final_ratio: float = key(0.1, "The final rate over the first.", above=0, high=1)
     weight_decay: float = key(1e-4, "Decoupled weight decay.", low=0)
     max_grad_norm: float = key(5.0, "The gradient is scaled down to this norm.", above=0)
-    target_rate: float = key(
-        0.05, "How far the target network moves per update, applied after each round of updates.", above=0, high=1
+    target_rate: DerivedFloat = key(
+        None,
+        "How far the target network moves per update, applied after each round of updates. "
+        "null is 0.05, and 1 for `ma_ppo`.",
+        above=0,
+        high=1,
     )
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
     entropy_weight: DerivedFloat = key(
         None,
         "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3, "
-        f"or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games.",
+        f"or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games. For `ma_ppo` it is 0.01.",
         low=0,
     )
     behaviour_weight: DerivedFloat = key(
@@ -196,18 +223,26 @@ class LearnConfig:
 
 @dataclass(frozen=True)
 class CollectConfig:
-    n_sample: int = key(128, "Team steps in each collection, rounded up to a step of every environment.", low=1)
+    n_sample: DerivedInt = key(
+        None,
+        "Team steps in each collection, rounded up to a step of every environment. null is 128, and up to 2,048 for "
+        "[a large budget](method.md#the-budget).",
+        low=1,
+    )
     warmup_episodes: int = key(0, "Episodes at the start that are played at random.", low=0)
     imitation_steps: DerivedInt = key(
         None, "Team steps that `run.imitate` plays itself. null is 15% of the budget, up to 10,000.", low=0
     )
     epsilon_start: DerivedFloat = key(
         None,
-        "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init` or `--imitate`.",
+        "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init` or `--imitate`, "
+        "or 0 for `ma_ppo`.",
         low=0,
         high=1,
     )
-    epsilon_end: float = key(0.02, "That chance at the end of its decay.", low=0, high=1)
+    epsilon_end: DerivedFloat = key(
+        None, "That chance at the end of its decay. null is 0.02, and 0 for `ma_ppo`.", low=0, high=1
+    )
     epsilon_decay_steps: int | None = key(
         None, "Team steps over which epsilon falls linearly; null is 20% of the budget.", low=1
     )
@@ -219,7 +254,7 @@ class CollectConfig:
 
 @dataclass(frozen=True)
 class EvalConfig:
-    eval_freq: int = key(500, "Updates between evaluations.", low=1)
+    eval_freq: DerivedInt = key(None, "Updates between evaluations. null is a twentieth of the budget.", low=1)
     temperature: float | None = key(
         None,
         "The search's temperature when a checkpoint plays. null is 0 (greedy) or 1 (sampling), [as the evaluations "
@@ -290,6 +325,13 @@ class QConfig:
 
 
 @dataclass(frozen=True)
+class PPOConfig:
+    clip: float = key(0.2, "How far an action's probability may move in a round, as a share of itself.", above=0)
+    gae_lambda: float = key(0.95, "Lambda of the generalised advantage estimate.", low=0, high=1)
+    value_weight: float = key(1.0, "Weight of the critic's loss. The critic shares the policy's encoder.", low=0)
+
+
+@dataclass(frozen=True)
 class OtherConfig:
     replay_buffer: BufferConfig = field(default_factory=BufferConfig)
 
@@ -321,11 +363,16 @@ class PolicyConfig:
     eval: EvalConfig = field(default_factory=EvalConfig)
     features: FeatureConfig = field(default_factory=FeatureConfig)
     q: QConfig = field(default_factory=QConfig)
+    ppo: PPOConfig = field(default_factory=PPOConfig)
     other: OtherConfig = field(default_factory=OtherConfig)
 
     @property
     def plans(self) -> bool:
         return self.type.endswith("zero")
+
+    @property
+    def family(self) -> Family:
+        return "planning" if self.plans else "policy_gradient" if self.type == "ma_ppo" else "action_values"
 
     @property
     def clones(self) -> bool:
@@ -356,6 +403,6 @@ class PolicyConfig:
 
     def for_play(self) -> "PolicyConfig":
         """A checkpoint that only plays can afford more simulations than training can."""
-        if self.search.num_simulations is not None:
+        if self.search.num_simulations is not None or self.search.model == "simulator":
             return self
         return replace(self, search=replace(self.search, num_simulations=PLAY_SIMULATIONS))

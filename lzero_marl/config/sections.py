@@ -94,7 +94,12 @@ class EnvConfig:
     time_limit: int = key(
         10_000, "Unless the task has a limit, an episode that gets this long is cut, and scores say so.", low=1
     )
-    collector_env_num: int = key(8, "Environments that collect side by side.", low=1, high=4096)
+    collector_env_num: DerivedInt = key(
+        None,
+        "Environments that collect side by side. null is 8, and up to 64 for [a large budget](method.md#the-budget).",
+        low=1,
+        high=4096,
+    )
     evaluator_env_num: int = key(16, "Environments that evaluate side by side.", low=1, high=4096)
     n_evaluator_episode: DerivedInt = key(
         None,

@@ -27,6 +27,7 @@ from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError, check_count, suggest
 from lzero_marl.learner.callbacks import Callbacks
 from lzero_marl.runs.players import is_run, player_name
+from lzero_marl.runs.scores import simulator_note
 from lzero_marl.tasks import Task, TaskSet
 from lzero_marl.tasks.fitting import check_one_team, with_tasks
 from lzero_marl.tasks.task_set import TaskName
@@ -62,8 +63,8 @@ class Recorder(NamedTuple):
             done, index = done + count, index + 1
 
     def play(self, total: int, player: str, settings: Mapping[str, Any], **about: Any) -> None:
-        from lzero_marl.agent.actor import Actor
         from lzero_marl.agent.loading import load_planner
+        from lzero_marl.agent.simulating.actor import actor_in
         from lzero_marl.play.episodes import evaluating, record
         from lzero_marl.play.players import Players
 
@@ -71,11 +72,16 @@ class Recorder(NamedTuple):
             planner, config = load_planner(player, settings)
         else:
             planner, config = None, _config_of(player, self.name, settings)
+            if config.policy.search.model == "simulator":
+                raise UserError(f"Planning in the simulator needs a trained run, and {player} is not one.")
         players, config = Players(config), with_tasks(config, [self.name])
         with evaluating(config, TaskSet(config.env)) as envs:
             env = envs[self.task]
-            team = players.open(player, env) if planner is None else Actor(planner, self.task)
+            team = players.open(player, env) if planner is None else actor_in(env, planner)
             team = players.beside_partners(team, env)
+            if steps := config.policy.search.simulator_steps:
+                about["search"] = simulator_note(steps)
+                print(f"The recorded team is {about['search']}.", file=sys.stderr)
             self.write(total, lambda first, count: record(env, team, count, self.seed, first), **about)
 
 

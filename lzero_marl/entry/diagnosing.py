@@ -45,6 +45,8 @@ def diagnose(
     planner, config = load_planner(path, merged(settings or {}, chosen))
     if not isinstance(planner, Planner):
         raise UserError(f"{config.policy.type} has no model to diagnose. It takes a planning policy.")
+    if config.policy.search.model == "simulator":
+        raise UserError("diagnose looks at the learned model, so it takes no policy.search.model=simulator.")
     if config.env.partners:
         raise UserError("diagnose plays every agent with the one model, so it takes no run with env.partners.")
     config = with_tasks(config, config.env.tasks[:1] if task is None else given_tasks(path, config, [task]))

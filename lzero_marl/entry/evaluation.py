@@ -131,6 +131,8 @@ def _check_request(request: "Request", kind: str | None) -> None:
     for task in tasks:
         if planner is not None:
             reward_weights(planner.model.spec, task, request.reward)
+        elif request.config.policy.search.model == "simulator":
+            raise UserError(f"Planning in the simulator needs a trained run, and {request.player} is not one.")
         reward_of(task, request.reward)
         if request.opponent is not None and not _has_rivals(task):
             raise UserError(f"{task.name} has no rival teams for an opponent to play. Train with env.teams.")

@@ -33,7 +33,7 @@ class TeamEnv(BaseEnv):
 
     @staticmethod
     def create_collector_env_cfg(cfg: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [{**cfg, "task_set": _task_set(cfg)}] * cfg["collector_env_num"]
+        return [{**cfg, "task_set": _task_set(cfg)}] * (cfg["collector_env_num"] or 1)
 
     @staticmethod
     def create_evaluator_env_cfg(cfg: Mapping[str, Any]) -> list[Mapping[str, Any]]:

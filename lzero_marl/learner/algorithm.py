@@ -13,9 +13,11 @@ from torch import nn
 from lzero_marl.agent.acting import Acting
 from lzero_marl.buffer.replay import Replay, Sampler
 from lzero_marl.config import PolicyConfig, PolicyType
+from lzero_marl.config.policy import Family
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.learner.objectives.base import Loss, Objective
 from lzero_marl.learner.objectives.muzero import MUZERO
+from lzero_marl.learner.objectives.ppo import PPO, from_the_latest_round
 from lzero_marl.learner.objectives.qlearning import Q_LEARNING
 from lzero_marl.learner.optimiser import MakeOptimiser, MakeSchedule, configured, decay
 from lzero_marl.utils import user_code
@@ -78,11 +80,13 @@ class Algorithm(Acting):
         )
 
 
+PARTS: dict[Family, dict[str, Any]] = {
+    "planning": {"objective": MUZERO},
+    "action_values": {"objective": Q_LEARNING},
+    "policy_gradient": {"objective": PPO, "sampler": from_the_latest_round},
+}
 ALGORITHMS: Mapping[str, Algorithm] = MappingProxyType(
-    {
-        kind: Algorithm(kind, kind, objective=MUZERO if PolicyConfig(kind).plans else Q_LEARNING)
-        for kind in get_args(PolicyType)
-    }
+    {kind: Algorithm(kind, kind, **PARTS[PolicyConfig(kind).family]) for kind in get_args(PolicyType)}
 )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 BETAS, EPSILON = (0.9, 0.99), 1e-8
 SIDES = range(8, 513)  # of a matrix that is rotated: a thinner one gains nothing, and a wider one costs too much
 EARLY_REFRESHES, REFRESH_PERIOD = (2, 4, 8, 16), 40  # the steps at which the bases are found again
+COVARIANCE_PERIOD = 4  # after the first refreshes, the covariances take in one gradient in so many
 JITTER = 1e-7  # of a covariance's trace, added to its diagonal
 
 
@@ -64,10 +65,13 @@ class Soap(Uncompiled):
         state["step"] = step = state["step"] + 1
         assert self.flat.grad is not None
         gradient = self._gradient.copy_(self.flat.grad)
+        period = 1 if step <= REFRESH_PERIOD else COVARIANCE_PERIOD
         for matrix in self._matrices:
             own, (of_rows, of_columns), (left, right) = matrix.gradient, matrix.covariances, matrix.bases
-            of_rows.addmm_(own, own.T, beta=beta_2, alpha=1 - beta_2)
-            of_columns.addmm_(own.T, own, beta=beta_2, alpha=1 - beta_2)
+            if step % period == 0:
+                kept = beta_2**period
+                of_rows.addmm_(own, own.T, beta=kept, alpha=1 - kept)
+                of_columns.addmm_(own.T, own, beta=kept, alpha=1 - kept)
             if step in EARLY_REFRESHES or step % REFRESH_PERIOD == 0:
                 _refresh(matrix)
             torch.mm(left.T @ own, right, out=own)

@@ -62,6 +62,9 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
     cdef int64_t* actions
     cdef float discount = 0
     cdef bint fine = True
+    cdef const float* weights = NULL
+    cdef float* sides = NULL
+    kept = None  # what `sides` points into
     memcpy(states, data_of(root.state), B * size)
     with nogil:
         for b in range(B):
@@ -81,9 +84,19 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
             if forgotten and prefix_restarts(f, b):
                 memset(before + (b + 1) * size - forgotten, 0, forgotten)
         step = expand(state, action)
-        if not isinstance(step, tuple) or len(step) != 5:
+        if not isinstance(step, tuple) or len(step) not in (5, 6):
             raise TypeError(f"The callback must return a Step, not {type(step).__name__}.")
-        state, step_logits, step_value, step_reward, step_discount = step
+        state, step_logits, step_value, step_reward, step_discount = step[:5]
+        step_weights = step[5] if len(step) == 6 else None
+        if m > 1 and (step_weights is None) != (kept is None):
+            raise ValueError("Step.weights must be given at every simulation, or at none.")
+        if step_weights is not None:
+            step_weights = conform(step_weights, "weights", (B, f.D), FLOAT)
+            weights = <const float*>data_of(step_weights)
+            if kept is None:
+                kept = empty((f.M + 1, B, 2, f.D), FLOAT)  # the last row is scratch
+                kept[0, :, 0], kept[0, :, 1] = root.weights, root.value.reshape(B, f.D)
+                sides = <float*>data_of(kept)
         state = conform(state, "state", state_shape, state_type)
         step_logits = conform(step_logits, "logits", logits_shape, FLOAT)
         step_value = conform(step_value, "value", value_shape, FLOAT)
@@ -105,7 +118,11 @@ cdef bint search_callback(const Forest* f, const Summary* summary, tree, root, e
                     fine = fine and grow(f, b, m, logits + b * f.A, reward + b * f.D, psi + b * f.D,
                                          discounts[b] if discounts else discount)
                 if fine:
-                    back_up(f, first, count)
+                    if sides:
+                        for b in range(first, first + count):
+                            back_up_by_side(f, b, weights + b * f.D, sides, sides + f.M * B * 2 * f.D)
+                    else:
+                        back_up(f, first, count)
                     if m + 1 < f.M:
                         descend(f, first, count)
                 first += count

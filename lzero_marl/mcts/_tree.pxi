@@ -236,6 +236,42 @@ cdef void back_up(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
         count = going
 
 
+cdef inline float dot(const float* x, const float* y, Py_ssize_t n) noexcept nogil:
+    cdef float total = 0
+    cdef Py_ssize_t d
+    for d in range(n):
+        total += x[d] * y[d]
+    return total
+
+
+cdef void back_up_by_side(const Forest* f, Py_ssize_t b, const float* w, float* sides, float* earned) noexcept nogil:
+    """In place of `back_up`, where each node is worth what its own chooser's w makes of psi (max^n).
+
+    `sides` [M, B, 2, D] keeps each node's w and mean psi, and `earned` [D] is scratch.
+    """
+    cdef Py_ssize_t d, D = f.D, m = f.leaves[b].node
+    cdef Node* node = node_at(f, b, m)
+    cdef Node* parent
+    cdef float* own = sides + (m * f.B + b) * 2 * D
+    cdef float* above
+    cdef const float* phi
+    for d in range(D):
+        own[d] = w[d]
+        own[D + d] = earned[d] = vectors_at(f, b, m)[D + d]
+    node.value = node.raw_value = dot(own, own + D, D)
+    while m > 0:
+        phi, m = vectors_at(f, b, m), node.parent
+        parent, above = node_at(f, b, m), sides + (m * f.B + b) * 2 * D
+        parent.count += 1
+        for d in range(D):
+            earned[d] = phi[d] + node.discount * earned[d]
+            above[D + d] += (earned[d] - above[D + d]) / parent.count
+        parent.value = dot(above, above + D, D)
+        edges_of(parent)[f.P + node.action] = dot(above, phi, D) + node.discount * dot(above, own + D, D)
+        edges_of(parent)[2 * f.P + node.action] += 1
+        node, own = parent, above
+
+
 cdef void back_up_vectors(const Forest* f, Py_ssize_t first, int count) noexcept nogil:
     """Turns each node's own psi into the mean over its subtree. Selection never reads it, so once is enough."""
     cdef Py_ssize_t b, m, d

@@ -36,6 +36,7 @@ class Step(NamedTuple):
     value: np.ndarray  # like Root.value
     reward: np.ndarray  # like Root.value: the reward, phi, or a value prefix
     discount: np.ndarray | float  # [B], or one for all
+    weights: np.ndarray | None = None  # [B, D], in a game of turns: the w of whoever chooses at the new node
 
 
 class Fused(NamedTuple):

@@ -17,9 +17,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.migrations import check_version, migrate
 from lzero_marl.model import aids
 from lzero_marl.model.backbone import Backbone
-from lzero_marl.model.stock import own_parts
-from lzero_marl.model.team import TeamModel
-from lzero_marl.model.values import ValueModel
+from lzero_marl.model.stock import MODELS, own_parts
 from lzero_marl.tasks import Spec
 from lzero_marl.tasks.fitting import check_same_inputs
 from lzero_marl.utils import user_code
@@ -107,7 +105,7 @@ def new_model(make: Callable[[Spec, PolicyConfig], Backbone], spec: Spec, policy
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would reseed every GPU too
         model = make(spec, policy)
-    wanted = TeamModel if policy.plans else ValueModel
+    wanted = MODELS[policy.family]
     if not isinstance(model, wanted):
         raise UserError(
             f"The model ({name_of(make)}) of {policy.type} must be a {wanted.__name__}, not {name_of(model)}."

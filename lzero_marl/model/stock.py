@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from lzero_marl.config import PolicyConfig
+from lzero_marl.config.policy import Family
+from lzero_marl.model.actor_critic import ActorCritic
 from lzero_marl.model.backbone import Backbone
 from lzero_marl.model.encoder import AttentionBlock, EntityEncoder
 from lzero_marl.model.heads import ActionEmbedding, Dynamics, Prediction
@@ -17,6 +19,11 @@ from lzero_marl.model.values import ValueModel
 from lzero_marl.tasks import Spec
 from lzero_marl.utils.contracts import name_of
 
+MODELS: dict[Family, type[Backbone]] = {
+    "planning": TeamModel,
+    "action_values": ValueModel,
+    "policy_gradient": ActorCritic,
+}
 NATIVE_TYPES = (EntityEncoder, AttentionBlock, Dynamics, Prediction, nn.ModuleList, nn.Linear, nn.LayerNorm)
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # What native code does in place of these, as they were at import.
@@ -24,7 +31,7 @@ _METHODS = {name: getattr(TeamModel, name) for name in ("encode", "embed", "root
 
 
 def stock_model(spec: Spec, config: PolicyConfig) -> Backbone:
-    model, *others = (TeamModel(spec, config) if config.plans else ValueModel(spec, config) for _ in spec.kinds or [""])
+    model, *others = (MODELS[config.family](spec, config) for _ in spec.kinds or [""])
     for name, _ in list(model.named_children()):
         if spec.kinds and name in UNSHARED:
             setattr(model, name, nn.ModuleList(getattr(each, name) for each in (model, *others)))
@@ -50,7 +57,7 @@ def overridden(model: Backbone, *methods: str) -> list[str]:
 def input_layers(model: Backbone) -> list[nn.Module]:
     """The linear layers that read standardised rows; none, unless it is known that nothing else does."""
     encoders = [own.encoder for own in model.of_each_kind()]
-    is_stock = type(model) in (TeamModel, ValueModel) and type(model.actions) is ActionEmbedding
+    is_stock = type(model) in MODELS.values() and type(model.actions) is ActionEmbedding
     if not is_stock or overridden(model) or any(type(encoder) is not EntityEncoder for encoder in encoders):
         return []
     layers = [encoder.get_submodule("embed") for encoder in encoders]
@@ -61,6 +68,8 @@ def input_layers(model: Backbone) -> list[nn.Module]:
 
 def value_biases(model: Backbone) -> list[nn.Parameter]:
     """Those that add to every predicted psi; none, unless the heads are known to be so."""
+    if type(model) is ActorCritic:
+        return [model.critic.value.bias]
     heads = [own.get_submodule("prediction") for own in model.of_each_kind()]
     if overridden(model, "predict", "unroll") or any(type(head) is not Prediction for head in heads):
         return []

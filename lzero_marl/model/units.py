@@ -32,11 +32,16 @@ class Units(nn.Module):
         self.register_buffer("rounds", torch.tensor(0))
 
     def forward(self, entities: Tensor) -> Tensor:
-        standard = (self.compressed(entities) - self.input_centre) / self.input_scale
-        if self.linear_range is None:
+        standard = (self.compressed(entities) - self.input_centre).div_(self.input_scale)
+        if self.linear_range is None or not standard.numel():
             return standard
-        inside = standard.clamp(-self.linear_range, self.linear_range)
-        return inside + standard.sign() * (standard - inside).abs().clamp(max=1e30).log1p()
+        low, high = standard.detach().aminmax()
+        if max(-low, high) <= self.linear_range:
+            return standard
+        beyond = (standard.abs() > self.linear_range).nonzero(as_tuple=True)  # few are, and a logarithm is slow
+        far = standard[beyond]
+        softened = self.linear_range + (far.abs() - self.linear_range).clamp(max=1e30).log1p()
+        return standard.index_put_(beyond, far.sign() * softened)
 
     def compressed(self, entities: Tensor) -> Tensor:
         """The rows that the statistics are of."""

@@ -139,7 +139,9 @@ def cut_rate(played: Sequence[Episode]) -> dict[str, float]:
 def numbers_of(scored: Mapping[str, Any]) -> dict[str, float]:
     """Scores as a row of metrics has them."""
     by_team = {f"return_{team}": value for team, value in scored.get("team_returns", {}).items()}
-    return by_team | {name: value for name, value in scored.items() if name not in ("returns", "team_returns")}
+    return by_team | {
+        name: value for name, value in scored.items() if name not in ("returns", "team_returns", "centralised")
+    }
 
 
 def reward_of(task: Task, reward: Mapping[str, float] | None) -> np.ndarray:

@@ -6,23 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from lzero_marl.agent.acting import AnyPlanner
 from lzero_marl.agent.actor import Actor, Decision
 from lzero_marl.play.episodes import MAX_FRAMES, by_team, play, reward_of
 from lzero_marl.play.rollouts import Episode
 from lzero_marl.report.inspector import Inspected, picture_address
-from lzero_marl.tasks import Seen, Task, VectorEnv
+from lzero_marl.tasks import Seen, VectorEnv
 from lzero_marl.utils.seeds import episode_seed
 
 FIRST_EPISODES = 3
 
 
-class Inspection(Actor):
+class Inspection:
     """The worst episode is known only at the end, and may not repeat. So all are drawn as they are played."""
 
-    def __init__(self, planner: AnyPlanner, task: Task, reward: Mapping[str, float] | None) -> None:
-        super().__init__(planner, task, reward)
-        self._weights = reward_of(task, reward)
+    def __init__(self, actor: Actor, reward: Mapping[str, float] | None) -> None:
+        self._actor, self.planner, self.task, self.reset, self.view = (
+            actor,
+            actor.planner,
+            actor.task,
+            actor.reset,
+            actor.view,
+        )
+        self._weights = reward_of(actor.task, reward)
         self._latest: dict[int, dict[str, Any]] = {}  # by environment, each agent's decision
         self._decisions = defaultdict[Episode, list[dict[str, Any]]](list)
         self._extremes: list[Episode] = []
@@ -32,11 +37,11 @@ class Inspection(Actor):
         self._first_seeds = [episode_seed("test", seed, i) for i in range(FIRST_EPISODES)]
         return play(env, self, episodes, "test", seed, drawn=episodes, after_step=self._keep)
 
-    def act(self, envs: np.ndarray, seen: Seen, rng: np.random.Generator, exploring: Any = None) -> Decision:
-        decision, names = super().act(envs, seen, rng, exploring), self.task.agent_names
+    def act(self, envs: np.ndarray, seen: Seen, rng: np.random.Generator) -> Decision:
+        decision, names = self._actor.act(envs, seen, rng), self.task.agent_names
         for place, env in enumerate(envs.tolist()):
             self._latest[env] = {
-                names[n]: self.explain(decision, place, n) for n in np.flatnonzero(seen.in_play[place])
+                names[n]: self._actor.explain(decision, place, n) for n in np.flatnonzero(seen.in_play[place])
             }
         return decision
 
@@ -87,7 +92,7 @@ class Inspection(Actor):
             predicted=predicted,
             realised=realised.tolist(),
             surprises=surprises.tolist(),
-            is_noisy=search.temperature > 0,
+            is_noisy=search.temperature > 0 and not search.simulator_steps,
         )
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from lzero_marl import runs
 from lzero_marl.agent.acting import AnyPlanner
-from lzero_marl.agent.actor import Actor
+from lzero_marl.agent.actor import Player
+from lzero_marl.agent.simulating.actor import SimulatingActor, actor_in
 from lzero_marl.config import Config
 from lzero_marl.errors import UserError
 from lzero_marl.model import checkpoint
@@ -19,7 +20,7 @@ from lzero_marl.report.inspector import save_inspector
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runs.evaluations import write_evaluation
 from lzero_marl.runs.players import RANDOM
-from lzero_marl.runs.scores import Scores, TaskScore
+from lzero_marl.runs.scores import Scores, TaskScore, simulator_note
 from lzero_marl.tasks import Task
 from lzero_marl.tasks.environments import Environments
 
@@ -38,7 +39,9 @@ class Request(NamedTuple):
     @property
     def description(self) -> str:
         partners = [f"with {agent}={player}" for agent, player in self.config.env.partners.items()]
-        return ", ".join([self.player, *partners, *([f"against {self.opponent}"] if self.opponent else [])])
+        rivals = [f"against {self.opponent}"] if self.opponent else []
+        steps = self.config.policy.search.simulator_steps
+        return ", ".join([self.player, *partners, *rivals, *([simulator_note(steps)] if steps else [])])
 
 
 def score(envs: Environments, request: Request, replay: Path | None = None) -> dict[str, Any]:
@@ -48,7 +51,7 @@ def score(envs: Environments, request: Request, replay: Path | None = None) -> d
     players, results, played = Players(config), {}, []
     for task in tasks:
         env = envs[task]
-        team = players.open(player, env) if planner is None else Actor(planner, task, reward)
+        team = players.open(player, env) if planner is None else actor_in(env, planner, reward)
         if opponent:
             sides = matches(env, team, players.open(opponent, env), players, episodes, "test", config.seed, drawn)
             played += [episode for side in sides.values() for episode in side]
@@ -56,6 +59,7 @@ def score(envs: Environments, request: Request, replay: Path | None = None) -> d
         else:
             played += (own := play(env, players.beside_partners(team, env), episodes, "test", config.seed, drawn=drawn))
             results[task.name] = scores(task, own, reward)
+        results[task.name] |= _of_the_simulator(team)
     if replay is not None:
         if not (images := replay_of(played)):
             raise UserError(f"{', '.join(task.name for task in tasks)} cannot be drawn, so there is no replay.")
@@ -68,11 +72,12 @@ def inspect(envs: Environments, request: Request, page: Path) -> dict[str, Any]:
     assert request.planner is not None
     results, shown = {}, []
     for task in request.tasks:
-        inspection = Inspection(request.planner, task, request.reward)
+        actor = actor_in(envs[task], request.planner, request.reward)
+        inspection = Inspection(actor, request.reward)
         played = inspection.play(envs[task], request.episodes, request.config.seed)
-        results[task.name] = scores(task, played, request.reward)
+        results[task.name] = scores(task, played, request.reward) | _of_the_simulator(actor)
         shown += inspection.shown(played)
-    save_inspector(page, request.player, shown)
+    save_inspector(page, request.description, shown)
     return results
 
 
@@ -95,3 +100,9 @@ def keep(envs: Environments, request: Request, results: Mapping[str, Any], folde
         trained = [name for name in config.env.tasks if name in known] or known
         config = replace(config, env=replace(config.env, tasks=trained, eval_tasks=unseen))
     write_evaluation(folder, config, kept)
+
+
+def _of_the_simulator(player: Player) -> dict[str, Any]:
+    return (
+        {"centralised": True, "simulator_steps": player.simulator_steps} if isinstance(player, SimulatingActor) else {}
+    )

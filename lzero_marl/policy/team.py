@@ -47,7 +47,7 @@ class TeamPolicy(CommandModePolicy):
 
     `sf_` names predict a vector of reward features in place of the reward. `efficientzero` names add the value
     prefix, the consistency loss and the off-policy correction, and `sampled` searches a drawn subset of the actions.
-    `ma_q`, `sf_q` and `ma_bc` are model-free baselines on the same encoder.
+    `ma_q`, `sf_q`, `ma_bc` and `ma_ppo` are model-free baselines on the same encoder.
     """
 
     def __init__(self, cfg: EasyDict, model: Backbone | None = None, enable_field: Sequence[str] | None = None) -> None:

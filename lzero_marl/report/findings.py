@@ -140,7 +140,7 @@ def _lengths(runs: Sequence[Run], task: str, axis: str) -> list[float]:
 
 
 def _are_unequal(lengths: list[float]) -> bool:
-    return max(lengths) - min(lengths) > UNEQUAL * max(lengths)
+    return bool(lengths) and max(lengths) - min(lengths) > UNEQUAL * max(lengths)
 
 
 def _pairs(methods: Sequence[Method], role: str) -> list[tuple[tuple[Method, dict], tuple[Method, dict]]]:

@@ -44,6 +44,11 @@ def cut_note(means: Mapping[str, Any]) -> str:
     return f"env.time_limit cut {100 * means['cut_rate']:.3g}% of the episodes short" if means.get("cut_rate") else ""
 
 
+def simulator_note(steps: int) -> str:
+    """What to say beside a score that was played with `policy.search.model=simulator`."""
+    return f"centralised, using the simulator for {steps:,} steps a decision"
+
+
 def write_scores(folder: Path, scores: Scores) -> None:
     with output(folder / FILE) as partial:
         partial.write_text(json.dumps(asdict(scores)) + "\n")

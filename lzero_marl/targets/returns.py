@@ -30,6 +30,20 @@ def successor_targets(
     return returns
 
 
+def advantages_of(
+    reward_t: np.ndarray, value_t: np.ndarray, acted_t: np.ndarray, discount: float, gae_lambda: float
+) -> np.ndarray:
+    """Generalised advantage estimates (Schulman et al. 2016) for episodes laid end to end: [R, ...] each -> [R, ...].
+
+    An episode's last row is the one that is not `acted`. Its value is bootstrapped from, and its advantage is 0.
+    """
+    advantages = np.zeros_like(value_t)
+    errors = reward_t[:-1] + discount * value_t[1:] - value_t[:-1]
+    for t in reversed(range(len(errors))):
+        advantages[t] = acted_t[t] * (errors[t] + discount * gae_lambda * advantages[t + 1])
+    return advantages
+
+
 def advantage_weights(advantage_t: np.ndarray, played_t: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """exp(advantage) [B, T] where a step was played, with a mean of 1 under the windows' `weights` [B].
 

@@ -13,6 +13,7 @@ from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError, suggest
 from lzero_marl.tasks.vector import Seen, VectorEnv, Views
 from lzero_marl.utils.global_streams import GlobalStreams
+from lzero_marl.utils.sandbox import Sandbox
 from lzero_marl.utils.user_code import Code
 
 Recorded: TypeAlias = "np.ndarray | dict[Any, Recorded]"  # a file's observations [R, N, ...], nested like their space
@@ -71,6 +72,18 @@ class Simulator(ABC):
     def insist(self, exact: Sequence[Any]) -> None:
         """The next step plays these, as `Task.read_action` gives them, for each agent that has one."""
         raise NotImplementedError
+
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence["Simulator"]:
+        """Copies to plan in, each with the chance of its seed. With None, a copy draws what this one would."""
+        tasks = [(each, each) for each in vars(self).values() if isinstance(each, Task)]
+        snapshot = sandbox.snapshot(self, tasks)
+        return [snapshot.copy(seed) for seed in seeds]
+
+    def adopt(self, env: Any) -> None:
+        """Takes the state of the engine's own environment, for `Agent.act`."""
+        raise UserError(
+            f"This task can plan only in its own simulator, from `task.simulator()`, not in a {type(env).__name__}."
+        )
 
     def save_replay(self, path: Path) -> None:
         """Writes the episodes so far in the engine's own format, `Task.replay_suffix`."""
@@ -257,6 +270,19 @@ class Task(ABC):
     def vector_env(self, count: int, options: EnvConfig) -> VectorEnv | None:
         """For an engine that steps many copies in one call. Without one, each copy is a `simulator`."""
         return None
+
+    def simulator_around(self, env: Any, observations: np.ndarray) -> Simulator:
+        """One that is where the user's environment is, whose observations are these [N, O]. It is only forked."""
+        if isinstance(env, Simulator):
+            return env
+        simulator = self.simulator()
+        simulator.adopt(env)
+        return simulator
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether one agent acts at a time."""
+        return False
 
     @contextmanager
     def trial(self) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,7 @@ from lzero_marl.errors import UserError
 from lzero_marl.tasks.base import Simulator, Task, Transition
 from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv, Views
 from lzero_marl.utils.global_streams import GlobalStreams
+from lzero_marl.utils.sandbox import Sandbox
 
 T = TypeVar("T")
 
@@ -172,12 +174,42 @@ class ListEnv(CopiesEnv):
         super().__init__(task, len(build_seeds), options)
         self._copies = [Copy(task, options, seed) for seed in build_seeds]
 
+    def forks(self, envs: np.ndarray, seeds: np.ndarray, sandbox: Sandbox) -> VectorEnv:
+        live, places = np.unique(envs, return_inverse=True)
+        originals = Forks(self.task, [self._copies[env].simulator for env in live], self.options)
+        return originals.forks(places, seeds, sandbox)
+
     def _each(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
         results = []
         for env, argument in zip(envs, arguments, strict=True):
             self.called_at = time.monotonic()
             results.append(getattr(self._copies[env], method)(argument))
         return results
+
+
+class Forks(CopiesEnv):
+    """Simulators in the middle of their episodes. They only step, and draw from the streams of their sandbox."""
+
+    def __init__(self, task: Task, simulators: Sequence[Simulator], options: EnvConfig) -> None:
+        super().__init__(task, len(simulators), replace(options, global_state=False))
+        self.simulators = simulators
+
+    def forks(self, envs: np.ndarray, seeds: np.ndarray, sandbox: Sandbox) -> "Forks":
+        made: dict[int, Simulator] = {}
+        for env in np.unique(envs).tolist():
+            places = np.flatnonzero(envs == env)
+            made.update(zip(places.tolist(), self.simulators[env].forks(seeds[places].tolist(), sandbox), strict=True))
+        return Forks(self.task, [made[place] for place in range(len(envs))], self.options)
+
+    def _each(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
+        assert method == "step"
+        steps = []
+        for env, actions in zip(envs, arguments, strict=True):
+            self.called_at = time.monotonic()
+            step = self.simulators[env].step(actions)
+            glimpse = Glimpse(np.array(step.observations, np.float32), None, None)
+            steps.append(step._replace(observations=glimpse, phi=np.array(step.phi)))
+        return steps
 
 
 def _is_state(state: Any, size: int) -> bool:

@@ -12,6 +12,7 @@ from lzero_marl.config.keys import leaves
 from lzero_marl.tasks.adapters.payment import rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.base import Task
+from lzero_marl.tasks.environments import HEAVY_SIMULATORS
 from lzero_marl.tasks.partners import learners, learning_teams
 from lzero_marl.tasks.task_set import TaskSet
 
@@ -20,6 +21,8 @@ ENTROPY, AIDED_ENTROPY, RIVALS_ENTROPY = 0.3, 0.1, 3.0  # the bonus for a step; 
 BEHAVIOUR, CONSISTENCY, UNROLL_STEPS = 2.0, 2.0, 3  # the aids
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
+FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
+EVALUATIONS, MOST_UPDATES = 20, 10_000  # in a run; and its length is taken for no more if the clock may end it
 DISCOUNTS = 0.95, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -32,8 +35,11 @@ def derived(config: Config, tasks: TaskSet) -> Config:
     own = [task for task in trained if isinstance(task, OwnTask)]
     rivalries = [task for task in trained if len(learning_teams(task, config.env)) > 1]
     values = _of_any_task(config, trained) | _of_the_aids(config, trained, bool(rivalries)) | _of_rivalry(rivalries)
-    values |= _of_imitation(config) | _of_rewards(own)
-    config = filled(config, values | (own[0].reading if own else {}))
+    values |= _of_the_budget(config, trained) | _of_rewards(own) | (own[0].reading if own else {})
+    if config.policy.family == "policy_gradient":
+        values |= _of_on_policy_learning(config, values)
+    config = filled(config, values)
+    config = filled(config, _of_the_length_in_updates(config))
     shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
     if shifted and not config.env.layouts:  # so that every later command measures from the same origins
         return replace(config, env=replace(config.env, layouts=shifted))
@@ -62,6 +68,10 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.discount": round(_within(1 - 1 / horizon, *DISCOUNTS), 4),
         "policy.model.width": math.ceil((96 if rows == 1 else 48) / heads) * heads,
         "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
+        "policy.learn.batch_teams": 32,
+        "policy.learn.target_rate": 0.05,
+        "policy.learn.reanalyse_ratio": 0.0 if config.policy.search.simulator_steps else 1.0,
+        "policy.collect.epsilon_end": 0.02,
         "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
         "policy.collect.epsilon_start": 0.1 if config.run.init or config.run.imitate else 1.0,
         "policy.eval.value_scale": PLAY_SCALE,
@@ -100,12 +110,49 @@ def _of_rivalry(rivalries: list[Task]) -> dict[str, Any]:
     }
 
 
-def _of_imitation(config: Config) -> dict[str, Any]:
-    if config.run.imitate is None:
-        return {}
-    steps_per_update = config.policy.collect.n_sample / config.policy.learn.update_per_collect
-    budget = min(config.max_env_step, (config.max_train_iter or math.inf) * steps_per_update)
-    return {"policy.collect.imitation_steps": min(int(IMITATED_SHARE * budget), MOST_IMITATED)}
+def _of_the_budget(config: Config, tasks: list[Task]) -> dict[str, Any]:
+    """Whoever allows many steps has cheap ones, so beyond `MOST_ROUNDS` a larger budget makes each round larger."""
+    least_steps = FEWEST_ENVS * STEPS_PER_ENV
+    steps = config.max_env_step / config.population.size
+    if config.max_train_iter:
+        steps = min(steps, config.max_train_iter / config.policy.learn.update_per_collect * least_steps)
+    envs = _within(int(steps / MOST_ROUNDS / STEPS_PER_ENV), FEWEST_ENVS, MOST_ENVS)
+    round_steps = envs * _within(int(steps / MOST_ROUNDS / envs), STEPS_PER_ENV, 2 * STEPS_PER_ENV)
+    if heavy := sum(task.heavy for task in tasks):  # a collector keeps that many simulators for each task
+        envs = max(HEAVY_SIMULATORS // heavy, 1)
+    elif config.env.manager.type == "subprocess":
+        envs = FEWEST_ENVS
+    return {"env.collector_env_num": envs, "policy.collect.n_sample": round_steps}
+
+
+def _of_on_policy_learning(config: Config, values: dict[str, Any]) -> dict[str, Any]:
+    """A round plays one segment in each environment, and its updates go over those steps about four times."""
+    collect, envs = config.policy.collect, config.env.collector_env_num or values["env.collector_env_num"]
+    round_steps = collect.n_sample or max(min(envs, 32), FEWEST_ENVS) * collect.segment_steps
+    replay = values["policy.other.replay_buffer.capacity"]
+    return {
+        "env.collector_env_num": min(envs, 32),
+        "policy.collect.n_sample": round_steps,
+        "policy.collect.epsilon_start": 0.0,
+        "policy.collect.epsilon_end": 0.0,
+        "policy.learn.batch_teams": math.ceil(round_steps / 4),
+        "policy.learn.burn_in": min(values["policy.learn.burn_in"], 10),
+        "policy.learn.entropy_weight": 0.01,
+        "policy.learn.target_rate": 1.0,
+        "policy.other.replay_buffer.capacity": replay // 10 or replay,  # older rounds serve only to fit the units
+    }
+
+
+def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
+    learn, size = config.policy.learn, config.population.size
+    steps_per_update = size * config.policy.collect.n_sample / learn.update_per_collect
+    steps = min(config.max_env_step, (config.max_train_iter or math.inf) * steps_per_update)
+    updates = config.offline.max_train_iter if "offline" in config.stages else steps / steps_per_update
+    period = max(
+        int(min(updates, MOST_UPDATES if config.max_seconds else updates) / EVALUATIONS), learn.update_per_collect
+    )
+    shown = None if config.run.imitate is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
+    return {"policy.eval.eval_freq": period, "policy.collect.imitation_steps": shown}
 
 
 def _of_rewards(tasks: list[OwnTask]) -> dict[str, Any]:

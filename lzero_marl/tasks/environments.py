@@ -66,11 +66,11 @@ class Environments:
 
 
 def _count(tasks: TaskSet, purpose: Purpose) -> int:
-    """The default is too many for a heavy engine. A collector keeps that many simulators for each task."""
-    key = "collector_env_num" if purpose == "collect" else "evaluator_env_num"
-    asked, heavy = getattr(tasks.env, key), sum(task.heavy for task in tasks.trained)
-    if not heavy or asked != getattr(EnvConfig, key):
+    """The evaluator's default is too many for a heavy engine."""
+    if purpose == "collect":
+        return tasks.env.collector_env_num
+    asked = tasks.env.evaluator_env_num
+    if asked != EnvConfig.evaluator_env_num or not any(task.heavy for task in tasks.trained):
         return asked
-    count = max(HEAVY_SIMULATORS // heavy, 1) if purpose == "collect" else HEAVY_SIMULATORS
-    print(f"This engine is heavy, so env.{key} is {count} in place of the default of {asked}.", file=sys.stderr)
-    return count
+    print(f"This engine is heavy, so env.evaluator_env_num is {HEAVY_SIMULATORS} and not {asked}.", file=sys.stderr)
+    return HEAVY_SIMULATORS

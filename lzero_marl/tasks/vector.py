@@ -10,6 +10,7 @@ import numpy as np
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.utils.hangs import within
+from lzero_marl.utils.sandbox import Sandbox
 
 T = TypeVar("T")
 HANG_SECONDS = 600
@@ -92,6 +93,14 @@ class VectorEnv(ABC):
     def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
         """As in `Simulator`, with objects [V, N]."""
         raise NotImplementedError
+
+    def forks(self, envs: np.ndarray, seeds: np.ndarray, sandbox: Sandbox) -> "VectorEnv":
+        """New copies to plan in. The i-th is where `envs[i]` is, with the chance of `seeds[i]`."""
+        raise UserError(f"{self.task.name} cannot be copied from here. Planning in it needs env.manager.type=base.")
+
+    def adopt(self, states: Sequence[Any]) -> None:
+        """Its copies take these states of a JAX engine's, for `Agent.act`."""
+        raise UserError(f"{self.task.name} cannot plan in an environment of yours.")
 
     def save_replay(self, env: int, path: Path) -> None:
         """As in `Simulator`."""

@@ -28,8 +28,9 @@ def is_generator(value: Any) -> bool:
 
 def reseed(source: Any, seed: int) -> None:
     """A generator or a space, in place."""
-    if isinstance(source, np.random.Generator):
-        source.bit_generator.state = type(source.bit_generator)(seed).state
+    if isinstance(source, np.random.Generator | np.random.BitGenerator):
+        bits: Any = getattr(source, "bit_generator", source)
+        bits.state = type(bits)(seed).state
     else:
         word = int(np.random.SeedSequence(seed).generate_state(1)[0])  # some keep only 32 bits
         (source.manual_seed if hasattr(source, "manual_seed") else source.seed)(word)

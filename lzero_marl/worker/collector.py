@@ -11,6 +11,7 @@ import numpy as np
 
 from lzero_marl.agent.actor import Actor, Exploring
 from lzero_marl.agent.exploring import RareActionsFirst, held_exploration
+from lzero_marl.agent.simulating.actor import actor_in
 from lzero_marl.buffer import Record
 from lzero_marl.buffer.record import joined
 from lzero_marl.envs.runtime import SERIAL_COLLECTOR_REGISTRY, ISerialCollector
@@ -54,7 +55,7 @@ class TeamCollector(Worker, ISerialCollector):
         self._kept: list[Record] = []
         self._pair_steps = [0] * len(self._pairs)
         self._assigned: dict[int, Assignment] = {}  # by environment
-        self._envstep = self._started = self._index = 0
+        self._envstep = self._started = self._index = self.simulator_steps = 0
         self._count = 1
         self._crashes = Counter[int]()  # by environment, since it last finished an episode
         self._rare_first = RareActionsFirst()
@@ -87,6 +88,7 @@ class TeamCollector(Worker, ISerialCollector):
     def counters(self) -> dict[str, Any]:
         return {
             "envstep": self._envstep,
+            "simulator_steps": self.simulator_steps,
             "started": self._started,
             "pair_steps": self._pair_steps,
             "times_legal": self._rare_first.times_legal,
@@ -119,7 +121,7 @@ class TeamCollector(Worker, ISerialCollector):
     @cached_property
     def _actors(self) -> dict[Task, Actor]:
         """Not before they are needed, since DI-engine's pipeline may yet load a checkpoint."""
-        return {task: Actor(self._policy.planner, task) for task in dict(self._pairs)}
+        return {task: actor_in(self._envs[task], self._policy.planner) for task in dict(self._pairs)}
 
     @cached_property
     def _rollouts(self) -> dict[Task, Rollouts]:
@@ -167,7 +169,9 @@ class TeamCollector(Worker, ISerialCollector):
             draw=self._rare_first if config.rare_actions_first else random_actions,
         )
         how: dict[str, Any] = {"rng": self._policy.rng, "exploring": exploring} | ({"lesson": lesson} if lesson else {})
+        planned = self._actors[task].simulator_steps
         episodes, step = rollouts.step(partial(self._teams[task].act, **how), envs)
+        self.simulator_steps += self._actors[task].simulator_steps - planned
         self._envstep += len(episodes)
         self._opposed[task].add(step.rewards)
         for episode, assignment in zip(episodes, assigned, strict=True):
@@ -226,6 +230,7 @@ class TeamCollector(Worker, ISerialCollector):
 
     def _set_counters(self, state: Mapping[str, Any]) -> None:
         self._envstep, self._started = state["envstep"], state["started"]
+        self.simulator_steps = state.get("simulator_steps", 0)
         self._pair_steps, self._rare_first = list(state["pair_steps"]), RareActionsFirst(state["times_legal"])
 
     def _saved(self, task: Task, episode: Episode) -> dict[str, Any]:

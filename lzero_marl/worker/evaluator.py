@@ -16,7 +16,8 @@ from lzero_marl.tasks.partners import learning_teams
 from lzero_marl.utils.seeds import Use
 from lzero_marl.worker.base import Worker
 
-LEAD_KEPT = 0.3  # from one evaluation to the next
+FIRST_COMPARISONS, COMPARISON_PERIOD = 3, 4  # the evaluations that play both ways, with the last
+LEAD_KEPT = 0.3  # from one of those to the next
 TIE = 2.0  # standard errors, within which a score is as good as the highest
 
 
@@ -51,7 +52,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         n_episode: int | None = None,
     ) -> tuple[bool, dict[str, Any]]:
         """Whether `env.stop_value` is reached, and the scores of each task under `tasks`."""
-        results = self._play_the_better_way(n_episode, is_regular=self.should_eval(train_iter))
+        results = self._play_the_better_way(n_episode, train_iter)
         for task, scored in results.items():
             for name, value in numbers_of(scored).items():
                 if self._tb_logger is not None:
@@ -77,13 +78,19 @@ class TeamEvaluator(Worker, ISerialEvaluator):
     def _has_rivals(self) -> bool:
         return any(len(learning_teams(task, self._policy.settings.env)) > 1 for task in self._policy.tasks.judged)
 
-    def _play_the_better_way(self, episodes: int | None, is_regular: bool) -> dict[str, dict[str, Any]]:
+    def _play_the_better_way(self, episodes: int | None, train_iter: int) -> dict[str, dict[str, Any]]:
         """Leaves the model playing greedily or by sampling, whichever has scored more on the judged tasks.
 
         Rivals keep to sampling, since a pure strategy can score well here and yet be easy to exploit.
         """
         planner, tasks, model = self._policy.planner, self._policy.tasks, self._policy.planner.model
         if self._has_rivals() or self._policy.settings.policy.eval.temperature is not None:
+            return self._play(planner, tasks.judged + tasks.unseen, episodes)
+        number = train_iter // self._policy.settings.policy.eval.eval_freq
+        is_due = self.last_iter is None or number < FIRST_COMPARISONS or number % COMPARISON_PERIOD == 0
+        is_regular = is_due and self.should_eval(train_iter)
+        if not is_regular and self._policy.learner.budget.spent(train_iter) < 1:
+            model.greedy.fill_(self.lead > 0 if self.lead else model.plays_greedily)
             return self._play(planner, tasks.judged + tasks.unseen, episodes)
         was_greedy, results = model.plays_greedily, {}
         try:

@@ -122,6 +122,11 @@ class Trainer:
         return sum(member.envstep for member in self.members)
 
     @property
+    def simulator_steps(self) -> int:
+        """Those taken to plan, beside the `envstep` that were played."""
+        return sum(getattr(member.collector, "simulator_steps", 0) for member in self.members)
+
+    @property
     def train_iter(self) -> int:
         """Of each member."""
         return self.members[-1].learner.train_iter
@@ -151,6 +156,8 @@ class Trainer:
                 self._collect()
             self._learn()
         self.save()
+        if self.simulator_steps:
+            self.logger.say(f"Its search took {self.simulator_steps:,} simulator steps. The checkpoint plays without.")
         if not (self.train_iter or signals or self.callbacks.stopped):
             self.logger.say(f"The run has ended after {self.envstep:,} steps with no update, so nothing was learned.")
 
@@ -269,7 +276,8 @@ class Trainer:
         if len(self.members) > 1:
             for member, scores in results.items():
                 self.logger.evaluation(scores, *when, member=member.number)
-        self.logger.evaluation(results[leader], *when)
+        planned = {"simulator_steps": self.simulator_steps} if self.simulator_steps else {}
+        self.logger.evaluation({task: scored | planned for task, scored in results[leader].items()}, *when)
         self._notify("evaluation", results[leader], leader)
         self.logger.flush_notes(*when)
 

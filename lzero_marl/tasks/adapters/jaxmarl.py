@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from lzero_marl.tasks.adapters.lanes import Lanes
 from lzero_marl.tasks.adapters.metrics import metrics_in
 from lzero_marl.tasks.adapters.spaces import MASK, as_gymnasium
 from lzero_marl.tasks.vector import Seen, TimeStep, VectorEnv, Views
+from lzero_marl.utils.sandbox import Sandbox
 
 ONLY = np.zeros(1, int)  # the lane of a single game
 
@@ -85,6 +87,15 @@ class JaxVectorEnv(VectorEnv):
 
     def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
         self._exact = exact
+
+    def forks(self, envs: np.ndarray, seeds: np.ndarray, sandbox: Sandbox) -> VectorEnv:
+        forks = JaxVectorEnv(self.task, self._game, len(envs), replace(self.options, global_state=False))
+        forks._lanes, forks._playing = self._lanes.forks(envs, seeds), self._playing[envs]
+        return forks
+
+    def adopt(self, states: Sequence[Any]) -> None:
+        self._lanes.adopt(states)
+        self._playing[:] = True
 
     def _reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Seen:
         self._playing[envs] = True

@@ -6,7 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from lzero_marl.errors import UserError
+
 LANES = 16  # of every call, so that there is one compilation, and an episode does not depend on its company
+WIDE_LANES = 256  # of a call for many forks, which is worth a second compilation
 
 
 class Engine:
@@ -27,6 +30,7 @@ class Lanes:
         self._engine, self._count = engine, count
         self._clocks = np.zeros((count, 2), np.uint32)  # each game's seed, and the steps that it has taken
         self._states: Any = None
+        self._lanes = LANES
 
     def reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Any:
         self._clocks[envs] = [(seed, 0) for seed in seeds]
@@ -38,7 +42,7 @@ class Lanes:
         return outputs
 
     def step(self, envs: np.ndarray, actions: Any) -> Any:
-        calls = np.resize(np.arange(len(envs)), (-(-len(envs) // LANES), LANES))  # games repeat to fill the last
+        calls = np.resize(np.arange(len(envs)), (-(-len(envs) // self._lanes), self._lanes))  # games repeat as filling
         advanced = [
             self._engine.advance(self._clocks[envs[lanes]], self.state(envs[lanes]), _rows(actions, lanes))
             for lanes in calls
@@ -47,6 +51,28 @@ class Lanes:
         self._put(envs, states)
         self._clocks[envs, 1] += 1
         return outputs
+
+    def forks(self, envs: np.ndarray, seeds: np.ndarray) -> "Lanes":
+        """Copies of those games, with other chance from here on. A key that a state holds is drawn anew too."""
+
+        def renewed(path: Any, leaf: np.ndarray) -> np.ndarray:
+            if leaf.dtype == np.uint32 and leaf.shape[-1:] == (2,) and leaf.ndim > 1:
+                own = np.random.default_rng(len(path)).integers(2**32, size=leaf.shape[1:], dtype=np.uint32)
+                return own ^ seeds.astype(np.uint32).reshape(-1, *[1] * own.ndim)
+            return leaf
+
+        forks = Lanes(self._engine, len(envs))
+        forks._clocks[:] = np.column_stack([seeds, self.steps(envs)])
+        forks._states = jax.tree_util.tree_map_with_path(renewed, self.state(envs))
+        forks._lanes = WIDE_LANES if len(envs) >= WIDE_LANES // 2 else LANES
+        return forks
+
+    def adopt(self, states: Sequence[Any]) -> None:
+        """Each is a state that the engine's own `reset` or `step` gave."""
+        wanted = jax.tree.structure(self._engine.start(np.uint32(0))[0])
+        if any(jax.tree.structure(state) != wanted for state in states):
+            raise UserError("For a JaxMARL game, env= takes the state that its latest `reset` or `step` returned.")
+        self._states = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
 
     def steps(self, envs: np.ndarray | int) -> np.ndarray:
         return self._clocks[envs, 1]

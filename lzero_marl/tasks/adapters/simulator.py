@@ -1,13 +1,14 @@
 """Runs another library's environment as a team of fixed size, some of whom may be out of play."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from lzero_marl.config import EnvConfig
 from lzero_marl.errors import UserError
 from lzero_marl.tasks.adapters.drawing import frame_of
+from lzero_marl.tasks.adapters.forking import forks_of
 from lzero_marl.tasks.adapters.games import Game
 from lzero_marl.tasks.adapters.instances import SOLE, close
 from lzero_marl.tasks.adapters.masks import mask_in, mask_inside
@@ -17,6 +18,7 @@ from lzero_marl.tasks.adapters.spaces import flattened
 from lzero_marl.tasks.base import Simulator, Transition
 from lzero_marl.tasks.vector import Views
 from lzero_marl.utils.global_streams import GlobalStreams
+from lzero_marl.utils.sandbox import Sandbox
 
 
 class Rules(Protocol):
@@ -40,6 +42,14 @@ class OwnSimulator(Simulator):
         self.task, self.game = task, game
         self._numbers = {agent: number for number, agent in enumerate(game.possible_agents)}
         self._exact: dict[Any, Any] = {}
+        self.is_fork = False
+
+    @classmethod
+    def around(cls, task: Rules, game: Game, observations: np.ndarray) -> Self:
+        """For a game in the middle of an episode, whose agents see these [N, O]."""
+        simulator = cls(task, game)
+        simulator._latest = observations
+        return simulator
 
     def reset(self, seed: int) -> np.ndarray:
         self.game.seed_generators(seed)
@@ -81,6 +91,11 @@ class OwnSimulator(Simulator):
         self._add_final_views(rows, timed_out, is_over=not playing)
         self._latest = rows
         return Transition(rows, np.dot(info["shares"], info["own_phi"]), terminated, truncated, info)
+
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
+        bare = OwnSimulator.around(self.task, self.game, self._latest)
+        bare.is_fork = self.is_fork
+        return forks_of(bare, seeds, sandbox)
 
     def training_state(self) -> np.ndarray | None:
         if (state := self.game.global_state()) is None:
@@ -151,6 +166,11 @@ class SoleSimulator(OwnSimulator):
         self._actions.append(actions)
         self._exact = exact
         return super().step(actions)
+
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
+        if SOLE.player is not self:
+            self._is_back_where_it_was()
+        return super().forks(seeds, sandbox)
 
     def close(self) -> None:
         SOLE.leave()

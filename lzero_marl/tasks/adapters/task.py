@@ -299,6 +299,15 @@ class OwnTask(Task):
             return SoleSimulator(self, partial(SOLE.env, self.name, self.make), self._game_of)
         return OwnSimulator(self, self._game_of(made(self.name, self.make)))
 
+    def simulator_around(self, env: Any, observations: np.ndarray) -> OwnSimulator:
+        if self.layout["api"].startswith("ding"):
+            raise UserError("Agent cannot plan in a DI-engine environment, since opening one resets it. Use `eval`.")
+        return OwnSimulator.around(self, self._game_of(env), observations)
+
+    @property
+    def takes_turns(self) -> bool:
+        return self._turns
+
     def vector_env(self, count: int, options: EnvConfig) -> VectorEnv | None:
         if not self.is_jaxmarl:
             return None

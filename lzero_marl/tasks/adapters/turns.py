@@ -25,6 +25,8 @@ class Turns(Game):
         super().__init__(name, env)
         self._shows_waiting, self._has_paid, self._unpaid_episodes = shows_waiting, False, set[int]()
         self._gone: set[Any] = set()
+        self._owed: Mapping[Any, Any] = {}
+        self._seed = 0
 
     @property
     def agents(self) -> list[Any]:

@@ -7,7 +7,6 @@ main_config, create_config = make_configs(
         "exp_name": "runs/fourway_population",
         "max_env_step": 40_000,
         "env": {"tasks": ["fourway"], "evaluator_env_num": 8, "n_evaluator_episode": 8},
-        "policy.eval.eval_freq": 100,
         "population": {"size": 5, "target": 0.6, "weight": 3.0},  # the goals lie in opposite directions
     }
 )

@@ -32,6 +32,7 @@ class GoBiggerTask(Task):
     observation_size = num_entities * entity_size
     partly_observed = True
     pays_often = True  # for each bite
+    horizon = 20  # a swim to the next bite
     needs_memory = False  # an agent sees what is near, and that decides what to do
     time_limit = 450
     frames_per_second = 20

@@ -8,7 +8,6 @@ main_config, create_config = make_configs(
         "max_env_step": 16_000,
         "env.tasks": ["Foraging-8x8-2p-2f-coop-v3"],
         "policy.type": "ma_efficientzero",
-        "policy.eval.eval_freq": 250,
     }
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Family, Observation, Simulator, Task
 from lzero_marl.tasks.base import Recorded
+from zoo.lbf.envs.simulator import ForagingSimulator
 
 _ID = re.compile(
     r"(?:lbforaging:)?Foraging(?P<near>-2s)?-(?P<rows>\d+)x(?P<columns>\d+)-(?P<players>\d+)p-(?P<foods>\d+)f"
@@ -93,8 +94,6 @@ class ForagingTask(Task):
         return ~observations[:, 0, 2 : 3 * self.foods : 3].any(1) & (not self.partly_observed)
 
     def simulator(self) -> Simulator:
-        from zoo.lbf.envs.simulator import ForagingSimulator
-
         label = self.world.removeprefix("Foraging-")
         return ForagingSimulator(
             label, self.size, self.num_agents, self.foods, self.coop, self.partly_observed, self.time_limit

@@ -1,11 +1,14 @@
 """Cooperative navigation on a grid, by the rules of the `cn-N` tasks in the ODIS datasets."""
 
+import copy
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from lzero_marl.errors import UserError
 from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
+from lzero_marl.utils.sandbox import Sandbox
 from zoo.grid import draw_grid
 
 MOVES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
@@ -110,6 +113,9 @@ class Navigation(Simulator):
         late = not won and self.steps >= self.task.time_limit
         info = {"blocked": np.count_nonzero(actions[~alone])} | ({"won": won} if won or late else {})
         return Transition(self._observations(), np.array([float(won)]), won, late, info)
+
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
+        return [copy.copy(self) for _ in seeds]  # a step replaces what it changes, and draws nothing
 
     def render(self) -> np.ndarray:
         cells = np.argwhere(np.ones((self.task.side, self.task.side))) + 1

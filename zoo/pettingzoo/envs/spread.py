@@ -1,11 +1,15 @@
 """mpe2's simple_spread, for any team size."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from lzero_marl.errors import UserError, require_extra
 from lzero_marl.tasks import Family, Observation, Simulator, Task, Transition
+from lzero_marl.utils.sandbox import Sandbox
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
 
 
@@ -78,6 +82,12 @@ class SpreadSimulator(Simulator):
         info, timed_out = {"blocked": min(-2 * collisions, N)}, all(self.raw.truncations.values())
         return Transition(rows, np.array([total - collisions, collisions]), False, timed_out, info)
 
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
+        return SpreadFork(_spare(self.task.num_agents), _state_of(self.raw)).forks(seeds, sandbox)
+
+    def adopt(self, env: Any) -> None:
+        self.raw = env.unwrapped
+
     def _observations(self) -> np.ndarray:
         return np.array([self.raw.observe(agent) for agent in self.raw.agents])
 
@@ -94,6 +104,43 @@ class SpreadSimulator(Simulator):
 
     def close(self) -> None:
         self.raw.close()
+
+
+State = tuple[np.ndarray, int]  # each agent's and landmark's place and velocity, and the steps taken
+
+
+class SpreadFork(Simulator):
+    """One state of an `engine` that all forks take turns at. A step draws nothing."""
+
+    def __init__(self, engine: SpreadSimulator, state: State) -> None:
+        self._engine, self._state = engine, state
+
+    def reset(self, seed: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def step(self, actions: np.ndarray) -> Transition:
+        raw = self._engine.raw
+        bodies, raw.steps = self._state
+        for entity, (place, velocity) in zip(raw.world.entities, bodies.copy(), strict=True):
+            entity.state.p_pos, entity.state.p_vel = place, velocity
+        raw.truncations = dict.fromkeys(raw.agents, False)
+        step = self._engine.step(actions)
+        self._state = _state_of(raw)
+        return step
+
+    def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
+        return [SpreadFork(self._engine, self._state) for _ in seeds]
+
+
+def _state_of(raw: Any) -> State:
+    return np.array([(entity.state.p_pos, entity.state.p_vel) for entity in raw.world.entities]), raw.steps
+
+
+@cache
+def _spare(agents: int) -> SpreadSimulator:
+    engine = SpreadSimulator(SpreadTask(f"spread-{agents}", agents))
+    engine.reset(0)
+    return engine
 
 
 def find(name: str) -> SpreadTask | None:

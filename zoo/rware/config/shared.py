@@ -2,4 +2,4 @@
 
 from typing import Any
 
-SHARED: dict[str, Any] = {"max_env_step": 200_000, "env.tasks": ["rware-tiny-2ag-v2"], "policy.eval.eval_freq": 2000}
+SHARED: dict[str, Any] = {"max_env_step": 200_000, "env.tasks": ["rware-tiny-2ag-v2"]}

@@ -10,6 +10,7 @@ import numpy as np
 from lzero_marl.config import EnvConfig
 from lzero_marl.tasks import Seen, Simulator, Task, TimeStep, Transition, VectorEnv
 from lzero_marl.utils.process import importing_jaxmarl
+from lzero_marl.utils.sandbox import Sandbox
 from zoo.discs import OURS, THEIRS, Disc, draw_discs
 from zoo.smac.envs.maps import RACES, SMAX_UNITS, UNITS, Battle
 
@@ -76,6 +77,14 @@ class SmaxEnv(VectorEnv):
         super().__init__(task, count, options)
         self.battle, self.engine = battle, engine_for(battle)
         self.lanes = Lanes(self.engine, count)
+
+    def forks(self, envs: np.ndarray, seeds: np.ndarray, sandbox: Sandbox) -> VectorEnv:
+        forks = SmaxEnv(self.task, self.battle, len(envs), EnvConfig())
+        forks.lanes = self.lanes.forks(envs, seeds)
+        return forks
+
+    def adopt(self, states: Sequence[Any]) -> None:
+        self.lanes.adopt(states)
 
     def _reset(self, envs: np.ndarray, seeds: Sequence[int]) -> Seen:
         return self._seen(envs, self.lanes.reset(envs, seeds))
