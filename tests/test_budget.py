@@ -88,3 +88,26 @@ def test_the_size_of_a_round_follows_the_budget(settings, envs, round_steps, per
     config = derived(config, TaskSet(config.env))
     sizes = config.env.collector_env_num, config.policy.collect.n_sample, config.policy.eval.eval_freq
     assert sizes == (envs, round_steps, period)
+
+
+def test_a_teams_long_horizon_starts_short_and_grows():
+    def discounts(task, discount):
+        config = load_config(task, {"policy.discount": discount, "max_train_iter": 1600})
+        budget = Budget(derived(config, TaskSet(config.env)))
+        return [budget.discount(iteration) for iteration in (0, 640, 960, 975, 1280)]
+
+    halfway = 1 - 1 / (20 * 500) ** 0.5
+    assert discounts("tiny:delay:2", 0.998) == pytest.approx([0.95, 0.95, halfway, halfway, 0.998])
+    assert discounts("tiny:delay:1", 0.998) == [0.998] * 5 and discounts("tiny:delay:2", 0.98) == [0.98] * 5
+
+
+@pytest.mark.long
+def test_values_end_at_the_last_discount_and_such_a_run_resumes_exactly():
+    config = tiny.config(["tiny:stay:2"], updates=480, policy__discount=0.9)
+    settings = {"policy.learn": {"first_discount": 0.6, "lr_decay_iters": 200}}
+    for out, updates in (("whole", 480), ("parts", 123), ("parts", 480)):
+        run = train(config, out=out, max_train_iter=updates, settings=settings)
+    whole, parts = (torch.load(f"{out}/ckpt/ckpt_latest.pth.tar")["model"] for out in ("whole", "parts"))
+    torch.testing.assert_close(parts, whole, rtol=0, atol=0)
+    values = [row["target_value"] for row in read_metrics(run / "metrics.jsonl") if row["kind"] == "train"]
+    assert values[0] < 2.6 and values[-1] > 6  # staying is worth 1 / (1 - discount)

@@ -148,4 +148,9 @@ def test_it_is_planned_in_with_other_chance_and_gives_shaping_and_metrics():
     known, *tossed = eval_policy(run, tasks=tasks, episodes=16, simulations=256, settings=simulator)["tasks"].values()
     assert known["return_mean"] > 5 and known["right"] > 0.8 and max(each["return_mean"] for each in tossed) < 2.5
     seen, state = Dice().reset(jax.random.PRNGKey(0))
-    assert int(state["digit"]) in Agent.load(run, simulations=256, settings=simulator).act(seen, env=state).values()
+    assert (
+        int(state["digit"])
+        in Agent.load(run, simulations=256, settings=simulator)
+        .act(seen, Dice().get_legal_moves(state), env=state)
+        .values()
+    )

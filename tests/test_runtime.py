@@ -85,7 +85,7 @@ def test_a_run_folder(lbf_run):
     events = EventAccumulator(str(lbf_run / "tensorboard")).Reload()
     for name in ("policy_loss", "value_loss", "reward_loss", "consistency_loss", "grad_norm", "value", "target_value"):
         assert events.Scalars(f"train/{name}")[-1].value == pytest.approx(rows[-1][name])
-    assert len(events.Scalars("eval/Foraging-5x5-4p-2f-coop-v3/return_mean")) == 2
+    assert len(events.Scalars("eval/Foraging-5x5-4p-2f-coop-v3/return_mean")) == 3
     assert load_config(lbf_run / "config.yaml") == checkpoint.load(lbf_run / "ckpt/ckpt_latest.pth.tar").config
 
 

@@ -1,6 +1,7 @@
 """The policy of the Q-learning baselines."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class ModelFreePolicy:
     def describe(self) -> str:
         reason = self._encoder.reason
         return "none, in a model-free baseline" + (reason and f", with the encoder in torch, since {reason}")
+
+    def use_discount(self, discount: float) -> None:
+        self.config = replace(self.config, discount=discount)
 
     def refresh(self) -> None:
         """Call after training, which leaves the model in training mode."""

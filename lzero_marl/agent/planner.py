@@ -71,6 +71,9 @@ class Planner:
             where = f"callback into torch on {self.model.device.type}"
         return where + (reasons and f", since {reasons}")
 
+    def use_discount(self, discount: float) -> None:
+        self.config = replace(self.config, discount=discount)
+
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()

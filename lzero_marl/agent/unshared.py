@@ -18,6 +18,11 @@ class UnsharedPlanner(Planner):
     def describe(self) -> str:
         return f"for each of {len(self._planners)} kinds of agent, {self._planners[0].describe()}"
 
+    def use_discount(self, discount: float) -> None:
+        super().use_discount(discount)
+        for planner in self._planners:
+            planner.use_discount(discount)
+
     def refresh(self) -> None:
         if self.model.training:
             self.model.eval()

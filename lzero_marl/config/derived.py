@@ -18,6 +18,8 @@ DERIVED = (
     "env.collector_env_num",
     "policy.discount",
     "policy.learn.batch_teams",
+    "policy.learn.first_discount",
+    "policy.learn.value_weight",
     "policy.learn.target_rate",
     "policy.learn.reanalyse_ratio",
     "policy.collect.n_sample",

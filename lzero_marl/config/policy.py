@@ -23,7 +23,8 @@ Schedule = Literal["constant", "linear", "cosine", "exponential", "inverse"]
 TRAINING_SIMULATIONS, PLAY_SIMULATIONS = 5, 8
 SIMULATOR_STEPS = 64
 USUAL_DEPTH = 2
-WITH_AIDS = "with [the aids](method.md#the-aids)"
+SELDOM_PAID = "for [a seldom paid team](method.md#what-follows-from-the-task)"
+WITH_AIDS = "with [the aids](method.md#what-follows-from-the-task)"
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,13 @@ class LearnConfig:
         high=100,
     )
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
+    first_discount: DerivedFloat = key(
+        None,
+        "The discount of early training, which then [rises to `policy.discount`](method.md#the-horizon). null is 0.95 "
+        "for a team with a long horizon, and otherwise `policy.discount` throughout.",
+        low=0,
+        high=0.9999,
+    )
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
         "search", "Bootstrap from the target network, or from a reanalysing search of it."
@@ -197,20 +205,21 @@ class LearnConfig:
     entropy_weight: DerivedFloat = key(
         None,
         "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3, "
-        f"or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games. For `ma_ppo` it is 0.01.",
+        f"or 0.04 {SELDOM_PAID}, or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games. "
+        "For `ma_ppo` it is 0.01.",
         low=0,
     )
     behaviour_weight: DerivedFloat = key(
         None,
         "Weight of advantage-weighted regression on the played actions. Online, it fades. "
-        f"null is 0, or 2 {WITH_AIDS}.",
+        f"null is 0, or 2 {SELDOM_PAID} and {WITH_AIDS}.",
         low=0,
     )
     behaviour_temperature: float = key(
         0.5, "An action counts e times more for each so many of Q's mean errors that it gained.", above=0
     )
     imitation_weight: float = key(3.0, "Weight of the loss on the advice of `run.imitate`. It fades.", low=0)
-    value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
+    value_weight: DerivedFloat = key(None, f"Weight of the value (psi) loss. null is 200, or 30 {SELDOM_PAID}.", low=0)
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
     consistency_weight: DerivedFloat = key(None, f"Weight of the consistency loss. null is 0, or 2 {WITH_AIDS}.", low=0)
     loss_weights: dict[str, float] = key(
@@ -286,7 +295,7 @@ class BufferConfig:
     recency_exponent: DerivedFloat = key(
         None,
         "A step counts in proportion to the updates before it was played, to this power. "
-        f"null is 0, or 1 {WITH_AIDS}, or 4 for rivals.",
+        f"null is 0 for a single agent, 4 for a team or rivals, and otherwise 1 {WITH_AIDS}.",
         low=0,
         high=8,
     )

@@ -8,6 +8,7 @@ from typing import Literal
 from lzero_marl.config import Config, PolicyConfig
 
 EXPLORING_SHARE, SHAPED_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
+GROWING_SHARES = 0.4, 0.8  # of the budget, between which the horizon grows from its first length to its last
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
 ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
 WARM_UP_ITERS = 300
@@ -52,8 +53,7 @@ class Budget:
         Q can tell them apart, but none seeks the expected return, so online the search has the last word."""
         if self._config.from_data:
             return policy
-        length, learn = self._config.policy.learn.lr_decay_iters, policy.learn
-        done = min(iteration / length, 1.0) if length else max(self.learned(iteration), 0.0)
+        learn, done = policy.learn, self._done(iteration)
         entropy = learn.entropy_weight * (1 + (LAST_ENTROPY - 1) * done)
         learn = replace(
             learn,
@@ -62,6 +62,19 @@ class Budget:
             imitation_weight=learn.imitation_weight * self._advice_left(iteration),
         )
         return replace(policy, learn=learn)
+
+    def discount(self, iteration: int) -> float:
+        """Of that update's round. The horizon grows by the same factor in each round of `GROWING_SHARES`."""
+        policy, (start, end) = self._config.policy, GROWING_SHARES
+        grown = (self._done(iteration - iteration % policy.learn.update_per_collect) - start) / (end - start)
+        if policy.learn.first_discount is None or grown >= 1:
+            return policy.discount
+        first, last = 1 - policy.learn.first_discount, max(1 - policy.discount, 1e-4)
+        return 1 - first * (last / first) ** max(grown, 0.0)
+
+    def _done(self, iteration: int) -> float:
+        length = self._config.policy.learn.lr_decay_iters
+        return min(iteration / length, 1.0) if length else max(self.learned(iteration), 0.0)
 
     @property
     def is_shown(self) -> bool:

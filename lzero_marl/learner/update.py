@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -177,6 +178,9 @@ class Learner:
         }
 
     def _fit_scales(self, batch: Batch) -> None:
+        if (discount := self.budget.discount(self.iteration)) != self.config.discount:
+            self.config = replace(self.config, discount=discount)
+            self.target.use_discount(discount)
         if self.iteration % self.config.learn.update_per_collect or not self.regime.predicts_values:
             return
         batch.buffer.shaping_share = self.budget.shaping_left(self.iteration)

@@ -17,13 +17,30 @@ from lzero_marl.tasks.partners import learners, learning_teams
 from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
-ENTROPY, AIDED_ENTROPY, RIVALS_ENTROPY = 0.3, 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
-BEHAVIOUR, CONSISTENCY, UNROLL_STEPS = 2.0, 2.0, 3  # the aids
+AIDED_ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
+BEHAVIOUR, UNROLL_STEPS = 2.0, 3
+# docs/method.md gives the reason for each.
+SINGLE = {
+    "entropy_weight": 0.3,
+    "behaviour_weight": 0.0,
+    "consistency_weight": 0.0,
+    "value_weight": 200.0,
+    "recency": 0.0,
+}
+TEAM = {"recency": 4.0}
+SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "value_weight": 30.0}
+AIDED = {
+    "unroll_steps": UNROLL_STEPS,
+    "consistency_weight": 2.0,
+    "behaviour_weight": BEHAVIOUR,
+    "entropy_weight": AIDED_ENTROPY,
+    "recency": 1.0,
+}
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
 EVALUATIONS, MOST_UPDATES = 20, 10_000  # in a run; and its length is taken for no more if the clock may end it
-DISCOUNTS = 0.95, 0.995
+DISCOUNTS, LONG_DISCOUNT = (0.95, 0.995), 0.985
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
 BURN_IN_NUMBERS = 100_000  # of an agent's observations, that a recurrent state reads again
@@ -34,12 +51,12 @@ def derived(config: Config, tasks: TaskSet) -> Config:
     trained = tasks.trained
     own = [task for task in trained if isinstance(task, OwnTask)]
     rivalries = [task for task in trained if len(learning_teams(task, config.env)) > 1]
-    values = _of_any_task(config, trained) | _of_the_aids(config, trained, bool(rivalries)) | _of_rivalry(rivalries)
+    values = _of_any_task(config, trained) | _of_the_losses(config, trained, bool(rivalries)) | _of_rivalry(rivalries)
     values |= _of_the_budget(config, trained) | _of_rewards(own) | (own[0].reading if own else {})
     if config.policy.family == "policy_gradient":
         values |= _of_on_policy_learning(config, values)
     config = filled(config, values)
-    config = filled(config, _of_the_length_in_updates(config))
+    config = filled(config, _of_the_length_in_updates(config) | _of_a_long_horizon(config, trained))
     shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
     if shifted and not config.env.layouts:  # so that every later command measures from the same origins
         return replace(config, env=replace(config.env, layouts=shifted))
@@ -80,19 +97,20 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
     }
 
 
-def _of_the_aids(config: Config, tasks: list[Task], has_rivals: bool) -> dict[str, Any]:
-    """They hold on to what has worked. That finds a seldom paid convention, and elsewhere locks a mistake in."""
+def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[str, Any]:
+    """The defaults of a single agent, and what a team, a seldom paid team and the aids each change of them."""
     policy = config.policy
-    seeks_a_convention = any(learners(task, config.env).sum() > 1 and not task.pays_often for task in tasks)
-    is_aided = seeks_a_convention or has_rivals or bool(tasks[0].pictures or config.stages)
     depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
-    return {
-        "policy.learn.unroll_steps": min(UNROLL_STEPS if is_aided else depth, UNROLL_STEPS, policy.learn.td_steps - 1),
-        "policy.learn.consistency_weight": CONSISTENCY if is_aided else 0.0,
-        "policy.learn.behaviour_weight": BEHAVIOUR if is_aided else 0.0,
-        "policy.learn.entropy_weight": AIDED_ENTROPY if is_aided else ENTROPY,
-        "policy.other.replay_buffer.recency_exponent": 1.0 if is_aided else 0.0,
-    }
+    chosen = SINGLE | {"unroll_steps": min(depth, UNROLL_STEPS)}
+    if has_rivals or tasks[0].pictures or config.stages:
+        chosen |= AIDED
+    elif _has_teammates(config, tasks):
+        chosen |= TEAM | ({} if all(task.pays_often for task in tasks) else SELDOM_PAID)
+    if not policy.plans:  # whose other losses are weighed against this one
+        chosen["value_weight"] = SINGLE["value_weight"]
+    chosen["unroll_steps"] = min(chosen["unroll_steps"], policy.learn.td_steps - 1)
+    recency = {"policy.other.replay_buffer.recency_exponent": chosen.pop("recency")}
+    return recency | {f"policy.learn.{name}": value for name, value in chosen.items()}
 
 
 def _of_rivalry(rivalries: list[Task]) -> dict[str, Any]:
@@ -153,6 +171,19 @@ def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
     )
     shown = None if config.run.imitate is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
     return {"policy.eval.eval_freq": period, "policy.collect.imitation_steps": shown}
+
+
+def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
+    """Over a long horizon, what teammates do at random drowns what an action gains. So a new team starts on a short
+    one (Schwarzer et al. 2023)."""
+    is_new = not (config.run.init or config.run.imitate or config.stages)
+    bootstraps_soon = config.policy.family != "policy_gradient"
+    needs_it = bootstraps_soon and _has_teammates(config, tasks) and config.policy.discount > LONG_DISCOUNT
+    return {"policy.learn.first_discount": DISCOUNTS[0]} if is_new and needs_it else {}
+
+
+def _has_teammates(config: Config, tasks: list[Task]) -> bool:
+    return any(learners(task, config.env)[members].sum() > 1 for task in tasks for members in task.teams.values())
 
 
 def _of_rewards(tasks: list[OwnTask]) -> dict[str, Any]:

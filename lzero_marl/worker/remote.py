@@ -58,8 +58,9 @@ class RemoteWorker:
         records = collector.collect(train_iter=train_iter, policy_kwargs=options)
         return os.getpid(), (records, collector.finished, collector.envstep - before, collector.counters())
 
-    def reanalyse(self, weights: Weights, batch: Batch, seed: int, train_iter: int) -> Any:
+    def reanalyse(self, weights: Weights, batch: Batch, seed: int, train_iter: int, discount: float) -> Any:
         self._load(weights)
+        self._planner.use_discount(discount)
         self._planner.refresh()
         lent: Any = batch.buffer
         batch = Batch(lent, batch.rows.copy(), batch.weights.copy())
@@ -176,7 +177,9 @@ class Reanalysers(WorkerPool):
         learn = target.config.learn
         excerpt = Excerpt(batch, learn.burn_in if target.model.recurrent_size else 0, learn.td_steps)
         index, lent = train_iter % len(self._workers), Batch(excerpt, excerpt.rows, batch.weights)
-        job = self._workers[index].reanalyse.remote(self._weights, lent, rng.integers(2**63), train_iter)
+        job = self._workers[index].reanalyse.remote(
+            self._weights, lent, rng.integers(2**63), train_iter, target.config.discount
+        )
         self._waiting += 1
 
         def result() -> Any:
