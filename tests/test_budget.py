@@ -103,11 +103,11 @@ def test_a_teams_long_horizon_starts_short_and_grows():
 
 @pytest.mark.long
 def test_values_end_at_the_last_discount_and_such_a_run_resumes_exactly():
-    config = tiny.config(["tiny:stay:2"], updates=480, policy__discount=0.9)
-    settings = {"policy.learn": {"first_discount": 0.6, "lr_decay_iters": 200}}
+    config = tiny.config(["tiny:stay:2"], updates=480, policy__discount=0.99)
+    settings = {"policy.learn": {"lr_decay_iters": 200}}
     for out, updates in (("whole", 480), ("parts", 123), ("parts", 480)):
         run = train(config, out=out, max_train_iter=updates, settings=settings)
     whole, parts = (torch.load(f"{out}/ckpt/ckpt_latest.pth.tar")["model"] for out in ("whole", "parts"))
     torch.testing.assert_close(parts, whole, rtol=0, atol=0)
     values = [row["target_value"] for row in read_metrics(run / "metrics.jsonl") if row["kind"] == "train"]
-    assert values[0] < 2.6 and values[-1] > 6  # staying is worth 1 / (1 - discount)
+    assert values[0] < 20 < values[-1]  # staying is worth 1 / (1 - discount)

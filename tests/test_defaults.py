@@ -84,7 +84,6 @@ def test_what_is_derived_is_said_and_written_and_what_is_set_stays(capsys):
     assert "policy.discount=0.98" in said and "policy.model.recurrent" not in said
     assert config.policy.discount == 0.98 and config.policy.model.recurrent is False
     idle = ["env.rewards", "env.teams", "env.image_pixels", "env.action_bins", "policy.collect.imitation_steps"]
-    idle.insert(4, "policy.learn.first_discount")
     assert open_keys(config) == idle
 
 

@@ -110,7 +110,7 @@ def test_any_loss_is_weighted_by_its_name():
         train(SMALL, out="mask", settings={"policy.learn.loss_weights": {"mask": 3, "behaviour": 2, "entropy": 0.1}}),
         "train",
     )[-1]
-    weights = {"policy": 1, "value": 200, "reward": 10, "consistency": 2, "behaviour": 2, "mask": 3, "entropy": 0.1}
+    weights = {"policy": 1, "value": 30, "reward": 10, "consistency": 0, "behaviour": 2, "mask": 3, "entropy": 0.1}
     assert row["total_loss"] == pytest.approx(sum(weight * row[f"{name}_loss"] for name, weight in weights.items()))
 
 
@@ -232,7 +232,7 @@ def faults(broken):
         return torch.optim.lr_scheduler.LambdaLR(optimiser, lambda _: np.nan if broken() else 1)
 
     return {
-        "The loss 'mine' must return a tensor that holds one number, not the shape (64, 4, 1)": loss(lambda x: x),
+        "The loss 'mine' must return a tensor that holds one number, not the shape (64, 2, 1)": loss(lambda x: x),
         "The loss 'mine' must return a tensor that holds one number, not a float": loss(lambda x: x.sum().item()),
         "mine_loss is nan at update": loss(lambda x: x.mean() * torch.nan),
         "The gradient of mine_loss is not finite": loss(lambda x: (x - x.detach()).abs().sqrt().sum()),

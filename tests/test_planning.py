@@ -49,7 +49,7 @@ def test_coordinated_search_takes_any_team_size():
     assert np.mean(prior.act(np.eye(4)[cues]) == cues) > 0.9
     assert len(search.act(np.eye(4)[cues])) == 70  # so far from the trained sizes, Q cannot rank joint actions
     assert score("tiny:delay:5") > 0.9
-    assert diagnose("run@latest", task="tiny:delay:2", positions=2)["reward_error"][3] < 0.5
+    assert diagnose("run@latest", task="tiny:delay:2", positions=2)["reward_error"][1] < 0.1
     with pytest.raises(UserError, match=r"joint.*absent"):
         eval_policy("run", settings={"policy.search.coordinated": False})
 

@@ -291,7 +291,7 @@ def test_cross_play_shows_conventions_that_do_not_mix():
         row for row in csv.DictReader(Path("page.csv").read_text().splitlines()) if row["statistic"] == "cross_play"
     ]
     found = {row["seed"] + row["partner_seed"]: float(row["value"]) for row in rows}
-    assert found == pytest.approx({"00": 3, "01": 1, "10": 1, "11": 3}, abs=0.3)
+    assert min(found["00"], found["11"]) > 2.7 and max(found["01"], found["10"]) < 1.3 and len(found) == 4
 
 
 def test_the_supply_chain_by_hand():

@@ -180,7 +180,7 @@ def test_each_missing_piece_gives_its_command_and_then_it_runs(smac):
     Path("game/Maps/SMAC_Maps").mkdir(parents=True)
     Path("game/Maps/SMAC_Maps/3m.SC2Map").touch()
 
-    train(tiny.config(["sc2:3m"], updates=32, env__evaluator_env_num=16, env__collector_env_num=8), out="run")
+    train(tiny.config(["sc2:3m"], updates=32, env__evaluator_env_num=16, env__collector_env_num=None), out="run")
     game = sys.modules["smac.env"]
     assert not game.RUNNING and len(set(game.SEEDS)) > 8 and 0 not in game.SEEDS
     scores = eval_policy("run", episodes=4, replay="team.SC2Replay")["tasks"]["sc2:3m"]

@@ -165,7 +165,7 @@ def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
     online = {"tasks": [PEARS], "learning_rate": 3e-3}
     for weight in (0, 1):
         settings = {"online": online | {"rehearsal_weight": weight}, "env.n_evaluator_episode": 0}
-        train(config, out=f"tuned{weight}", stages="online", init=run, max_train_iter=120, settings=settings)
+        train(config, out=f"tuned{weight}", stages="online", init=run, max_train_iter=200, settings=settings)
     assert score("tuned0", APPLES) < 0.5 and score("tuned1", APPLES) == score("tuned1", PEARS) == 1
     before, after = (checkpoint.load(find_checkpoint(each)).spec.task_vectors for each in (run, "tuned1"))
     assert sorted(after) == sorted(before)

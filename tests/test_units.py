@@ -167,7 +167,7 @@ def test_it_learns_past_a_freak_reward_and_reports_real_values():
 @pytest.mark.long
 def test_a_terminal_state_is_still_worth_nothing(kind):
     """Staying for 1 a step is worth 5, and ending for 2 is worth 2, wherever the values' centre lies."""
-    config = tiny.config(["tiny:stay:1"], kind, 400, policy__discount=0.8, policy__collect__epsilon_start=0.5)
+    config = tiny.config(["tiny:stay:1"], kind, 560, policy__discount=0.8, policy__collect__epsilon_start=0.5)
     train(config, out="run")
     planner, _ = load_planner("run@latest", GREEDY)
     seen, ones = find_task("tiny:stay:1").observe(np.ones((1, 4), np.float32)), np.ones((1, 1), np.float32)

@@ -18,7 +18,7 @@ DERIVED = (
     "env.collector_env_num",
     "policy.discount",
     "policy.learn.batch_teams",
-    "policy.learn.first_discount",
+    "policy.learn.growing_horizon",
     "policy.learn.value_weight",
     "policy.learn.target_rate",
     "policy.learn.reanalyse_ratio",

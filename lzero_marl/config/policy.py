@@ -149,12 +149,10 @@ class LearnConfig:
         high=100,
     )
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
-    first_discount: DerivedFloat = key(
+    growing_horizon: DerivedBool = key(
         None,
-        "The discount of early training, which then [rises to `policy.discount`](method.md#the-horizon). null is 0.95 "
-        "for a team with a long horizon, and otherwise `policy.discount` throughout.",
-        low=0,
-        high=0.9999,
+        "Training starts at a discount of 0.95, which then [rises to `policy.discount`](method.md#the-horizon). null is "
+        "true for a new team whose discount is above 0.985.",
     )
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(

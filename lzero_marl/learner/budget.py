@@ -8,6 +8,7 @@ from typing import Literal
 from lzero_marl.config import Config, PolicyConfig
 
 EXPLORING_SHARE, SHAPED_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
+FIRST_DISCOUNT = 0.95
 GROWING_SHARES = 0.4, 0.8  # of the budget, between which the horizon grows from its first length to its last
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
 ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
@@ -67,9 +68,9 @@ class Budget:
         """Of that update's round. The horizon grows by the same factor in each round of `GROWING_SHARES`."""
         policy, (start, end) = self._config.policy, GROWING_SHARES
         grown = (self._done(iteration - iteration % policy.learn.update_per_collect) - start) / (end - start)
-        if policy.learn.first_discount is None or grown >= 1:
+        if not policy.learn.growing_horizon or grown >= 1 or policy.discount <= FIRST_DISCOUNT:
             return policy.discount
-        first, last = 1 - policy.learn.first_discount, max(1 - policy.discount, 1e-4)
+        first, last = 1 - FIRST_DISCOUNT, max(1 - policy.discount, 1e-4)
         return 1 - first * (last / first) ** max(grown, 0.0)
 
     def _done(self, iteration: int) -> float:

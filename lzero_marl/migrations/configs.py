@@ -66,6 +66,7 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
     if (size := values["policy"]["learn"].pop("batch_size", None)) and counts_teams:
         values["policy"]["learn"]["batch_teams"] = size
     values["env"].setdefault("rewards", "sum")
+    values["policy"]["learn"]["growing_horizon"] = False
     if values["policy"].setdefault("eval", {}).get("value_scale") is None:
         values["policy"]["eval"]["value_scale"] = PLAY_SCALE
     if (learn := values["policy"]["learn"]).get("consistency_weight", 0) is None:

@@ -179,7 +179,7 @@ def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
     is_new = not (config.run.init or config.run.imitate or config.stages)
     bootstraps_soon = config.policy.family != "policy_gradient"
     needs_it = bootstraps_soon and _has_teammates(config, tasks) and config.policy.discount > LONG_DISCOUNT
-    return {"policy.learn.first_discount": DISCOUNTS[0]} if is_new and needs_it else {}
+    return {"policy.learn.growing_horizon": is_new and needs_it}
 
 
 def _has_teammates(config: Config, tasks: list[Task]) -> bool:

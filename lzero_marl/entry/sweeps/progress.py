@@ -34,6 +34,7 @@ def is_finished(trial: Trial, root: Path) -> bool:
         return False
     changed = {name for (name, _, old), (_, _, new) in zip(leaves(saved), leaves(asked), strict=True) if old != new}
     changed -= {"max_env_step"} if saved.max_env_step > asked.max_env_step else set()
+    changed -= {"policy.eval.eval_freq"} if asked.policy.eval.eval_freq is None else set()
     changed -= {"stages"} if set(saved.stages) >= set(asked.stages) else set()
     return all(name.startswith(NO_MORE_WORK) for name in changed)
 
