@@ -162,7 +162,7 @@ def test_fine_tuning_learns_what_the_features_miss_and_freezes_what_it_is_told(l
 @pytest.mark.long
 def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
     config, run = learned
-    online = {"tasks": [PEARS], "learning_rate": 3e-3}
+    online = {"tasks": [PEARS], "learning_rate": 1e-2}
     for weight in (0, 1):
         settings = {"online": online | {"rehearsal_weight": weight}, "env.n_evaluator_episode": 0}
         train(config, out=f"tuned{weight}", stages="online", init=run, max_train_iter=200, settings=settings)

@@ -151,8 +151,8 @@ class LearnConfig:
     td_steps: int = key(5, "Steps in a window, whose end the targets bootstrap from; above `unroll_steps`.", high=1000)
     growing_horizon: DerivedBool = key(
         None,
-        "Training starts at a discount of 0.95, which then [rises to `policy.discount`](method.md#the-horizon). null is "
-        "true for a new team whose discount is above 0.985.",
+        "Training starts at a discount of 0.95, which then [rises to `policy.discount`](method.md#the-horizon). "
+        "null is true for a new team whose discount is above 0.985.",
     )
     td_lambda: float = key(0.7, "Below 1, targets also bootstrap from the steps inside the window.", low=0, high=1)
     bootstrap: Literal["network", "search"] = key(
@@ -293,7 +293,8 @@ class BufferConfig:
     recency_exponent: DerivedFloat = key(
         None,
         "A step counts in proportion to the updates before it was played, to this power. "
-        f"null is 0 for a single agent, 4 for a team or rivals, and otherwise 1 {WITH_AIDS}.",
+        f"null is 0 for a single agent and with `--imitate`, 4 for a team or rivals, "
+        f"and otherwise 1 {WITH_AIDS}.",
         low=0,
         high=8,
     )

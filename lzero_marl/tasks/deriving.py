@@ -106,6 +106,8 @@ def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[
         chosen |= AIDED
     elif _has_teammates(config, tasks):
         chosen |= TEAM | ({} if all(task.pays_often for task in tasks) else SELDOM_PAID)
+    if config.run.imitate and not has_rivals:  # its earliest steps are good ones
+        chosen["recency"] = SINGLE["recency"]
     if not policy.plans:  # whose other losses are weighed against this one
         chosen["value_weight"] = SINGLE["value_weight"]
     chosen["unroll_steps"] = min(chosen["unroll_steps"], policy.learn.td_steps - 1)
