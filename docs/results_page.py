@@ -20,6 +20,8 @@ from scipy import stats
 DOCS = Path(__file__).parent
 Rows = list[dict[str, Any]]
 BEST = {"Foraging": 1.0, "cn-": 1.0}  # the top of the range from random to best
+CLOCKED = {"ippo": "JaxMARL's IPPO", "planner": "our MuZero", "mappo": "our MAPPO"}
+MEASURES = {"loss_rate": "share lost", "win_rate": "share won", "return_mean": "return"}
 METHODS = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
 
 
@@ -122,23 +124,32 @@ def main_job() -> str:
     return table(["code", "seconds", "peak megabytes"], lines)
 
 
-def time_to_team() -> str:
-    runs = grouped(raw("time_to_team").items(), lambda item: tuple(item[0].split("/")[:2]))
-    curves = {name: [row["curve"] for _, row in items] for name, items in runs.items()}
-
-    def reaching(seeds: list[Any], goal: float) -> list[str]:
-        points = [next((point for point in curve if point[2] >= goal), None) for curve in seeds]
-        return ["; ".join("never" if point is None else f"{point[i]:,.0f}" for point in points) for i in (0, 1)]
-
+def clock() -> str:
     lines = []
-    for (task, peer), seeds in curves.items():
-        if peer != "ours":
-            final = np.mean([score for curve in seeds for _, _, score in curve[-3:]])
-            name, budget = peer + " (one seed)" * (len(seeds) == 1), np.mean([curve[-1][1] for curve in seeds])
-            ours = reaching(curves[task, "ours"], final)
-            lines.append([task, name, f"{budget:.0f}", number(final), *reaching(seeds, final), *ours])
-    header = ["task", "peer", "its budget, seconds", "its final score", "its steps", "its seconds"]
-    return table([*header, "our steps", "our seconds"], lines)
+    for (layout, method), runs in grouped(raw("clock").values(), lambda row: (row["layout"], row["method"])).items():
+        reached = [next((point for point in run["curve"] if point[2] >= 220), None) for run in runs]
+        first = ["; ".join("not yet" if point is None else f"{point[i]:,.0f}" for point in reached) for i in (0, 1)]
+        steps, seconds, score = np.mean([run["curve"][-1] for run in runs], 0)
+        name = CLOCKED[method] + " (one seed)" * (len(runs) == 1)
+        lines.append([layout, name, *first, f"{score:.0f} after {steps:,.0f} steps and {seconds:.0f} seconds"])
+    return table(["layout", "method", "steps to 220", "CPU seconds to 220", "last score"], lines)
+
+
+def thinking() -> str:
+    lines, budgets = [], (0, 16, 64, 256, 1024)
+    for task, rows in grouped(raw("thinking").values(), lambda row: row["task"]).items():
+        measure = next(name for name in MEASURES if name in rows[0])
+        by_budget, seeds = grouped(rows, lambda row: row["budget"]), len({row["seed"] for row in rows})
+        cells = [number(np.mean([row[measure] for row in by_budget[n]])) if n in by_budget else "" for n in budgets]
+        best = by_budget[max(by_budget)]
+        margin = 1.96 * np.hypot.reduce([row["error"] for row in best]) / len(best)
+        gain = f"{number(np.mean([row['gain'] for row in best]), sign='+')} ± {number(margin)}"
+        lines.append(
+            [short(task) + " (one seed)" * (seeds == 1), str(rows[0]["episodes"]), MEASURES[measure], *cells, gain]
+        )
+    return table(
+        ["task", "episodes", "score", "the prior", *map(str, budgets[1:]), "the last one's gain in return"], lines
+    )
 
 
 def long_run() -> str:
@@ -369,7 +380,8 @@ TABLES: dict[str, Callable[[], str]] = {
         battles_tuned,
         hard,
         main_job,
-        time_to_team,
+        clock,
+        thinking,
         long_run,
         populations,
         option_costs,
@@ -392,7 +404,8 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table is of, where the code has changed since.
 COMMITS = {
     "420915d": ["suite"],
-    "008fce9": ["main", "reward", "foraging", "speed", "main_job", "time_to_team", "long_run"],
+    "008fce9": ["main", "reward", "foraging", "speed", "long_run"],
+    "62a50a4": ["solved"],
     "7002f51": ["report_size"],
     "3e7213a": ["navigation", "battles", "battles_tuned"],
     "86d13aa": ["medium", "fine_tuning", "larger_map", "libraries", "new_weights", "starcraft"],
@@ -464,6 +477,31 @@ def draw_planning() -> None:
     save(figure, "planning")
 
 
+def draw_clock() -> None:
+    figure = Figure(figsize=(9, 3.3), layout="constrained")
+    runs = [row for row in raw("clock").values() if row["layout"] == "cramped_room"]
+    for axis, (axes, across) in enumerate(zip(figure.subplots(1, 2), ("team steps", "CPU seconds"), strict=True)):
+        for colour, (method, seeds) in enumerate(grouped(runs, lambda row: row["method"]).items()):
+            for run in seeds:
+                curve = np.array(run["curve"]).T
+                (line,) = axes.plot(curve[axis], curve[2], color=f"C{colour}")
+            line.set_label(f"{CLOCKED[method]} (n = {len(seeds)})")
+        axes.set(title="Overcooked, the cramped room", xlabel=across, ylabel="score of a game")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.legend(fontsize=8)
+    save(figure, "clock")
+
+
+def draw_thinking() -> None:
+    figure = Figure(figsize=(5, 3.3), layout="constrained")
+    rows = grouped((row for row in raw("thinking").values() if row["task"] == "smax:5m_vs_6m"), lambda r: r["budget"])
+    axes, wins = figure.subplots(), [np.mean([row["win_rate"] for row in own]) for own in rows.values()]
+    axes.plot([str(budget or "none") for budget in rows], wins, "o-")
+    title = f"SMAX 5m_vs_6m, centralised, using the simulator (n = {len(rows[0])})"
+    axes.set(title=title, xlabel="simulator steps for each decision", ylabel="share of battles won", ylim=(0, 1))
+    save(figure, "thinking")
+
+
 def draw_pareto_front() -> None:
     import mo_gymnasium
 
@@ -496,6 +534,8 @@ def main() -> None:
         draw_curves(name, panels, "updates" if name == "navigation" else "team steps")
     draw_headline()
     draw_planning()
+    draw_clock()
+    draw_thinking()
     draw_pareto_front()
 
 
