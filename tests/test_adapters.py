@@ -272,6 +272,7 @@ def test_only_pixels_are_a_picture(space, pictures, columns):
     ],
 )
 @pytest.mark.replay
+@pytest.mark.long
 def test_one_command_trains_resumes_evaluates_and_replays(words, capsys):
     task, *settings = (word.replace("\t", " ") for word in words.split(" "))
     quick = "env.time_limit=12 env.n_evaluator_episode=2 policy.eval.final_episodes=2 policy.learn.batch_teams=4"

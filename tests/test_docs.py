@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 from lzero_marl import train
 from lzero_marl.cli import main
 from lzero_marl.config import Config
@@ -39,6 +41,7 @@ def test_every_link_leads_somewhere():
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], anchor
 
 
+@pytest.mark.long
 def test_the_examples_of_your_own_environment_run(monkeypatch):
     def quickly(*given, settings=None, **options):
         few = {"env.n_evaluator_episode": 2, "env.collector_env_num": 4, "policy.eval.final_episodes": 2}
@@ -74,6 +77,7 @@ def test_the_search_example_prints_what_it_says(capsys):
     assert capsys.readouterr().out == code.rpartition("# ")[2]
 
 
+@pytest.mark.long
 def test_the_tutorial_runs_on_small_budgets(monkeypatch):
     for name in ("examples", "zoo"):
         Path(name).symlink_to(DOCS.parent / name)

@@ -427,6 +427,7 @@ def returns(run, **options):
 
 
 @pytest.mark.parametrize("kind", VARIANTS)
+@pytest.mark.long
 def test_variants_of_one_environment_stay_apart(kind):
     variant = VARIANTS[kind]
     own(variant(1), "one", env__eval_tasks=[variant(2)]), own(variant(3), "other")

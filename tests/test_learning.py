@@ -55,8 +55,17 @@ def test_a_time_out_is_worth_more_than_a_termination():
     assert values["a"] == pytest.approx(2, abs=0.3) and 3.5 < values["c"] < 6.5  # 5, and 1 unless it bootstraps
 
 
+@pytest.mark.long
 def test_a_partly_observed_task_gets_a_memory():
-    train(tiny.config(["tiny:recall:1"], updates=480), out="run")
+    until_learned = {
+        "env": {"stop_value": 1, "n_evaluator_episode": 32},
+        "policy.eval": {"eval_freq": 80, "temperature": 0},
+    }
+    train(
+        tiny.config(["tiny:recall:1"], updates=1600, policy__learn__lr_decay_iters=4000),
+        out="run",
+        settings=until_learned,
+    )
     assert score("tiny:recall:1") > 0.95
     agent = Agent.load("run@latest", settings=GREEDY)
     for cue in range(3):

@@ -50,12 +50,14 @@ def simulator(make, **settings):
     ],
 )
 @pytest.mark.learns
+@pytest.mark.long
 def test_it_learns_and_acts_in_the_users_loop(options, best):
     trained(partial(Cues, **options), 800, until=best)
     assert mean_return(Agent.load("run@latest", settings=GREEDY), Cues(**options)) > 0.95 * best  # random: half at most
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_continuous_actions():
     make = partial(Cues, action=spaces.Box(-1, 1, (2,)))
     trained(make, 400, until=2.9, env__action_bins=11)
@@ -130,6 +132,7 @@ class Encoder(torch.nn.Linear):
 """
 
 
+@pytest.mark.long
 def test_the_command_line_imports_only_what_it_is_given():
     def run(*words):
         return subprocess.run([Path(sys.executable).with_name("lzero-marl"), *words], capture_output=True, text=True)

@@ -135,6 +135,7 @@ class ShownColours(Colours):
 
 @pytest.mark.parametrize("settings", [NAMED, {}], ids=["named", "learned"])
 @pytest.mark.learns
+@pytest.mark.long
 def test_every_stage_runs_on_it(settings):
     stages = ["collect", "offline", "zero_shot", "adapt", "online"] + ["pretrain"] * (not settings)
     budgets = {"pretrain.max_train_iter": 200, "offline.max_train_iter": 320, "max_env_step": 64}
@@ -144,6 +145,7 @@ def test_every_stage_runs_on_it(settings):
     assert diagnose("run", episodes=2, positions=1, rollouts=1)["task"] == "test_own_pipeline:ShownColours"
 
 
+@pytest.mark.long
 def test_the_commands_take_its_name(capsys):
     quick = ["env.n_evaluator_episode=1", "policy.eval.final_episodes=0", "env.features=[red,blue]"]
     collecting = ["--task", "parallel:Colours", "--episodes", "4", "--out", "data", "--quality"]

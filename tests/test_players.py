@@ -163,6 +163,7 @@ def test_partners_play_their_agents_and_a_list_is_drawn_by_episode():
 
 @pytest.mark.learns
 @pytest.mark.parametrize(("policy", "partner"), [("ma_muzero", mirrored), ("ma_q", copying)])
+@pytest.mark.long
 def test_an_agent_learns_its_partners_convention(policy, partner, monkeypatch):
     run = quick(Echo, 240, settings={"env.partners": {"left.hand": Script(partner)}, "policy.type": policy})
     assert scored(run, Echo)["return_mean"] > 2.8
@@ -206,6 +207,7 @@ def test_another_script_is_another_run():
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_imitation_comes_before_any_evaluation_and_keeps_a_good_convention():
     teacher = mirrored
     run = quick(

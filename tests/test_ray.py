@@ -131,6 +131,7 @@ def on_this_machine():
         sweep("more.yaml", out="more", address="127.0.0.1:9")
 
 
+@pytest.mark.long
 def test_a_local_sweep_with_actors_and_wandb_stays_on_loopback():
     run_sealed(on_this_machine)
 

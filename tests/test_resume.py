@@ -80,6 +80,7 @@ def start(*settings):
         (signal.SIGKILL, -9, "subprocess"),
     ],
 )
+@pytest.mark.long
 def test_a_killed_run_ends_like_an_unbroken_one(unbroken, number, code, manager):
     process = start(f"env.manager.type={manager}")
     (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)

@@ -47,6 +47,7 @@ def test_the_unmodified_serial_pipeline_trains_a_zoo_config(policy):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.learns
+@pytest.mark.long
 def test_the_serial_pipeline_learns_in_subprocesses_and_refuses_a_misspelt_key():
     main, create = make_configs(
         tiny.config(["tiny:delay:1"], env__manager__type="subprocess", env__collector_env_num=2)

@@ -81,6 +81,7 @@ def test_offline_training_beats_its_random_data_with_no_simulator(root, policy, 
 
 
 @pytest.mark.learns
+@pytest.mark.long
 def test_cloning_copies_good_data_and_bad(root):
     """The bad data is the good with every answer moved on by one, and no reward."""
     shutil.copytree(root / "tiny-both-2/expert", "data/tiny-both-2/expert")
@@ -171,6 +172,7 @@ def test_fine_tuning_forgets_a_task_unless_it_rehearses_the_data(learned):
     assert sorted(after) == sorted(before)
 
 
+@pytest.mark.long
 def test_the_adapt_stage_keeps_w_if_the_reward_differs_only_in_size(learned):
     config, run = learned
     train(
@@ -188,6 +190,7 @@ def test_the_adapt_stage_keeps_w_if_the_reward_differs_only_in_size(learned):
 
 
 @pytest.mark.curves
+@pytest.mark.long
 def test_stages_run_apart_or_stopped_give_the_same_weights(root):
     config = staged(root, [APPLES, PEARS], ["pretrain", "offline", "zero_shot", "adapt", "online"], updates=30)
     train(config, out="whole", settings={"policy.eval.final_episodes": 3, "run.threads": 2})
