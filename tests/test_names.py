@@ -103,7 +103,7 @@ def test_a_key_of_absurd_depth_is_refused():
     ],
 )
 def test_a_function_in_place_of_a_path_is_refused(call, lbf_run):
-    with pytest.raises(UserError, match="must be given as a path|Wrap a function in"):
+    with pytest.raises(UserError, match=r"must be given as a path|Wrap a function in"):
         call(lbf_run)
 
 

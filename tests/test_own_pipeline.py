@@ -165,7 +165,8 @@ def test_the_commands_take_its_name(capsys):
 @pytest.mark.long
 def test_rivals_defect_under_q_learning():
     exploring = {"policy.q.steps": 1, "policy.collect.epsilon_end": 0.5}  # the rival's -3 drowns an agent's own 1
-    small(Dilemma, 400, **{"env.rewards": "own", "policy.type": "ma_q"}, **exploring)
+    exploring |= {"policy.other.replay_buffer.recency_exponent": 0, "policy.model.recurrent": False}
+    small(Dilemma, 800, **{"env.rewards": "own", "policy.type": "ma_q"}, **exploring)
     assert score("run")["team_returns"] == pytest.approx({"ann": -4, "bob": -4}, abs=0.4)  # if they help each other, 0
 
 

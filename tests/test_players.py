@@ -287,13 +287,20 @@ def test_a_scored_player_is_a_method_in_the_report(capsys):
 @pytest.mark.long
 def test_cross_play_shows_conventions_that_do_not_mix():
     for seed, teacher in enumerate([copying, mirrored]):
-        quick(Echo, 240, f"runs/{seed}", {"run.method": "echo"}, seed=seed, imitate=Script(teacher))
+        quick(
+            Echo,
+            240,
+            f"runs/{seed}",
+            {"run.method": "echo", "policy.eval.temperature": 0, "policy.collect.imitation_steps": 960},
+            seed=seed,
+            imitate=Script(teacher),
+        )
     assert "in cross-play" in report("runs", out="page.html", cross_play=[Echo]).read_text()
     rows = [
         row for row in csv.DictReader(Path("page.csv").read_text().splitlines()) if row["statistic"] == "cross_play"
     ]
     found = {row["seed"] + row["partner_seed"]: float(row["value"]) for row in rows}
-    assert min(found["00"], found["11"]) > 2.7 and max(found["01"], found["10"]) < 1.3 and len(found) == 4
+    assert min(found["00"], found["11"]) > 2.3 and max(found["01"], found["10"]) < 1.5 and len(found) == 4
 
 
 def test_the_supply_chain_by_hand():

@@ -57,7 +57,8 @@ def test_it_learns(task, settings, best):
 @pytest.mark.learns
 @pytest.mark.long
 def test_it_remembers_and_takes_actions_of_several_parts():
-    trained("tiny:recall:1", 400)
+    until_learned = {"env__stop_value": 1, "env__n_evaluator_episode": 32, "policy__eval__temperature": 0}
+    trained("tiny:recall:1", 1200, policy__eval__eval_freq=80, policy__learn__entropy_weight=0.2, **until_learned)
     assert score("tiny:recall:1") > 0.95
     make = partial(Cues, action=spaces.MultiDiscrete([3, 3]))
     trained(make, 200, "parts")
