@@ -1,6 +1,6 @@
 """The wall time and the peak memory of the main job, here and in another checkout. Linux only.
 
-    python benchmarks/main_job.py ../first-release
+    python benchmarks/main_job.py ../earlier-release
 
 The other one needs its search built in place. Each runs as `make run` does, imports and closing table included, so
 use a quiet machine. Writes results/main_job.json.
@@ -37,7 +37,7 @@ def main() -> None:
     other = parser.parse_args().other.resolve()
     if not (other / "lzero_marl").is_dir():
         parser.error(f"{other} is not a checkout")
-    for name, checkout in {"this code": HERE, "the first release": other}.items():
+    for name, checkout in {"this code": HERE, "the other checkout": other}.items():
         keep("main_job", name, measure(checkout))
 
 
