@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python -c constraints.txt
 SOURCES := pyproject.toml setup.py constraints.txt $(wildcard $(addprefix lzero_marl/mcts/*.,pyx pxi h))
 
 .PHONY: run test test-long lint sanitize peers
@@ -36,14 +36,16 @@ sanitize: $(VENV)/.test
 peers: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .peers lightzero==0.2.0 pympler xxhash line_profiler
 
-$(BIN)/python:
+$(BIN)/uv:
 	@test -n "$(PYTHON)" || { echo "lzero-marl needs Python 3.11 or 3.12. Name one with PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt uv
 
-$(VENV)/.run: $(SOURCES) | $(BIN)/python
+$(VENV)/.run: $(SOURCES) | $(BIN)/uv
+	@echo "Setting up $(VENV). The first time, this downloads about 3 GB on Linux, most of it torch."
 	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/.test: $(SOURCES) | $(BIN)/python
+$(VENV)/.test: $(SOURCES) | $(BIN)/uv
 	$(INSTALL) -e '.[test]'
 	touch $@ $(VENV)/.run

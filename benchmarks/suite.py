@@ -53,7 +53,7 @@ def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[st
     logged = [row for row in read_metrics(folder / "metrics.jsonl") if row["kind"] == "eval"]
     row = {"score": score(), "random": random_score(entry, seed), "seconds": logged[-1]["seconds"]}
     if method == "planner":
-        row["by_simulations"] = {count: score(count) for count in (0, 8, 32)}
+        row["unsearched"] = score(simulations=0)
     return row | {"curve": [[each["env_step"], each[entry.measure]] for each in logged]}
 
 

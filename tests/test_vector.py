@@ -11,7 +11,7 @@ import tiny
 from lzero_marl.entry import collect, data_info
 from lzero_marl.entry.catalog import load_config
 from lzero_marl.tasks import TaskSet
-from lzero_marl.tasks.adapters.task import number_columns
+from lzero_marl.tasks.adapters.rows import number_columns
 from lzero_marl.tasks.copies import ListEnv
 from lzero_marl.tasks.environments import Environments
 from lzero_marl.utils.actions import random_actions

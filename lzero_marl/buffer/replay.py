@@ -13,6 +13,7 @@ from lzero_marl.buffer.record import BY_AGENT, OF_A_WINDOW, Record, team_rewards
 from lzero_marl.buffer.weights import WeightedRows
 from lzero_marl.config import BufferConfig
 from lzero_marl.errors import UserError
+from lzero_marl.targets import unit_reward
 from lzero_marl.utils.contracts import check_outputs, name_of
 
 MIN_ERROR = 1e-4  # of the value scale
@@ -182,13 +183,12 @@ class Replay:
         self.rng.bit_generator.state, self.shaping_share = state["rng"], state.get("shaping_share", 1.0)
 
     def _rewards(self, steps: np.ndarray) -> np.ndarray:
-        """[..., N, D]. Any shaping lies along z, so that phi . z gains just that."""
+        """[..., N, D], with what is left of any shaping."""
         rewards = self._columns.rewards[steps]
         if "shaping" not in self._columns:
             return rewards
         z, bonus = self._columns.z[steps], self._columns.shaping[steps] * np.float32(self.shaping_share)
-        along = z / np.maximum(np.square(z).sum(-1, keepdims=True), 1e-12)
-        return rewards + bonus[..., None] * along[..., None, :]
+        return rewards + bonus[..., None] * unit_reward(z)[..., None, :]
 
     def _recency_of(self, steps: np.ndarray) -> np.ndarray:
         """[steps, N], and 0 where no window can start."""

@@ -395,6 +395,11 @@ class PolicyConfig:
         return "sampled" in self.type or self.search.coordinated
 
     @property
+    def draws_actions(self) -> bool:
+        """It never lists every action, so an action may have several parts."""
+        return self.sampled or self.family == "policy_gradient"
+
+    @property
     def efficient(self) -> bool:
         return self.type.endswith("efficientzero")
 

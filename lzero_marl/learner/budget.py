@@ -6,14 +6,19 @@ from dataclasses import replace
 from typing import Literal
 
 from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.tasks.deriving import LEAST_DISCOUNT
 
-EXPLORING_SHARE, SHAPED_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
-FIRST_DISCOUNT = 0.95
+EXPLORING_SHARE, BONUS_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
 GROWING_SHARES = 0.4, 0.8  # of the budget, between which the horizon grows from its first length to its last
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
 ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
 WARM_UP_ITERS = 300
 Lesson = Literal["shown", "advised", "over"]  # that player plays; or it only says what it would; or it is not asked
+
+
+def bonus_left(spent: float) -> float:
+    """The weight of a shaped reward or a novelty bonus, once that share of the budget is spent."""
+    return max(1 - spent / BONUS_SHARE, 0.0)
 
 
 class Budget:
@@ -47,7 +52,7 @@ class Budget:
         return collect.epsilon_start + (collect.epsilon_end - collect.epsilon_start) * min(done, 1.0)
 
     def shaping_left(self, iteration: int) -> float:
-        return max(1 - self.spent(iteration) / SHAPED_SHARE, 0.0)
+        return bonus_left(self.spent(iteration))
 
     def faded(self, policy: PolicyConfig, iteration: int) -> PolicyConfig:
         """With what is left of the behaviour loss, any advice and the entropy bonus. They find and keep options before
@@ -68,9 +73,9 @@ class Budget:
         """Of that update's round. The horizon grows by the same factor in each round of `GROWING_SHARES`."""
         policy, (start, end) = self._config.policy, GROWING_SHARES
         grown = (self._done(iteration - iteration % policy.learn.update_per_collect) - start) / (end - start)
-        if not policy.learn.growing_horizon or grown >= 1 or policy.discount <= FIRST_DISCOUNT:
+        if not policy.learn.growing_horizon or grown >= 1 or policy.discount <= LEAST_DISCOUNT:
             return policy.discount
-        first, last = 1 - FIRST_DISCOUNT, max(1 - policy.discount, 1e-4)
+        first, last = 1 - LEAST_DISCOUNT, max(1 - policy.discount, 1e-4)
         return 1 - first * (last / first) ** max(grown, 0.0)
 
     def _done(self, iteration: int) -> float:

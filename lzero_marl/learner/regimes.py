@@ -10,13 +10,14 @@ from lzero_marl.buffer import Record, Replay
 from lzero_marl.config import Config
 from lzero_marl.errors import UserError
 from lzero_marl.learner.algorithm import ALGORITHMS, Algorithm, algorithm_for
+from lzero_marl.learner.budget import bonus_left
 from lzero_marl.learner.calibration import input_units, stored_rewards
 from lzero_marl.learner.diversity import Diversity
 from lzero_marl.learner.experience import model_features
 from lzero_marl.learner.objectives.base import Objective
 from lzero_marl.learner.objectives.features import TUNED_FEATURES, fitted_weights, pretraining_objective
 from lzero_marl.learner.objectives.muzero import CRITIC, IMITATION
-from lzero_marl.learner.objectives.novelty import NOVELTY, PAID_SHARE
+from lzero_marl.learner.objectives.novelty import NOVELTY
 from lzero_marl.model import Backbone
 from lzero_marl.targets import largest_magnitudes
 from lzero_marl.tasks import Spec, Task, TaskSet
@@ -80,7 +81,7 @@ class Regime:
     def after_round(self, model: Backbone, iteration: int, spent: float) -> None:
         """Online, the weight of what learned features leave of the reward rises to 1, and a novelty bonus fades."""
         if self.config.policy.learn.novelty_weight:
-            model.novelty.share.fill_(max(1 - spent / PAID_SHARE, 0))
+            model.novelty.share.fill_(bonus_left(spent))
         if model.spec.learned and not self.config.from_data:
             model.residual_weight.clamp_(min=min(iteration / self.config.online.anneal_iters, 1.0))
 

@@ -12,7 +12,8 @@ from lzero_marl.migrations.configs import completed, migrated_config
 from lzero_marl.migrations.replay import migrated_replay
 from lzero_marl.migrations.rows import log_columns
 from lzero_marl.targets.scales import NO_LIMIT
-from lzero_marl.tasks.adapters.task import NUMBER_BASE, OwnTask
+from lzero_marl.tasks.adapters.rows import NUMBER_BASE
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.utils.content import weights_digest
 
 FITTED_ROUNDS = 64  # so that its units move slowly

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from lzero_marl.tasks import Task
+from lzero_marl.tasks.adapters.rows import NUMBER_BASE, number_columns
 from lzero_marl.tasks.adapters.spaces import width
-from lzero_marl.tasks.adapters.task import NUMBER_BASE, OwnTask, number_columns
+from lzero_marl.tasks.adapters.task import OwnTask
 
 FORMER_BINS, FORMER_PIXELS = 11, 256
 

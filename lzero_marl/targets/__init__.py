@@ -5,6 +5,7 @@ from lzero_marl.targets.returns import (
     fit_weights,
     largest_magnitudes,
     successor_targets,
+    unit_reward,
     value_prefix,
     with_regrets,
 )
@@ -14,6 +15,7 @@ __all__ = [
     "fit_weights",
     "largest_magnitudes",
     "successor_targets",
+    "unit_reward",
     "value_prefix",
     "with_regrets",
 ]

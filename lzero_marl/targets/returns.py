@@ -85,3 +85,8 @@ def with_regrets(phi_t: np.ndarray, regret_t: np.ndarray, discount: float, td_la
     later = np.zeros_like(regret_t)
     later[:, :-1] = regret_t[:, 1:]
     return phi_t + np.float32(discount * td_lambda) * later
+
+
+def unit_reward(z: np.ndarray) -> np.ndarray:
+    """The smallest phi [..., D] that is worth 1 under the weights z [..., D]."""
+    return z / np.maximum(np.square(z).sum(-1, keepdims=True), 1e-12)

@@ -40,7 +40,7 @@ PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated acti
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
 EVALUATIONS, MOST_UPDATES = 20, 10_000  # in a run; and its length is taken for no more if the clock may end it
-DISCOUNTS, LONG_DISCOUNT = (0.95, 0.995), 0.985
+LEAST_DISCOUNT, LONG_DISCOUNT, MOST_DISCOUNT = 0.95, 0.985, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
 BURN_IN_NUMBERS = 100_000  # of an agent's observations, that a recurrent state reads again
@@ -82,7 +82,7 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
     return {
         "env.frames": frames,
         "env.n_evaluator_episode": _within(EVALUATION_STEPS // length, 16, MOST_EPISODES),
-        "policy.discount": round(_within(1 - 1 / horizon, *DISCOUNTS), 4),
+        "policy.discount": round(_within(1 - 1 / horizon, LEAST_DISCOUNT, MOST_DISCOUNT), 4),
         "policy.model.width": math.ceil((96 if rows == 1 else 48) / heads) * heads,
         "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
         "policy.learn.batch_teams": 32,
@@ -158,6 +158,7 @@ def _of_on_policy_learning(config: Config, values: dict[str, Any]) -> dict[str, 
         "policy.learn.batch_teams": math.ceil(round_steps / 4),
         "policy.learn.burn_in": min(values["policy.learn.burn_in"], 10),
         "policy.learn.entropy_weight": 0.01,
+        "policy.learn.growing_horizon": False,
         "policy.learn.target_rate": 1.0,
         "policy.other.replay_buffer.capacity": replay // 10 or replay,  # older rounds serve only to fit the units
     }
@@ -179,8 +180,7 @@ def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
     """Over a long horizon, what teammates do at random drowns what an action gains. So a new team starts on a short
     one (Schwarzer et al. 2023)."""
     is_new = not (config.run.init or config.run.imitate or config.stages)
-    bootstraps_soon = config.policy.family != "policy_gradient"
-    needs_it = bootstraps_soon and _has_teammates(config, tasks) and config.policy.discount > LONG_DISCOUNT
+    needs_it = _has_teammates(config, tasks) and config.policy.discount > LONG_DISCOUNT
     return {"policy.learn.growing_horizon": is_new and needs_it}
 
 

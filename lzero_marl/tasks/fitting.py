@@ -104,7 +104,7 @@ def with_tasks(config: Config, names: Sequence[str]) -> Config:
 
 def _check_support(config: Config, tasks: Sequence[Task]) -> None:
     for task in tasks:
-        if task.action_parts > 1 and not (config.policy.sampled or config.policy.family == "policy_gradient"):
+        if task.action_parts > 1 and not config.policy.draws_actions:
             raise UserError(
                 f"The actions of {task.name} are continuous or have several parts, which {config.policy.type} does "
                 "not support. Set policy.type=ma_sampled_efficientzero, or sf_sampled_efficientzero."

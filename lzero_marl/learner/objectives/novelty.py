@@ -15,18 +15,17 @@ from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.base import Loss, Objective
 from lzero_marl.learner.objectives.teams import tensor
 from lzero_marl.model import Backbone
+from lzero_marl.targets import unit_reward
 
 ERROR_RATE = 0.05  # of the running mean of the predictor's error
-PAID_SHARE = 0.5  # of the budget, over which the bonus falls to nothing
 
 
 def as_features(bonus: np.ndarray, window: Record, model: Backbone) -> np.ndarray:
     """A bonus [B, T + 1] for each observation, in units of the reward scale, as phi [B, T + 1, D] of the step that
-    leads there. It lies along z, so that phi . z gains just that."""
+    leads there."""
     earned = np.zeros_like(bonus)
     earned[:, :-1] = bonus[:, 1:] * (np.arange(bonus.shape[1] - 1) < window.steps[:, None])
-    along = window.z / np.maximum(np.square(window.z).sum(1, keepdims=True), 1e-12)
-    return (model.scales()[0] * earned[..., None] * along[:, None]).astype(np.float32)
+    return (model.scales()[0] * earned[..., None] * unit_reward(window.z)[:, None]).astype(np.float32)
 
 
 def rewards_with_novelty(window: Record, target: AnyPlanner) -> np.ndarray:

@@ -16,10 +16,11 @@ from lzero_marl.tasks.adapters.games import Game
 from lzero_marl.tasks.adapters.instances import SOLE, Make
 from lzero_marl.tasks.adapters.libraries import ENGINES, game_of, is_library_id, jaxmarl_game, maker_of
 from lzero_marl.tasks.adapters.masks import layers, mask_in, mask_inside
+from lzero_marl.tasks.adapters.rows import entity_rows
 from lzero_marl.tasks.adapters.simulator import OwnSimulator
 from lzero_marl.tasks.adapters.spaces import Layout, as_array, observation_layout
 from lzero_marl.tasks.adapters.surveying import survey
-from lzero_marl.tasks.adapters.task import OwnTask, entity_rows
+from lzero_marl.tasks.adapters.task import OwnTask
 from lzero_marl.tasks.base import Task
 from lzero_marl.tasks.registry import with_reward
 from lzero_marl.tasks.vector import watched

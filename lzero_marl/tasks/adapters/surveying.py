@@ -17,7 +17,8 @@ from lzero_marl.utils.actions import random_actions
 from lzero_marl.utils.seeds import episode_seed, stream
 
 STEPS, SPARSE_STEPS, SECONDS = 256, 2000, 20  # it goes on to the second while a team has seen few different rewards
-FEW_REWARDS, SPARSE_EPISODES = 8, 200
+EPISODES, SPARSE_EPISODES = 64, 200  # the same in episodes, since a reset may be slow
+FEW_REWARDS = 8
 OFTEN = 0.1  # the share of steps that pay something other than the usual reward
 BATCHED_GAMES = 16
 ORIGIN_STEPS, ROUNDING = 64, 1e-3  # a column gets an origin if 32 bits would be off by that share of its spread
@@ -41,7 +42,8 @@ def survey(task: OwnTask, game: Any) -> Layout:
             unusual += not np.array_equal(step.rewards, steps[0].rewards)
             may_go_on = len(steps) < SPARSE_STEPS and step.episode < SPARSE_EPISODES
             is_sparse = task.num_agents > 1 and unusual < FEW_REWARDS and may_go_on
-            if (len(steps) >= enough and not is_sparse) or time.monotonic() > deadline:
+            has_enough = len(steps) >= enough or (step.ended and step.episode + 1 >= EPISODES)
+            if (has_enough and not is_sparse) or time.monotonic() > deadline:
                 break
     if not steps:
         return {}

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from lzero_marl.tasks.adapters.libraries import game_of, jaxmarl_game
 from lzero_marl.tasks.adapters.masks import mask_flags, mask_in, mask_inside
 from lzero_marl.tasks.adapters.payment import settled
 from lzero_marl.tasks.adapters.rewards import Rewards
+from lzero_marl.tasks.adapters.rows import MAX_NUMBERS, NUMBER_BASE, entity_rows, number_columns, usual_pixels
 from lzero_marl.tasks.adapters.simulator import OwnSimulator, SoleSimulator
 from lzero_marl.tasks.base import Observation, Recorded, Task, leaves
 from lzero_marl.tasks.vector import VectorEnv
@@ -27,9 +28,6 @@ from lzero_marl.utils import user_code
 from lzero_marl.utils.actions import random_actions, split
 from lzero_marl.utils.seeds import episode_seed, stream
 
-MAX_NUMBERS = 100_000  # in an observation, or columns in a mask
-IMAGE_PIXELS = 96 * 96
-NUMBER_BASE = 32  # an agent's number has a column for each value of each digit, so a row hardly grows with the team
 LIMIT_EPISODES, LIMIT_STEPS = 30, 5000  # the most random play that looks for a time limit
 
 
@@ -45,7 +43,7 @@ class OwnTask(Task):
         self.agents = {agent["name"]: agent for agent in layout["agents"]}
         options = settled(options, list(self.agents), layout.get("payment", {}))
         self.name, self.layout, self.options, self.make = name, layout, options, make
-        self.image_pixels = options.image_pixels or _usual_pixels(layout)
+        self.image_pixels = options.image_pixels or usual_pixels(layout)
         self.num_agents, api = len(self.agents), layout.get("api", "parallel")
         self._form, self._turns, self.is_jaxmarl = FORMS[api], api == "turns", api.startswith("jaxmarl")
         self.forkable = self.draws_globally = not self.is_jaxmarl
@@ -329,28 +327,3 @@ class OwnTask(Task):
         masked = np.tile(legal, (*batch, 1))
         masked[..., np.flatnonzero(legal)[: flags.shape[-1]]] = flags
         return masked
-
-
-def _usual_pixels(layout: spaces.Layout) -> int:
-    """Fewer, where all the pictures of a row would not fit in it."""
-    seen = {json.dumps(agent["observation"]): agent["observation"] for agent in layout["agents"]}
-    leaves = [space for own in seen.values() if own for _, space in spaces.leaves_in(own, 1, 0)]
-    channels = sum(spaces.shrunk_shape(space["shape"], 1)[2] for space in leaves if space["kind"] == "image")
-    return min(IMAGE_PIXELS, int(0.9 * MAX_NUMBERS) // max(channels, 1))
-
-
-def number_columns(agents: int, base: int) -> np.ndarray:
-    """[N, digits]: the columns that are 1 for each agent's number. Up to `base` agents, that is one-hot."""
-    numbers, columns = np.arange(agents), list[np.ndarray]()
-    while not columns or numbers.any():
-        columns.append(len(columns) * base + numbers % base)
-        numbers = numbers // base
-    return np.stack(columns, 1)
-
-
-def entity_rows(function: Callable[..., Any], agent: Hashable, observation: Any, shape: Any = None) -> np.ndarray:
-    rows = spaces.as_array(function(agent, observation)).astype(np.float64)
-    if rows.ndim != 2 or not rows.size or (shape and list(rows.shape) != shape):
-        wanted = f"always {tuple(shape)}" if shape else "(entities, columns)"
-        raise UserError(f"env.entities gave the shape {rows.shape} for {agent}. It must be {wanted}.")
-    return rows
