@@ -35,6 +35,18 @@ def test_the_rate_falls_all_the_way_when_fewer_updates_are_made_than_the_ratio_s
     assert len(rates()) == 32 and rates()[-1] == pytest.approx(1 - 0.8 * 252 / 256)  # rounds of 64 steps, and not 32
 
 
+@pytest.mark.parametrize("limit", [0, 0.01])
+def test_the_value_loss_is_weighted_down_to_its_limit_by_earlier_updates_alone(limit):
+    others = dict.fromkeys(["policy", "reward", "consistency", "behaviour", "mask", "entropy"], 0)
+    train(CONFIG, out="run", max_env_step=64, settings={"policy.learn": {"value_limit": limit, "loss_weights": others}})
+    mean, weights = 0, []
+    for row in read_metrics(Path("run/metrics.jsonl")):
+        weights.append(min(200, limit / mean) if limit and mean else 200)
+        assert row["total_loss"] == pytest.approx(weights[-1] * row["value_loss"], rel=1e-3)
+        mean = 0.97 * mean + 0.03 * row["value_loss"]
+    assert (min(weights) < 100) == bool(limit)
+
+
 def test_the_rate_falls_over_a_budget_in_seconds(monkeypatch):
     clock, updates = [0], count(1)
     monkeypatch.setattr(Logger, "seconds", property(lambda _: clock[0]))

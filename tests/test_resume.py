@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -154,6 +155,15 @@ def test_the_best_checkpoint_survives_a_resume(monkeypatch):
         train(tiny.config(["tiny:delay"], updates=budget, policy__eval={"eval_freq": 8, "temperature": 1}), out="run")
     assert [row["return_mean"] for row in read_metrics(Path("run/metrics.jsonl")) if "task" in row] == [1, 5, 2]
     assert (state("run", "best")["score"], state("run", "best")["last_iter"]) == (5, 8)
+
+
+@pytest.mark.parametrize(("later", "best_iter"), [([-1, 99], 8), ([60, 38], 16)], ids=["always worse", "within luck"])
+def test_a_later_checkpoint_ties_only_if_its_paired_episodes_do(monkeypatch, later, best_iter):
+    returns = iter([[0, 0], [0, 100], later])
+    monkeypatch.setattr(evaluator, "scores", lambda *_: {"returns": (r := next(returns)), "return_mean": np.mean(r)})
+    for budget in (8, 16):
+        train(tiny.config(["tiny:delay"], updates=budget, policy__eval={"eval_freq": 8, "temperature": 1}), out="run")
+    assert state("run", "best")["last_iter"] == best_iter
 
 
 def test_an_environment_that_cannot_be_restored_resumes_with_new_episodes(capsys):

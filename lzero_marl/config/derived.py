@@ -19,7 +19,7 @@ DERIVED = (
     "policy.discount",
     "policy.learn.batch_teams",
     "policy.learn.growing_horizon",
-    "policy.learn.value_weight",
+    "policy.learn.value_limit",
     "policy.learn.target_rate",
     "policy.learn.reanalyse_ratio",
     "policy.collect.n_sample",

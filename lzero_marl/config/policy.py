@@ -182,7 +182,7 @@ class LearnConfig:
         1000, "EfficientZero: a target bootstraps one step sooner for every this many updates of its age.", low=1
     )
     optimiser: Literal["adamw", "soap"] = key(
-        "soap", "[SOAP](method.md#the-defaults) learns more from each update, and takes longer over it."
+        "soap", "[SOAP](method.md#the-optimiser) learns more from each update, and takes longer over it."
     )
     learning_rate: float = key(1.5e-3, "The learning rate at the start.", above=0, high=1)
     lr_schedule: Schedule = key("cosine", "How the rate falls; `inverse` is 1/T.")
@@ -202,9 +202,9 @@ class LearnConfig:
     policy_weight: float = key(1.0, "Weight of the policy loss.", low=0)
     entropy_weight: DerivedFloat = key(
         None,
-        "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3, "
-        f"or 0.04 {SELDOM_PAID}, or 0.1 {WITH_AIDS}, and more for [rivals](method.md#rivals) in short games. "
-        "For `ma_ppo` it is 0.01.",
+        "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3 "
+        f"for a single agent, 0.1 for a team and {WITH_AIDS}, and 0.04 {SELDOM_PAID}. "
+        "It is more for [rivals](method.md#rivals) in short games, and 0.01 for `ma_ppo`.",
         low=0,
     )
     behaviour_weight: DerivedFloat = key(
@@ -217,7 +217,13 @@ class LearnConfig:
         0.5, "An action counts e times more for each so many of Q's mean errors that it gained.", above=0
     )
     imitation_weight: float = key(3.0, "Weight of the loss on the advice of `run.imitate`. It fades.", low=0)
-    value_weight: DerivedFloat = key(None, f"Weight of the value (psi) loss. null is 200, or 30 {SELDOM_PAID}.", low=0)
+    value_weight: float = key(200.0, "Weight of the value (psi) loss.", low=0)
+    value_limit: DerivedFloat = key(
+        None,
+        "That weight is lowered while the weighted loss would be above this, and 0 is no limit. "
+        f"null is 0.5 for a team that plans, and 0 for a single agent and {WITH_AIDS}.",
+        low=0,
+    )
     reward_weight: float = key(10.0, "Weight of the reward (phi) or value prefix loss.", low=0)
     consistency_weight: DerivedFloat = key(None, f"Weight of the consistency loss. null is 0, or 2 {WITH_AIDS}.", low=0)
     loss_weights: dict[str, float] = key(

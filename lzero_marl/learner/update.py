@@ -12,6 +12,7 @@ import torch
 
 from lzero_marl.agent.export import array
 from lzero_marl.buffer import Batch
+from lzero_marl.config import PolicyConfig
 from lzero_marl.errors import UserError
 from lzero_marl.learner.budget import Budget
 from lzero_marl.learner.calibration import fit_units
@@ -23,7 +24,7 @@ from lzero_marl.model import Backbone
 from lzero_marl.utils.seeds import stream
 
 LOGGED = ("total_loss", "grad_norm", "cur_lr", "value", "target_value", "value_error")
-ERROR_RATE = 0.03  # of the running mean of Q's error
+ERROR_RATE = 0.03  # of the running means of Q's error and of the value loss
 
 
 class Learner:
@@ -54,6 +55,7 @@ class Learner:
         self._ahead: dict[Batch, Future[Any]] = {}
         self.rehearsal: Rehearsal | None = None
         self._diversity = regime.diversity
+        self._value_loss = 0.0  # a running mean
 
     @property
     def curves(self) -> list[str]:
@@ -77,9 +79,7 @@ class Learner:
             self._descent.set_rate(share * self.budget.warmth(self.iteration))
         with _seeded(self.regime.config.seed, self.iteration, self.model.device):
             with self._encoder.in_use():
-                step = self.regime.objective.forward(
-                    self.model, targets, self.budget.faded(self.config, self.iteration)
-                )
+                step = self.regime.objective.forward(self.model, targets, self._present_weights())
                 total, logs = self.regime.objective.evaluate(step)
             if self.rehearsal:
                 total = total + self.rehearsal.loss(self.model, self.iteration)
@@ -95,6 +95,7 @@ class Learner:
             self._descent.step()
         self.regime.after_update(self.model)
         self.iteration += 1
+        self._value_loss += ERROR_RATE * (logs.get("value_loss", 0.0) - self._value_loss)
         logs |= self._value_errors(step.values())
         if self._diversity:
             self._diversity.note(logs["diversity"])
@@ -109,6 +110,7 @@ class Learner:
             "target_model": self.target.model.state_dict(),
             "optimizer": self._descent.state_dict(),
             "iteration": self.iteration,
+            "value_loss": self._value_loss,
             "rng": self._rng.bit_generator.state,
         } | ({"diversity": self._diversity.state_dict()} if self._diversity else {})
 
@@ -117,8 +119,21 @@ class Learner:
         self._refresh_target()
         self._descent.load_state_dict(state["optimizer"], state["iteration"])
         self.iteration, self._rng.bit_generator.state = state["iteration"], state["rng"]
+        self._value_loss = state["value_loss"]
         if self._diversity:
             self._diversity.load_state_dict(state["diversity"])
+
+    def _present_weights(self) -> PolicyConfig:
+        """The config with this update's loss weights.
+
+        Noisy returns keep the value loss high, and its gradient would swamp the prior's in the encoder. The limit
+        follows earlier batches, since one that followed this batch would play down rare, large rewards.
+        """
+        policy = self.budget.faded(self.config, self.iteration)
+        learn = policy.learn
+        if not learn.value_limit or learn.value_weight * self._value_loss <= learn.value_limit:
+            return policy
+        return replace(policy, learn=replace(learn, value_weight=learn.value_limit / self._value_loss))
 
     def _targets(self, batch: Batch) -> Any:
         if batch in self._ahead:

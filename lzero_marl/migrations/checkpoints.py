@@ -40,6 +40,7 @@ def migrated_checkpoint(stored: Mapping[str, Any], resumed_as: Config | None, ve
         state["learner"] = learner | {
             "target_model": _weights(learner["target_model"], error) | added,
             "optimizer": learner["optimizer"] if keeps_optimiser else None,
+            "value_loss": 0.0,
         }
     if training := stored.get("training"):
         state["training"] = {"data": None, **training, **_workers(training)}

@@ -24,11 +24,11 @@ SINGLE = {
     "entropy_weight": 0.3,
     "behaviour_weight": 0.0,
     "consistency_weight": 0.0,
-    "value_weight": 200.0,
+    "value_limit": 0.0,
     "recency": 0.0,
 }
-TEAM = {"recency": 4.0}
-SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "value_weight": 30.0}
+TEAM = {"recency": 4.0, "entropy_weight": 0.1, "value_limit": 0.5}
+SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04}
 AIDED = {
     "unroll_steps": UNROLL_STEPS,
     "consistency_weight": 2.0,
@@ -108,8 +108,8 @@ def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[
         chosen |= TEAM | ({} if all(task.pays_often for task in tasks) else SELDOM_PAID)
     if config.run.imitate and not has_rivals:  # its earliest steps are good ones
         chosen["recency"] = SINGLE["recency"]
-    if not policy.plans:  # whose other losses are weighed against this one
-        chosen["value_weight"] = SINGLE["value_weight"]
+    if not policy.plans:  # it has no prior to protect
+        chosen["value_limit"] = SINGLE["value_limit"]
     chosen["unroll_steps"] = min(chosen["unroll_steps"], policy.learn.td_steps - 1)
     recency = {"policy.other.replay_buffer.recency_exponent": chosen.pop("recency")}
     return recency | {f"policy.learn.{name}": value for name, value in chosen.items()}

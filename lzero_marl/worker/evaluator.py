@@ -33,7 +33,8 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         self.score: float | None = None
         self.skill: float | None = None  # what `env.stop_value` is compared with
         self.best_score: float | None = None  # the highest so far
-        self.doubt = 0.0  # how far below another `score` can be, and still tie
+        self.returns: list[float] = []  # of the episodes behind `score`
+        self.best_returns: list[float] = []  # and behind `best_score`, unless they were not kept
         self.lead = 0.0  # of greedy play's scores over sampled play's, in which later evaluations count for more
 
     def should_eval(self, train_iter: int) -> bool:
@@ -58,22 +59,28 @@ class TeamEvaluator(Worker, ISerialEvaluator):
                 if self._tb_logger is not None:
                     self._tb_logger.add_scalar(f"eval/{task}/{name}", value, envstep)
         self.last_iter, (self.score, self.skill) = train_iter, self._verdict(results)
-        returns = self._judged_returns(results)
-        self.doubt = TIE * float(np.std(returns) / np.sqrt(len(returns)))
+        self.returns = self._judged_returns(results)
         # No score shows how well rivals would answer each other. A tie goes to the one that trained longer.
         if self._has_rivals() or self.best_score is None or self.score >= self.best_score:
-            self.best_score = self.score
-        if save_ckpt_fn is not None and self.ties(self.best_score):
+            self.best_score, self.best_returns = self.score, self.returns
+        if save_ckpt_fn is not None and self.ties(self):
             save_ckpt_fn(BEST)
-        return self.reached_goal(), {"eval_episode_return": returns, "tasks": results}
+        return self.reached_goal(), {"eval_episode_return": self.returns, "tasks": results}
 
-    def ties(self, record: float) -> bool:
-        """Whether the latest score is as good as that, as far as its episodes can tell."""
-        return self.score is not None and self.score + self.doubt >= record
+    def ties(self, other: "TeamEvaluator") -> bool:
+        """Whether the latest score is as good as the other's highest, as far as their episodes can tell.
 
-    def judge(self, planner: AnyPlanner) -> tuple[float, float]:
-        """The score and the skill of other weights, on the same episodes."""
-        return self._verdict(self._play(planner, self._policy.tasks.judged))
+        Both began in the same states, so the luck that they share cancels in each episode's difference.
+        """
+        is_paired = len(other.best_returns) == len(self.returns)
+        gains = np.subtract(self.returns, other.best_returns if is_paired else other.best_score)
+        return bool(round(gains.mean(), 12) + TIE * gains.std() / np.sqrt(len(gains)) >= 0)
+
+    def judge(self, planner: AnyPlanner) -> dict[str, Any]:
+        """What a best checkpoint keeps of its evaluation, for other weights on the same episodes."""
+        results = self._play(planner, self._policy.tasks.judged)
+        score, skill = self._verdict(results)
+        return {"score": score, "skill": skill, "record": score, "record_returns": self._judged_returns(results)}
 
     def _has_rivals(self) -> bool:
         return any(len(learning_teams(task, self._policy.settings.env)) > 1 for task in self._policy.tasks.judged)

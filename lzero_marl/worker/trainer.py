@@ -194,6 +194,7 @@ class Trainer:
         scores = {}
         if evaluator := member.evaluator:
             scores = {"score": evaluator.score, "skill": evaluator.skill, "record": evaluator.best_score}
+            scores["record_returns"] = evaluator.best_returns
         for name in dict.fromkeys([runs.BEST, self._own_best(member)] if of_all else [self._own_best(member)]):
             checkpoint.save(self.folder / "ckpt" / name, self._state_of(member) | scores)
 
@@ -222,21 +223,22 @@ class Trainer:
                 self.logger.say(f"{error} The best from here on takes its place.")
             self.members[-1].evaluator.last_iter = None
         else:
-            scores = {name: self._score_of(best) for name, best in saved.items()}
+            states = {name: self._judged(best) for name, best in saved.items()}
             for member in self.members:
-                member.evaluator.best_score = scores[self._own_best(member)]
+                state = states[self._own_best(member)]
+                member.evaluator.best_score = state.get("record", state.get("score"))
+                member.evaluator.best_returns = state.get("record_returns", [])
 
-    def _score_of(self, best: Checkpoint) -> float | None:
-        """Under today's evaluation settings. If it had others, it is judged again, and plays by these from now on."""
+    def _judged(self, best: Checkpoint) -> dict[str, Any]:
+        """Its state. If it had other evaluation settings, it is judged again, and plays by today's from now on."""
         settings = runs.scoring_settings(self.config)
         if runs.scoring_settings(best.config) == settings:
-            return best.state.get("record", best.state.get("score"))
+            return best.state
         self.logger.say(f"The evaluation settings have changed, so {best.path.name} is judged again.")
-        score, skill = self.members[0].evaluator.judge(planner_under(self.config, best.path))
-        scores = {"score": score, "skill": skill, "record": score}
+        scores = self.members[0].evaluator.judge(planner_under(self.config, best.path))
         state = best.state | scores | {"config": merged(best.state["config"], settings)}
         checkpoint.save(best.path, state)
-        return score
+        return state
 
     def _start_remote_workers(self, stack: ExitStack) -> None:
         run, member = self.config.run, self.members[0]
@@ -270,9 +272,9 @@ class Trainer:
             with self._saved_if_it_fails():
                 _, info = member.evaluator.eval(lambda _, member=member: improved.append(member), self.train_iter)
             results[member] = info["tasks"]
-        leader, record = self.leader, max(member.evaluator.best_score for member in self.members)
+        leader, holder = self.leader, max(self.members, key=lambda member: member.evaluator.best_score)
         for member in improved:
-            self._save_best(member, of_all=member is leader and member.evaluator.ties(record))
+            self._save_best(member, of_all=member is leader and member.evaluator.ties(holder.evaluator))
         if len(self.members) > 1:
             for member, scores in results.items():
                 self.logger.evaluation(scores, *when, member=member.number)
