@@ -106,11 +106,9 @@ def test_any_loss_is_weighted_by_its_name():
     train(SMALL, out="key", settings={"policy.learn.policy_weight": 0.25})
     train(SMALL, out="name", settings={"policy.learn.loss_weights": {"policy": 0.25}})
     assert state("key")["model"] == state("name")["model"]
-    row = rows(
-        train(SMALL, out="mask", settings={"policy.learn.loss_weights": {"mask": 3, "behaviour": 2, "entropy": 0.1}}),
-        "train",
-    )[-1]
-    weights = {"policy": 1, "value": 30, "reward": 10, "consistency": 0, "behaviour": 2, "mask": 3, "entropy": 0.1}
+    named = {"value": 30, "mask": 3, "behaviour": 2, "entropy": 0.1}
+    row = rows(train(SMALL, out="mask", settings={"policy.learn.loss_weights": named}), "train")[-1]
+    weights = {"policy": 1, "reward": 10, "consistency": 0} | named
     assert row["total_loss"] == pytest.approx(sum(weight * row[f"{name}_loss"] for name, weight in weights.items()))
 
 

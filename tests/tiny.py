@@ -19,6 +19,7 @@ DERIVED = {
     "learn": {"burn_in": 24, "entropy_weight": 0.1, "behaviour_weight": 2, "consistency_weight": 2, "unroll_steps": 3},
     "learn.batch_teams": 32,
     "learn.target_rate": 0.05,
+    "learn.learning_rate": 1.5e-3,
     "learn.reanalyse_ratio": 1.0,
     "collect": {"n_sample": 128, "epsilon_end": 0.02},
     "eval.value_scale": 0.03,

@@ -20,6 +20,7 @@ DERIVED = (
     "policy.learn.batch_teams",
     "policy.learn.growing_horizon",
     "policy.learn.value_limit",
+    "policy.learn.learning_rate",
     "policy.learn.target_rate",
     "policy.learn.reanalyse_ratio",
     "policy.collect.n_sample",

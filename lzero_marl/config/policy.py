@@ -184,7 +184,9 @@ class LearnConfig:
     optimiser: Literal["adamw", "soap"] = key(
         "soap", "[SOAP](method.md#the-optimiser) learns more from each update, and takes longer over it."
     )
-    learning_rate: float = key(1.5e-3, "The learning rate at the start.", above=0, high=1)
+    learning_rate: DerivedFloat = key(
+        None, "The learning rate at the start. null is 0.0015, or 0.0006 with `run.imitate`.", above=0, high=1
+    )
     lr_schedule: Schedule = key("cosine", "How the rate falls; `inverse` is 1/T.")
     lr_decay_iters: int | None = key(
         None, "Updates over which the rate falls; it then stays. null is the whole budget.", low=1
@@ -203,7 +205,7 @@ class LearnConfig:
     entropy_weight: DerivedFloat = key(
         None,
         "Bonus for the prior's entropy, which keeps good actions open. Online, it falls to 0.3 of this. null is 0.3 "
-        f"for a single agent, 0.1 for a team and {WITH_AIDS}, and 0.04 {SELDOM_PAID}. "
+        f"over the team's size, or 0.04 {SELDOM_PAID}, 0.1 {WITH_AIDS}, and 0.2 with `run.imitate`. "
         "It is more for [rivals](method.md#rivals) in short games, and 0.01 for `ma_ppo`.",
         low=0,
     )
@@ -248,8 +250,8 @@ class CollectConfig:
     )
     epsilon_start: DerivedFloat = key(
         None,
-        "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init` or `--imitate`, "
-        "or 0 for `ma_ppo`.",
+        "Chance that an agent acts at random, at the start. null is 1, or 0.1 with `--init`, 0.04 with `--imitate` "
+        "and 0 for `ma_ppo`.",
         low=0,
         high=1,
     )

@@ -26,8 +26,9 @@ SINGLE = {
     "consistency_weight": 0.0,
     "value_limit": 0.0,
     "recency": 0.0,
+    "learning_rate": 1.5e-3,
 }
-TEAM = {"recency": 4.0, "entropy_weight": 0.1, "value_limit": 0.5}
+TEAM = {"recency": 4.0, "value_limit": 0.5}
 SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04}
 AIDED = {
     "unroll_steps": UNROLL_STEPS,
@@ -36,6 +37,7 @@ AIDED = {
     "entropy_weight": AIDED_ENTROPY,
     "recency": 1.0,
 }
+IMITATING = {"recency": 0.0, "learning_rate": 6e-4, "entropy_weight": 0.2}
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
@@ -90,7 +92,7 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.learn.reanalyse_ratio": 0.0 if config.policy.search.simulator_steps else 1.0,
         "policy.collect.epsilon_end": 0.02,
         "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
-        "policy.collect.epsilon_start": 0.1 if config.run.init or config.run.imitate else 1.0,
+        "policy.collect.epsilon_start": 0.04 if config.run.imitate else 0.1 if config.run.init else 1.0,
         "policy.eval.value_scale": PLAY_SCALE,
         "policy.eval.final_episodes": _within(TABLE_STEPS // length, 32, MOST_EPISODES),
         "policy.other.replay_buffer.capacity": min(round(steps * fmean(sizes)), 100_000_000),
@@ -98,16 +100,17 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
 
 
 def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[str, Any]:
-    """The defaults of a single agent, and what a team, a seldom paid team and the aids each change of them."""
+    """The defaults of a single agent, and what a team, a seldom paid team, the aids and imitation change of them."""
     policy = config.policy
     depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
     chosen = SINGLE | {"unroll_steps": min(depth, UNROLL_STEPS)}
     if has_rivals or tasks[0].pictures or config.stages:
         chosen |= AIDED
-    elif _has_teammates(config, tasks):
-        chosen |= TEAM | ({} if all(task.pays_often for task in tasks) else SELDOM_PAID)
-    if config.run.imitate and not has_rivals:  # its earliest steps are good ones
-        chosen["recency"] = SINGLE["recency"]
+    elif (size := _largest_team(config, tasks)) > 1:
+        chosen |= TEAM | {"entropy_weight": round(SINGLE["entropy_weight"] / size, 4)}
+        chosen |= {} if all(task.pays_often for task in tasks) else SELDOM_PAID
+    if config.run.imitate and not has_rivals:
+        chosen |= IMITATING
     if not policy.plans:  # it has no prior to protect
         chosen["value_limit"] = SINGLE["value_limit"]
     chosen["unroll_steps"] = min(chosen["unroll_steps"], policy.learn.td_steps - 1)
@@ -180,12 +183,13 @@ def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
     """Over a long horizon, what teammates do at random drowns what an action gains. So a new team starts on a short
     one (Schwarzer et al. 2023)."""
     is_new = not (config.run.init or config.run.imitate or config.stages)
-    needs_it = _has_teammates(config, tasks) and config.policy.discount > LONG_DISCOUNT
+    needs_it = _largest_team(config, tasks) > 1 and config.policy.discount > LONG_DISCOUNT
     return {"policy.learn.growing_horizon": is_new and needs_it}
 
 
-def _has_teammates(config: Config, tasks: list[Task]) -> bool:
-    return any(learners(task, config.env)[members].sum() > 1 for task in tasks for members in task.teams.values())
+def _largest_team(config: Config, tasks: list[Task]) -> int:
+    """In agents who learn."""
+    return max(int(learners(task, config.env)[members].sum()) for task in tasks for members in task.teams.values())
 
 
 def _of_rewards(tasks: list[OwnTask]) -> dict[str, Any]:

@@ -73,8 +73,9 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         Both began in the same states, so the luck that they share cancels in each episode's difference.
         """
         is_paired = len(other.best_returns) == len(self.returns)
-        gains = np.subtract(self.returns, other.best_returns if is_paired else other.best_score)
-        return bool(round(gains.mean(), 12) + TIE * gains.std() / np.sqrt(len(gains)) >= 0)
+        gains = np.array(self.returns) - np.array(other.best_returns if is_paired else other.best_score)
+        errors = 0.0 if self._policy.settings.run.imitate else TIE  # a good player's skill is not given up on a tie
+        return bool(round(gains.mean(), 12) + errors * gains.std() / np.sqrt(len(gains)) >= 0)
 
     def judge(self, planner: AnyPlanner) -> dict[str, Any]:
         """What a best checkpoint keeps of its evaluation, for other weights on the same episodes."""
