@@ -34,7 +34,6 @@ from lzero_marl.tasks.deriving import derived
 from lzero_marl.tasks.fitting import new_rewards, spec_for
 
 SEED = 2024  # of the starting states
-HARDER = {"gobigger:t2p2": "gobigger:t2p2:bot2"}  # opponents that are played only here
 
 
 def episodes_for(task: str) -> int:
@@ -88,9 +87,7 @@ def cases(config: Config) -> Iterator[tuple[str, str, Any]]:
         return
     config = derived(config, tasks := TaskSet(config.env))
     trained = [tasks[name] for name in config.online.tasks] if "online" in config.stages else tasks.trained
-    names = [task.name for task in tasks.evaluated(trained)]
-    yield from ((name, "trained", None) for name in names)
-    yield from ((HARDER[name], "unseen", None) for name in names if name in HARDER)
+    yield from ((task.name, "trained", None) for task in tasks.evaluated(trained))
     others = [task for task in config.env.tasks + config.env.eval_tasks if tasks[task] not in trained]
     yield from ((task, "source" if task in config.env.tasks else "unseen", None) for task in others)
     yield from ((new.task, "new reward", new.reward) for new in new_rewards(tasks, spec_for(config, tasks)))

@@ -1,4 +1,4 @@
-"""The planner against itself with no search, independent Q and QMIX, with the same encoder, steps and updates.
+"""The planner against QMIX, independent Q or itself with no search, with the same encoder, steps and updates.
 
     python benchmarks/suite.py                                  # all but the held-out tasks
     python benchmarks/suite.py --tasks spread-3 --methods planner qmix --seeds 0
@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("settings", metavar="KEY=VALUE", nargs="*")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[task for task in TASKS if task not in HELD_OUT])
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["planner", "qmix"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=OUT, help="the folder of the runs")
     parser.add_argument("--report", action="store_true", help="train nothing")

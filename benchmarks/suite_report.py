@@ -52,26 +52,23 @@ def mean_gain(ours: statistics.Table, theirs: statistics.Table) -> statistics.Es
 
 
 def tables(rows: Rows) -> str:
-    found = [table(scaled(rows)) for table in (scores_table, summary_table, simulations_table)]
+    found = [table(scaled(rows)) for table in (scores_table, summary_table)]
     return "\n\n".join(tabulate(body, header, "github", disable_numparse=True) for header, body in found if body)
 
 
 def scores_table(rows: Rows) -> tuple[list[str], list[list[str]]]:
     def cell(own: Rows) -> str:
         each = ", ".join(f"{row['score']:.3g}" for row in own) if len(own) > 1 else "one seed"
-        return f"{mean_of(own, 'score'):.3g} ({each}); {mean_of(own, 'area'):.2f}" if own else ""
+        return f"{mean_of(own, 'score'):.3g} ({each})" if own else ""
+
+    def line(task: str) -> list[str]:
+        planned, random = runs_of(rows, task, "planner"), mean_of(runs_of(rows, task), "random")
+        cells = [cell(runs_of(rows, task, method)) for method in methods]
+        unsearched = f"{mean_of(planned, 'unsearched'):.3g}" if planned else ""
+        return [task, f"{TASKS[task].steps:,}", *cells, unsearched, f"{random:.3g}"]
 
     methods = methods_in(rows)
-    body = [
-        [
-            task,
-            f"{TASKS[task].steps:,}",
-            *(cell(runs_of(rows, task, method)) for method in methods),
-            f"{mean_of(runs_of(rows, task), 'random'):.3g}",
-        ]
-        for task in tasks_in(rows)
-    ]
-    return ["task", "steps", *methods, "random"], body
+    return ["task", "steps", *methods, "the planner's prior alone", "random"], [line(task) for task in tasks_in(rows)]
 
 
 def summary_table(rows: Rows) -> tuple[list[str], list[list[str]]]:
@@ -93,15 +90,6 @@ def summary_table(rows: Rows) -> tuple[list[str], list[list[str]]]:
 
     header = [f"over {len(tasks)} tasks", "IQM of scaled scores", "mean area", "the planner's gain in area"]
     return header, [line(method) for method in methods if tasks]
-
-
-def simulations_table(rows: Rows) -> tuple[list[str], list[list[str]]]:
-    body = [
-        [task, *(f"{np.mean([row['by_simulations'][count] for row in own]):.3g}" for count in ("0", "8", "32"))]
-        for task in TASKS
-        if (own := runs_of(rows, task, "planner"))
-    ]
-    return ["the planner's checkpoint on", "no search", "8 simulations", "32"], body
 
 
 def tasks_in(rows: Rows) -> list[str]:

@@ -20,8 +20,3 @@ battle_cql:
   seeds: [0, 1, 2]
   init: battle_features
   config: {<<: *shared, stages: [offline], policy.type: sf_q, policy.q.cql_weight: 0.1}
-battle_fine_tuned:
-  run: smac_offline
-  seeds: [0, 1, 2]
-  init: battle_sf_mz
-  config: {<<: *shared, stages: [adapt, online]}

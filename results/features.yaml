@@ -1,8 +1,8 @@
-# Each option trains on the two halves of the food as two tasks, and then fits w to a reward that it never saw.
+# It trains on the two halves of the food as two tasks, and then fits w to a reward that it never saw.
 transition:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
-  config: &shared
+  config:
     stages: [collect, pretrain, offline, adapt]
     env.tasks: [Foraging-6x6-2p-3f-coop-v3@west=1, Foraging-6x6-2p-3f-coop-v3@east=1]
     env.eval_tasks: []
@@ -11,20 +11,3 @@ transition:
     policy.features.task_encoder: true
     policy.eval.final_episodes: 0
     run.checkpoint_iters: null
-task_encoder:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  init: transition
-  config: {<<: *shared, stages: [adapt], adapt.fit: task_encoder}
-weigh_rare_actions:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  config: {<<: *shared, policy.features.task_encoder: false, policy.features.weigh_rare_actions: true}
-difference:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  config: {<<: *shared, policy.features.task_encoder: false, policy.features.kind: difference}
-hilbert:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  config: {<<: *shared, policy.features.task_encoder: false, policy.features.kind: hilbert}

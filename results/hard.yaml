@@ -12,11 +12,6 @@ cue_no_memory:
   run: lbf_mz
   seeds: [0, 1, 2]
   config: {<<: *cue, policy.model.recurrent: false}
-cue_qmix_memory:
-  run: lbf_qmix
-  seeds: [0, 1, 2]
-  config: *cue
-
 foraging_memory:
   run: lbf_ez
   seeds: [0, 1, 2]
@@ -41,11 +36,6 @@ speaker_unshared:
   run: lbf_mz
   seeds: [0, 1, 2]
   config: {<<: *speaker, policy.model.shared: false}
-speaker_qmix_unshared:
-  run: lbf_qmix
-  seeds: [0, 1, 2]
-  config: {<<: *speaker, policy.model.shared: false}
-
 rware:
   run: rware_mz
   seeds: [0, 1, 2]
@@ -53,31 +43,14 @@ rware_qmix:
   run: rware_qmix
   seeds: [0, 1, 2]
 
-spread_10:
-  run: spread_mz
-  seeds: [0]
-  config: {max_env_step: 16000, env: {tasks: [spread-10], n_evaluator_episode: 16}, policy.eval.final_episodes: 64}
-foraging_15x15_4p_5f:
-  run: lbf_ez
-  seeds: [0]
-  config: {max_env_step: 96000, env: {tasks: [Foraging-15x15-4p-5f-v3], n_evaluator_episode: 64}, policy.eval.eval_freq: 2000}
-
-smax_3s_vs_5z:
+smax_5m_vs_6m:
   run: smac_mz
   seeds: [0]
   config: &long
     max_env_step: 300000
-    env.tasks: ["smax:3s_vs_5z"]
+    env.tasks: ["smax:5m_vs_6m"]
     policy: {collect.n_sample: 256, learn.weight_decay: 0.05}
-smax_5m_vs_6m:
-  run: smac_mz
-  seeds: [0]
-  config: {<<: *long, env.tasks: ["smax:5m_vs_6m"]}
 smax_10m_vs_11m:
   run: smac_mz
   seeds: [0]
   config: {<<: *long, env.tasks: ["smax:10m_vs_11m"]}
-smax_smacv2_5_units:
-  run: smac_mz
-  seeds: [0]
-  config: {<<: *long, env.tasks: ["smax:smacv2_5_units"]}

@@ -20,23 +20,6 @@ offline_bc:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
   config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc}
-fine_tuned:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  init: offline_sf_mz
-  config: {<<: *shared, stages: [adapt, online]}
-
-# The same from expert data.
-expert:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  config: {<<: *shared, stages: [collect, pretrain, offline], data.quality: expert}
-expert_fine_tuned:
-  run: lbf_sf_transfer
-  seeds: [0, 1, 2]
-  init: expert
-  config: {<<: *shared, stages: [adapt, online], data.quality: expert}
-
 # A task that the offline team plays badly, learned by fine-tuning and from nothing.
 larger_fine_tuned:
   run: lbf_sf_transfer
