@@ -4,7 +4,13 @@ beer_from_scratch:
   stop: {env_step: 100000}
 beer_from_base_stock:
   run: *game
-  seeds: [0, 1]
+  seeds: [0, 1, 2]
   stop: &short {env_step: 20000}
   config:
     run.imitate: script:benchmarks/beer_game.py:base_stock
+beer_from_a_poor_rule:
+  run: *game
+  seeds: [0]
+  stop: *short
+  config:
+    run.imitate: script:benchmarks/beer_game.py:too_much

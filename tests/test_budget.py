@@ -115,9 +115,9 @@ def test_a_teams_long_horizon_starts_short_and_grows():
 
 @pytest.mark.long
 def test_values_end_at_the_last_discount_and_such_a_run_resumes_exactly():
-    config = tiny.config(["tiny:stay:2"], updates=480, policy__discount=0.99)
+    config = tiny.config(["tiny:stay:2"], updates=640, policy__discount=0.99)
     settings = {"policy.learn": {"lr_decay_iters": 200}}
-    for out, updates in (("whole", 480), ("parts", 123), ("parts", 480)):
+    for out, updates in (("whole", 640), ("parts", 123), ("parts", 640)):
         run = train(config, out=out, max_train_iter=updates, settings=settings)
     whole, parts = (torch.load(f"{out}/ckpt/ckpt_latest.pth.tar")["model"] for out in ("whole", "parts"))
     torch.testing.assert_close(parts, whole, rtol=0, atol=0)

@@ -120,7 +120,7 @@ def test_the_examples_of_the_api_run(monkeypatch):
         for written, small in quick.items():
             code = code.replace(written, small)
         exec(code, names)
-    assert len(names["scores"]["tasks"]) == 3 and Path("team.gif").stat().st_size and names["done"]
+    assert len(names["scores"]["tasks"]) == 5 and Path("team.gif").stat().st_size and names["done"]
     assert list(Path(names["main_config"].exp_name).rglob("ckpt_*.pth.tar"))
 
 
