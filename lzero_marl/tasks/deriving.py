@@ -92,11 +92,18 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.learn.reanalyse_ratio": 0.0 if config.policy.search.simulator_steps else 1.0,
         "policy.collect.epsilon_end": 0.02,
         "policy.learn.burn_in": _within(min(BURN_IN_NUMBERS // numbers, length), 4, 24),
-        "policy.collect.epsilon_start": 0.04 if config.run.imitate else 0.1 if config.run.init else 1.0,
+        "policy.collect.epsilon_start": _first_epsilon(config),
         "policy.eval.value_scale": PLAY_SCALE,
         "policy.eval.final_episodes": _within(TABLE_STEPS // length, 32, MOST_EPISODES),
         "policy.other.replay_buffer.capacity": min(round(steps * fmean(sizes)), 100_000_000),
     }
+
+
+def _first_epsilon(config: Config) -> float:
+    """A run that starts with some skill explores close to it."""
+    if config.run.imitate:
+        return 0.04
+    return 0.1 if config.run.init else 1.0
 
 
 def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[str, Any]:
