@@ -52,7 +52,7 @@ def mean_gain(ours: statistics.Table, theirs: statistics.Table) -> statistics.Es
 
 
 def tables(rows: Rows) -> str:
-    found = [table(scaled(rows)) for table in (scores_table, summary_table)]
+    found = [scores_table(rows), summary_table(scaled(rows))]
     return "\n\n".join(tabulate(body, header, "github", disable_numparse=True) for header, body in found if body)
 
 

@@ -133,35 +133,66 @@ def others() -> str:
     shares = [row["share"] for row in raw("solved").values()]
     solved = f"{sum(share >= SOLVED_SHARE for share in shares)} of {len(shares)} (one seed each)"
     (starcraft,) = raw("starcraft_actions").values()
-    figures = {
-        "solved": solved,
-        "cartpole": beside_random("single", "cartpole"),
-        "pendulum": beside_random("single", "pendulum"),
-        "memory": f"{of('hard', 'cue_memory')}, against {of('hard', 'cue_no_memory')} without",
-        "unshared": f"{of('hard', 'speaker_unshared')}, against {of('hard', 'speaker_shared')} shared",
-        "population": f"{of('populations', 'fourway_diversity')}, against {of('populations', 'fourway_one')} alone",
-        "adapting": beside_random("features", "transition"),
-        "tuning": f"{of('transfer', 'larger_fine_tuned')}, against {of('transfer', 'larger_from_nothing')}",
-        "starcraft": f"{number(starcraft['prior'])}, against {number(starcraft['commonest'])} (one seed)",
-    }
-    lines = ([what, figures[name], f"`{source}`", commit_of(name)] for name, (what, source) in OTHERS.items())
+    found = [  # each one's name in `COMMITS`, what it is, its figure and its source
+        (
+            "solved",
+            "Small random tasks that get 90% of the way from random play to the optimum",
+            solved,
+            "benchmarks/solved.py --first 100",
+        ),
+        (
+            "cartpole",
+            "One agent: CartPole after 20,000 steps",
+            beside_random("single", "cartpole"),
+            "results/single.yaml",
+        ),
+        (
+            "pendulum",
+            "Continuous actions: Pendulum after 20,000 steps",
+            beside_random("single", "pendulum"),
+            "results/single.yaml",
+        ),
+        (
+            "memory",
+            "Memory: naming a cue from 20 steps earlier",
+            f"{of('hard', 'cue_memory')}, against {of('hard', 'cue_no_memory')} without",
+            "results/hard.yaml",
+        ),
+        (
+            "unshared",
+            "Unshared weights: speaker-listener",
+            f"{of('hard', 'speaker_unshared')}, against {of('hard', 'speaker_shared')} shared",
+            "results/hard.yaml",
+        ),
+        (
+            "population",
+            "A population of five: the four-way world, over 5 seeds",
+            f"{of('populations', 'fourway_diversity')}, against {of('populations', 'fourway_one')} alone",
+            "results/populations.yaml",
+        ),
+        (
+            "adapting",
+            "Learned features: share of a new reward's optimum, from 20 episodes",
+            beside_random("features", "transition"),
+            "results/features.yaml",
+        ),
+        (
+            "tuning",
+            "Fine-tuning: foraging 10x10 after 12,000 steps, and 48,000 from scratch",
+            f"{of('transfer', 'larger_fine_tuned')}, against {of('transfer', 'larger_from_nothing')}",
+            "results/transfer.yaml",
+        ),
+        (
+            "starcraft",
+            "StarCraft II: held-out actions of ODIS's `3m` that the prior predicts, and that the commonest action does",
+            f"{number(starcraft['prior'])}, against {number(starcraft['commonest'])} (one seed)",
+            "benchmarks/starcraft_actions.py --odis ODIS/dataset",
+        ),
+    ]
+    lines = ([what, figure, f"`{source}`", commit_of(name)] for name, what, figure, source in found)
     return table(["what was measured", "figure", "from", "commit"], lines)
 
 
-OTHERS = {
-    "solved": ("Small random tasks that get 90% of the way from random play to the optimum", "benchmarks/solved.py"),
-    "cartpole": ("One agent: CartPole after 20,000 steps", "results/single.yaml"),
-    "pendulum": ("Continuous actions: Pendulum after 20,000 steps", "results/single.yaml"),
-    "memory": ("Memory: naming a cue from 20 steps earlier", "results/hard.yaml"),
-    "unshared": ("Unshared weights: speaker-listener", "results/hard.yaml"),
-    "population": ("A population of five: the four-way world, over 5 seeds", "results/populations.yaml"),
-    "adapting": ("Learned features: share of a new reward's optimum, from 20 episodes", "results/features.yaml"),
-    "tuning": ("Fine-tuning: foraging 10x10 after 12,000 steps, and 48,000 from scratch", "results/transfer.yaml"),
-    "starcraft": (
-        "StarCraft II: held-out actions of ODIS's `3m` that the prior predicts, and that the commonest action does",
-        "benchmarks/starcraft_actions.py",
-    ),
-}
 HARD = "foraging_memory", "foraging_qmix_memory", "rware", "rware_qmix", "smax_5m_vs_6m", "smax_10m_vs_11m"
 TABLES: dict[str, Callable[[], str]] = {
     "suite": suite,
