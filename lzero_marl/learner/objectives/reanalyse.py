@@ -10,9 +10,11 @@ from torch import Tensor
 from lzero_marl.agent.export import array
 from lzero_marl.agent.planner import MIN_ERROR, Estimate, Planner
 from lzero_marl.buffer import Batch, Record
+from lzero_marl.config import PolicyConfig
 from lzero_marl.learner.objectives.roots import Roots
 from lzero_marl.learner.objectives.teams import tensor
 from lzero_marl.model.recurrence import Past
+from lzero_marl.model.team import TeamModel
 from lzero_marl.targets import advantage_weights, successor_targets, value_prefix, with_regrets
 from lzero_marl.utils.actions import choice_marks
 from lzero_marl.utils.contracts import check_outputs
@@ -45,66 +47,38 @@ class Targets(NamedTuple):
 Bonus = Callable[[Record, Estimate], np.ndarray]  # phi [B, T + 1, D] to add, from a window in its context
 
 
+class Appraisal(NamedTuple):
+    """What the target network makes of each step of the windows."""
+
+    psi: np.ndarray  # [B, T + 1, D]
+    regret: np.ndarray  # [B, T + 1, D]: by how much the action that was played falls short of psi
+
+
 def make_targets(
     batch: Batch, planner: Planner, rng: np.random.Generator, train_iter: int, bonus: Bonus | None = None
 ) -> Targets:
     """Encodes each observation of the windows once, for bootstrapping, consistency and reanalysis alike."""
-    config, learn, model = planner.config, planner.config.learn, planner.model
-    K, T = learn.unroll_steps, learn.td_steps
-    roots = Roots.of(batch, planner, T)
-    window, rewards, team_mean, put = (
-        roots.window,
-        roots.window.phi,
-        roots.team_mean,
-        partial(tensor, device=model.device),
-    )
-    (B, _, A), z = window.legal.shape, window.z.repeat(T + 1, 0)
+    config, model = planner.config, planner.model
+    K, T = config.learn.unroll_steps, config.learn.td_steps
+    roots, put = Roots.of(batch, planner, T), partial(tensor, device=model.device)
+    window, played, seen = roots.window, roots.played, roots.seen
+    (B, _, A), (reward_scale, value_scale) = window.legal.shape, model.scales()
     entities, present = (column.reshape(-1, *column.shape[2:]) for column in (window.entities, window.present))
-    estimate = planner.estimate(entities, present, z, A)
-    psi, policy = estimate.psi.reshape(B, T + 1, -1), window.policy
-    step, regret = np.arange(T + 1), np.zeros_like(psi)
-    played, seen = (step < window.steps[:, None]) & window.active, step <= window.steps[:, None]
-    parts, taken = estimate.parts, window.taken
+    estimate = planner.estimate(entities, present, window.z.repeat(T + 1, 0), A)
+    latents, parts = estimate.latent.reshape(B, T + 1, -1), estimate.parts
 
-    reanalysed = played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
-    searched = reanalysed | (seen & (step > 0)) if learn.bootstrap == "search" else reanalysed
-    if searched.any():
-        rows = np.flatnonzero(searched)
-        result = planner.search(estimate.rows(rows), window.legal[searched], z[rows], rng)
-        check_outputs("planner", planner, getattr(result, "policy", None), policy=(len(rows), A))
-        policy[reanalysed] = result.policy[reanalysed[searched]]
-        batch.buffer.rewrite("policy", *roots.by_agent(policy, reanalysed))
-        if learn.bootstrap == "search":
-            psi[searched] = (result.policy[..., None] * result.action_psi).sum(1) / parts
-            regret[searched] = psi[searched] - (taken[searched][..., None] * result.action_psi).sum(1) / parts
+    policy, own = _reanalyse(batch, roots, planner, estimate, rng)
+    values = Appraisal(roots.team_mean(_with_critic(own.psi, latents, window, model)), own.regret)
+    rewards = roots.team_mean(window.phi if bonus is None else window.phi + bonus(window, estimate))[:, :T]
+    returns_of = partial(_lambda_returns, psi=values.psi, window=window, planner=planner, train_iter=train_iter)
+    returns = returns_of(rewards)
+    preference = _preference(returns, values, roots, planner, len(batch.rows))
+    if config.learn.correct_returns and config.learn.bootstrap == "search":
+        returns = _without_exploring(rewards, values, roots, config, returns_of)
 
-    # EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts.
-    horizon = np.maximum(T - (train_iter - window.train_iter) // learn.stale_iters, 1) if config.efficient else None
-    rewards = team_mean(rewards if bonus is None else rewards + bonus(window, estimate))[:, :T]
-    if "training_state" in window:
-        own, state = put(estimate.latent.reshape(B, T + 1, -1)), model.state_encoder(put(window.training_state))
-        psi = psi + array(model.critic(own, state)) * np.float32(model.scales()[1])
-    psi, absorbing = team_mean(psi), 0.0 - model.value_centre()
-
-    def returns_of(phi: np.ndarray) -> np.ndarray:
-        ending = window.steps, window.terminated
-        return successor_targets(phi, psi, *ending, config.discount, learn.td_lambda, horizon, absorbing)
-
-    returns, (reward_scale, value_scale) = returns_of(rewards), model.scales()
-    gain = returns - psi - REGRET_WEIGHT * regret
-    advantage = (gain[:, : K + 1] * model.reward_weights(window.z)[:, None]).sum(2) / value_scale
-    error = max(float(model.q_error), MIN_ERROR) * len(batch.rows) / B  # of one root
-    preference = advantage_weights(advantage / (learn.behaviour_temperature * error), played[:, : K + 1], roots.weights)
-    if learn.correct_returns and learn.bootstrap == "search":
-        regret = team_mean(regret * played[..., None])
-        returns = returns_of(with_regrets(rewards, regret[:, :T], config.discount, learn.td_lambda))
-        # A value below the root completes a Q, so it must not depend on whether the next action explored.
-        of_the_search = psi + learn.td_lambda * (returns + regret - psi)
-        is_below_root = (step > 0) & (step < window.steps[:, None])
-        returns = np.where(is_below_root[..., None], of_the_search, returns)
     phi = value_prefix(rewards[:, :K]) if config.efficient else rewards[:, :K]
-    latents = estimate.latent.reshape(B, T + 1, -1)[:, 1 : K + 1]
-    lengths = np.sqrt(np.einsum("bkl,bkl->bk", latents, latents)) + np.float32(1e-8)
+    later_latents = latents[:, 1 : K + 1]
+    lengths = np.sqrt(np.einsum("bkl,bkl->bk", later_latents, later_latents)) + np.float32(1e-8)
     # Past a termination any action leads to the absorbing state; out of play, no action changes anything.
     any_action = choice_marks(rng.integers(A // parts, size=(B, K, parts)), A)
     return Targets(
@@ -113,13 +87,13 @@ def make_targets(
         later_entities=put(window.entities)[:, 1 : K + 1, ..., : model.spec.entity_size],
         later_present=put(window.present)[:, 1 : K + 1],
         z=put(window.z),
-        actions=put(np.where(played[:, :K, None], taken[:, :K], any_action)),
+        actions=put(np.where(played[:, :K, None], window.taken[:, :K], any_action)),
         policy=put((policy * window.active[..., None])[:, : K + 1]),
-        behaviour=put(taken[:, : K + 1] * preference[..., None]),
+        behaviour=put(window.taken[:, : K + 1] * preference[..., None]),
         illegal=put(~window.legal[:, : K + 1] * np.float32(-1e9)),
         psi=put(returns[:, : K + 1] / np.float32(value_scale)),
         phi=put(phi / np.float32(reward_scale)),
-        latents=put(latents * ((seen & window.active)[:, 1 : K + 1] / lengths)[..., None]),
+        latents=put(later_latents * ((seen & window.active)[:, 1 : K + 1] / lengths)[..., None]),
         known=put((seen | window.terminated[:, None])[:, : K + 1].astype(np.float32)),
         weights=put(roots.weights),
         team=put(roots.team),
@@ -127,3 +101,73 @@ def make_targets(
         advice=put((window.advised * played[..., None])[:, : K + 1]) if "advised" in window else None,
         state=put(window.training_state[:, 0]) if "training_state" in window else None,
     )
+
+
+def _reanalyse(
+    batch: Batch, roots: Roots, planner: Planner, estimate: Estimate, rng: np.random.Generator
+) -> tuple[np.ndarray, Appraisal]:
+    """Searches the windows again. The policies [B, T + 1, A] that it finds also replace those in replay."""
+    learn, window = planner.config.learn, roots.window
+    (B, length, A), policy = window.legal.shape, window.policy
+    step, psi = np.arange(length), estimate.psi.reshape(B, length, -1)
+    regret = np.zeros_like(psi)
+    reanalysed = roots.played & (step < learn.reanalyse_steps) & (rng.random((B, 1)) < learn.reanalyse_ratio)
+    searched = reanalysed | (roots.seen & (step > 0)) if learn.bootstrap == "search" else reanalysed
+    if searched.any():
+        rows = np.flatnonzero(searched)
+        result = planner.search(estimate.rows(rows), window.legal[searched], window.z[rows // length], rng)
+        check_outputs("planner", planner, getattr(result, "policy", None), policy=(len(rows), A))
+        policy[reanalysed] = result.policy[reanalysed[searched]]
+        batch.buffer.rewrite("policy", *roots.by_agent(policy, reanalysed))
+        if learn.bootstrap == "search":
+            psi[searched] = (result.policy[..., None] * result.action_psi).sum(1) / estimate.parts
+            of_the_action = (window.taken[searched][..., None] * result.action_psi).sum(1) / estimate.parts
+            regret[searched] = psi[searched] - of_the_action
+    return policy, Appraisal(psi, regret)
+
+
+def _with_critic(psi: np.ndarray, latents: np.ndarray, window: Record, model: TeamModel) -> np.ndarray:
+    """With the global state's correction, if training uses it."""
+    if "training_state" not in window:
+        return psi
+    state = model.state_encoder(tensor(window.training_state, model.device))
+    return psi + array(model.critic(tensor(latents, model.device), state)) * np.float32(model.scales()[1])
+
+
+def _lambda_returns(
+    rewards: np.ndarray, psi: np.ndarray, window: Record, planner: Planner, train_iter: int
+) -> np.ndarray:
+    """With EfficientZero's off-policy correction: the older the steps, the fewer of them a target trusts."""
+    config, learn = planner.config, planner.config.learn
+    staleness = (train_iter - window.train_iter) // learn.stale_iters
+    horizon = np.maximum(learn.td_steps - staleness, 1) if config.efficient else None
+    ending, absorbing = (window.steps, window.terminated), 0.0 - planner.model.value_centre()
+    return successor_targets(rewards, psi, *ending, config.discount, learn.td_lambda, horizon, absorbing)
+
+
+def _preference(returns: np.ndarray, values: Appraisal, roots: Roots, planner: Planner, teams: int) -> np.ndarray:
+    """[B, K + 1]: the weight of each played action in the behaviour loss."""
+    model, learn = planner.model, planner.config.learn
+    unrolled = slice(learn.unroll_steps + 1)
+    gain = returns - values.psi - REGRET_WEIGHT * values.regret
+    advantage = (gain[:, unrolled] * model.reward_weights(roots.window.z)[:, None]).sum(2) / model.scales()[1]
+    error = max(float(model.q_error), MIN_ERROR) * teams / len(returns)  # of one root
+    temperature = learn.behaviour_temperature * error
+    return advantage_weights(advantage / temperature, roots.played[:, unrolled], roots.weights)
+
+
+def _without_exploring(
+    rewards: np.ndarray,
+    values: Appraisal,
+    roots: Roots,
+    config: PolicyConfig,
+    returns_of: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Returns [B, T + 1, D] that get back what exploring cost (Harutyunyan et al. 2016)."""
+    td_lambda, step = config.learn.td_lambda, np.arange(values.psi.shape[1])
+    regret = roots.team_mean(values.regret * roots.played[..., None])
+    returns = returns_of(with_regrets(rewards, regret[:, :-1], config.discount, td_lambda))
+    # A value below the root completes a Q, so it must not depend on whether the next action explored.
+    of_the_search = values.psi + td_lambda * (returns + regret - values.psi)
+    is_below_root = (step > 0) & (step < roots.window.steps[:, None])
+    return np.where(is_below_root[..., None], of_the_search, returns)

@@ -42,6 +42,16 @@ class Roots(NamedTuple):
         weights = (batch.weights * sizes.mean() / sizes)[team].astype(np.float32)
         return cls(own, team, weights, past, own.rows, (np.arange(len(team)), np.zeros_like(place)))
 
+    @property
+    def played(self) -> np.ndarray:
+        """[roots, T + 1]: the steps at which it acted."""
+        return (np.arange(self.rows.shape[1]) < self.window.steps[:, None]) & self.window.active
+
+    @property
+    def seen(self) -> np.ndarray:
+        """[roots, T + 1]: the steps that have an observation, which the final one is among."""
+        return np.arange(self.rows.shape[1]) <= self.window.steps[:, None]
+
     def team_mean(self, values: np.ndarray) -> np.ndarray:
         """[roots, T + 1, D], with each one's value replaced by the mean over those of its team that are active."""
         first, counted = (
