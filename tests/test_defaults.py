@@ -78,6 +78,19 @@ def test_the_horizon_and_the_memory_follow_the_episodes(length, discount, rememb
     assert (values["policy.discount"], values["policy.model.recurrent"]) == (discount, remembers)
 
 
+@pytest.mark.parametrize(
+    ("wage", "prize", "often"), [(1, 0, True), (1e-6, 0, True), (1, 1, True), (0, 1, False), (1, -100, False)]
+)
+def test_a_team_is_seldom_paid_if_rare_rewards_dwarf_the_others(wage, prize, often):
+    def make():
+        rng = np.random.default_rng(0)
+        return Table(lambda a, b: [wage * rng.normal() + prize * (rng.random() < 0.04)] * 2)
+
+    values, _ = derived(make)
+    found = values["policy.learn.behaviour_weight"], values["policy.other.replay_buffer.recency_exponent"]
+    assert found == ((0, 2) if often else (2, 4))
+
+
 def test_what_is_derived_is_said_and_written_and_what_is_set_stays(capsys):
     run = train(partial(Solo, 50), out="run", max_train_iter=1, settings=QUIET | {"policy.model.recurrent": False})
     said, config = capsys.readouterr().err, saved_config(run)

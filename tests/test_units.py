@@ -78,6 +78,13 @@ def test_the_first_episodes_to_end_do_not_set_the_centre_of_values_alone():
     assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.5
 
 
+@pytest.mark.parametrize("recency", [0, 2, 4])
+def test_a_stretch_with_no_reward_leaves_an_earlier_one_a_few_units(recency):
+    settings = {"policy.other.replay_buffer.recency_exponent": recency}
+    trained("run", updates=48, settings=settings, wage=0, windfalls=[2, 2] + [0] * 20)
+    assert 0.5**recency / 2 < load_planner("run@latest", {})[0].model.scales()[0] <= 4
+
+
 def test_the_units_of_columns():
     rows = np.zeros((1000, 4))
     rows[:, 0], rows[:, 1], rows[0, 2], rows[:, 3] = np.tile([98, 102], 500), 7, 1, np.tile([0, 1], 500)

@@ -301,7 +301,7 @@ class BufferConfig:
     recency_exponent: DerivedFloat = key(
         None,
         "A step counts in proportion to the updates before it was played, to this power. "
-        f"null is 0 for a single agent and with `--imitate`, 4 for a team or rivals, "
+        f"null is 0 for a single agent and with `--imitate`, 2 for a team, 4 for rivals and {SELDOM_PAID}, "
         f"and otherwise 1 {WITH_AIDS}.",
         low=0,
         high=8,

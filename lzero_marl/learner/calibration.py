@@ -88,7 +88,8 @@ def _move(units: Units, fitted: tuple[np.ndarray, np.ndarray], share: float, rea
 
 
 def _fit_rewards(models: Sequence[Backbone], buffer: Replay, latest: int, config: PolicyConfig) -> None:
-    largest = largest_counted(stored_rewards(buffer).phi)
+    stored = stored_rewards(buffer)
+    largest = largest_counted(stored.phi)
     rewards = usual_rewards(stored_rewards(buffer, latest), largest)
     centre, mean = models[0].value_centre().copy(), mean_value(rewards, config.discount)
     if not models[0].units.rounds:  # the heads are still zero
@@ -100,8 +101,16 @@ def _fit_rewards(models: Sequence[Backbone], buffer: Replay, latest: int, config
             for bias in value_biases(model):
                 bias.data -= torch.from_numpy(shift / model.scales()[1]).to(bias)
     fixed = config.learn.reward_scale
-    scales = (fixed, fixed) if fixed else centred_magnitudes(rewards, centre, config.discount)
+    scales = (fixed, fixed) if fixed else _magnitudes(rewards, usual_rewards(stored, largest), centre, config)
     for model in models:
         model.units.value_centre.copy_(torch.from_numpy(centre))
         model.units.largest_reward.fill_(largest)
         model.set_scales(*scales)
+
+
+def _magnitudes(latest: Rewards, stored: Rewards, centre: np.ndarray, config: PolicyConfig) -> list[float]:
+    """Those of the latest steps, but older ones count as much as they are still drawn. Otherwise, after a stretch with
+    no reward, an old one would be thousands of units."""
+    halfway_weight = 0.5**config.other.replay_buffer.recency_exponent
+    recent, overall = (np.array(centred_magnitudes(each, centre, config.discount)) for each in (latest, stored))
+    return np.maximum(recent, halfway_weight * overall).tolist()

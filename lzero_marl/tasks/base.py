@@ -176,7 +176,7 @@ class Task(ABC):
 
     @property
     def pays_often(self) -> bool:
-        """Whether it is known that the reward varies from step to step even in random play."""
+        """Whether it is known that random play earns varied rewards on many steps, which no rare event dwarfs."""
         return False
 
     @property

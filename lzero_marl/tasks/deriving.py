@@ -28,8 +28,8 @@ SINGLE = {
     "recency": 0.0,
     "learning_rate": 1.5e-3,
 }
-TEAM = {"recency": 4.0, "value_limit": 0.5}
-SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04}
+TEAM = {"recency": 2.0, "value_limit": 0.5}
+SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "recency": 4.0}
 AIDED = {
     "unroll_steps": UNROLL_STEPS,
     "consistency_weight": 2.0,

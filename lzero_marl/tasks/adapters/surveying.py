@@ -19,7 +19,7 @@ from lzero_marl.utils.seeds import episode_seed, stream
 STEPS, SPARSE_STEPS, SECONDS = 256, 2000, 20  # it goes on to the second while a team has seen few different rewards
 EPISODES, SPARSE_EPISODES = 64, 200  # the same in episodes, since a reset may be slow
 FEW_REWARDS = 8
-OFTEN = 0.1  # the share of steps that pay something other than the usual reward
+FEW_STEPS, MOST_VARIANCE = 0.1, 0.95  # a task seldom pays if that share of its steps holds that share of the variance
 BATCHED_GAMES = 16
 ORIGIN_STEPS, ROUNDING = 64, 1e-3  # a column gets an origin if 32 bits would be off by that share of its spread
 
@@ -52,9 +52,15 @@ def survey(task: OwnTask, game: Any) -> Layout:
     return {
         "episode_steps": game.time_limit() or _usual_length(np.bincount(episodes)),
         "payment": payment_of(rewards, in_play, episodes, ended, formulas),
-        "pays_often": bool(np.unique(rewards, axis=0, return_counts=True)[1].max() <= (1 - OFTEN) * len(steps)),
+        "pays_often": _pays_often(rewards),
         "origins": _origins(seen, task.entity_size),
     }
+
+
+def _pays_often(rewards: np.ndarray) -> bool:
+    """Of rewards [S, N, size]. Small change on every step does not count, if rare prizes or penalties dwarf it."""
+    squares = np.sort(np.square(rewards - np.median(rewards, 0), dtype=np.float64).sum((1, 2)))[::-1]
+    return bool(squares[: int(FEW_STEPS * len(squares))].sum() < MOST_VARIANCE * squares.sum())
 
 
 def _usual_length(lengths: np.ndarray) -> int:

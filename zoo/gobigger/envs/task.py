@@ -31,7 +31,6 @@ class GoBiggerTask(Task):
     num_entities, entity_size = ROWS, KINDS + VALUES
     observation_size = num_entities * entity_size
     partly_observed = True
-    pays_often = True  # for each bite
     horizon = 20  # a swim to the next bite
     needs_memory = False  # an agent sees what is near, and that decides what to do
     time_limit = 450
