@@ -12,6 +12,8 @@ import tiny
 from lzero_marl import Agent, train
 from lzero_marl.agent.loading import load_planner
 from lzero_marl.entry import diagnose
+from lzero_marl.entry.catalog import load_config
+from lzero_marl.learner.calibration import _magnitudes
 from lzero_marl.model.stock import input_layers
 from lzero_marl.model.units import Units
 from lzero_marl.targets.scales import (
@@ -78,11 +80,12 @@ def test_the_first_episodes_to_end_do_not_set_the_centre_of_values_alone():
     assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.5
 
 
-@pytest.mark.parametrize("recency", [0, 2, 4])
-def test_a_stretch_with_no_reward_leaves_an_earlier_one_a_few_units(recency):
-    settings = {"policy.other.replay_buffer.recency_exponent": recency}
-    trained("run", updates=48, settings=settings, wage=0, windfalls=[2, 2] + [0] * 20)
-    assert 0.5**recency / 2 < load_planner("run@latest", {})[0].model.scales()[0] <= 4
+@pytest.mark.parametrize(("recency", "unit"), [(0, 1), (2, 1 / 4), (4, 1 / 16)])
+def test_a_stretch_with_no_reward_leaves_an_earlier_one_a_few_units(recency, unit):
+    settings = {"policy.discount": 0.5, "policy.other.replay_buffer.recency_exponent": recency}
+    config = load_config(tiny.config(["tiny:delay"]), settings).policy
+    lately, overall = episodes([0, 0], terminated=True), episodes([0, 1], [0, 0], terminated=True)
+    assert _magnitudes(lately, overall, np.array([1e-6]), config) == pytest.approx([unit, unit], rel=1e-4)
 
 
 def test_the_units_of_columns():

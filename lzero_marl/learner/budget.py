@@ -12,7 +12,7 @@ EXPLORING_SHARE, BONUS_SHARE, IMITATING_SHARE = 0.2, 0.5, 0.6  # of the budget
 GROWING_SHARES = 0.4, 0.8  # of the budget, between which the horizon grows from its first length to its last
 LAST_ENTROPY = 0.3  # of the entropy bonus, at the end of the budget
 ADVISED_SHARE = 0.35  # of the budget, by which the advice of the player that is imitated has faded
-WARM_UP_ITERS = 300
+WARM_UP_ITERS, WARM_UP_SHARE = 300, 0.4  # whichever is longer
 Lesson = Literal["shown", "advised", "over"]  # that player plays; or it only says what it would; or it is not asked
 
 
@@ -96,8 +96,11 @@ class Budget:
         return 1.0 if self.is_shown else max(1 - self.learned(iteration) / ADVISED_SHARE, 0.0) ** 2
 
     def warmth(self, iteration: int) -> float:
-        """The share of the learning rate. A fresh optimiser's first steps would undo what loaded weights know."""
-        return min((iteration + 1) / WARM_UP_ITERS, 1.0) if self._config.run.init else 1.0
+        """The share of the learning rate. Loaded weights would lose what they know to a fresh optimiser's first steps,
+        and to a close fit of the few steps that replay holds at first."""
+        if not self._config.run.init:
+            return 1.0
+        return min((iteration + 1) / WARM_UP_ITERS, self.spent(iteration + 1) / WARM_UP_SHARE, 1.0)
 
     def with_expected_updates(self) -> PolicyConfig:
         """The policy with a `lr_decay_iters`, for a schedule of the user's, which can count only updates."""
