@@ -47,7 +47,7 @@ def test_the_value_loss_is_weighted_down_to_its_limit_by_earlier_updates_alone(l
     assert (min(weights) < 100) == bool(limit)
 
 
-@pytest.mark.parametrize(("budget", "update", "share"), [(100, 29, 0.1), (10_000, 399, 0.1), (10_000, 5000, 1)])
+@pytest.mark.parametrize(("budget", "update", "share"), [(100, 29, 0.01), (10_000, 1999, 0.25), (10_000, 5000, 1)])
 def test_loaded_weights_warm_up_over_300_updates_or_two_fifths_of_the_budget(budget, update, share):
     config = load_config(CONFIG, {"max_train_iter": budget, "run.init": "earlier"})
     assert Budget(derived(config, TaskSet(config.env))).warmth(update) == pytest.approx(share)

@@ -100,7 +100,7 @@ class Budget:
         and to a close fit of the few steps that replay holds at first."""
         if not self._config.run.init:
             return 1.0
-        return min((iteration + 1) / WARM_UP_ITERS, self.spent(iteration + 1) / WARM_UP_SHARE, 1.0)
+        return min((iteration + 1) / WARM_UP_ITERS, self.spent(iteration + 1) / WARM_UP_SHARE, 1.0) ** 2
 
     def with_expected_updates(self) -> PolicyConfig:
         """The policy with a `lr_decay_iters`, for a schedule of the user's, which can count only updates."""
