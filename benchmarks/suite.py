@@ -1,6 +1,6 @@
 """The planner against QMIX, independent Q or itself with no search, with the same encoder, steps and updates.
 
-    python benchmarks/suite.py                                  # all but the held-out tasks
+    python benchmarks/suite.py                                  # every task
     python benchmarks/suite.py --tasks spread-3 --methods planner qmix --seeds 0
     python benchmarks/suite.py --report                         # only the tables and the plot
 
@@ -21,7 +21,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from keeping import RESULTS, keep
 from suite_report import plot, tables
-from suite_tasks import HELD_OUT, METHODS, TASKS, Entry
+from suite_tasks import METHODS, TASKS, Entry
 
 from lzero_marl import train
 from lzero_marl.config.files import merged, parse_settings
@@ -73,7 +73,7 @@ def random_score(entry: Entry, seed: int) -> float:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("settings", metavar="KEY=VALUE", nargs="*")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[task for task in TASKS if task not in HELD_OUT])
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["planner", "qmix"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=OUT, help="the folder of the runs")

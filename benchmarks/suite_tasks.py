@@ -24,7 +24,6 @@ TASKS = {
     "spread-4": Entry("spread-4", 48_000),
     "3s5z": Entry("smax:3s5z", 48_000, 1.0, "win_rate"),
 }
-HELD_OUT = ("spread-4", "3s5z")  # no setting may be chosen on these, so they run only when named
 METHODS: dict[str, dict[str, Any]] = {  # what each changes of the defaults
     "planner": {},
     "no_search": {"policy.search.num_simulations": 0},

@@ -212,7 +212,8 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table or a figure is of, where the code has changed since.
 COMMITS = {
     "008fce9": ["speed"],
-    "c83aa0a": ["main_job", "clock", "thinking", "cartpole", "pendulum"],
+    "6225189": ["main", "beer"],
+    "c83aa0a": ["main_job", "clock", "thinking"],
     "420915d": ["suite"],
     "62a50a4": ["solved"],
     "3e7213a": ["navigation", "battles"],
