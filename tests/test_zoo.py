@@ -122,7 +122,7 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
 def test_a_spread_team_acts_in_mpe2_with_another_team_size():
     settings = {"policy.discount": 0.8, "policy.collect.n_sample": 96, "policy.model.width": 32}
     settings["policy.learn"] = {"learning_rate": 5e-3, "lr_decay_iters": None, "update_per_collect": 16}
-    train(tiny.config(["spread-2"], updates=640, env__n_evaluator_episode=1), out="run", settings=settings)
+    train(tiny.config(["spread-2"], updates=1280, env__n_evaluator_episode=1), out="run", settings=settings)
     assert Image.open("run/replay.gif").n_frames > 20
     agent = Agent.load("run@latest", "spread-3", settings={"policy.eval.temperature": 0})
     assert mean_return(agent, simple_spread_v4.parallel_env(N=3), 20) > -68  # standing still: -77
