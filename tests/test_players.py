@@ -17,6 +17,7 @@ import tiny
 from lzero_marl import Agent, Script, UserError, train
 from lzero_marl.cli import main
 from lzero_marl.entry import collect, data_info, eval_policy, report
+from lzero_marl.runs import saved_config
 from lzero_marl.runs.metrics import read_metrics
 from lzero_marl.utils import user_code
 from zoo.supply_chain.envs.chain import SupplyChain, base_stock
@@ -228,9 +229,49 @@ def test_a_poor_teacher_is_outgrown():
         tiny.config(["tiny:delay:2"], updates=400),
         out="run",
         imitate=Script(lambda *_: 0),
-        settings={"policy.learn.lr_decay_iters": 400},
+        settings={"policy.learn.lr_decay_iters": 400, "policy.collect.imitation_steps": 240},
     )
     assert scored("run", "tiny:delay:2", 60)["return_mean"] > 0.9  # the teacher: 1/3
+
+
+def weights(run):
+    return torch.load(f"{run}/ckpt/ckpt_latest.pth.tar")["model"]
+
+
+def imitation_steps(run):
+    return saved_config(Path(run)).policy.collect.imitation_steps
+
+
+def test_a_teacher_below_random_play_changes_nothing():
+    def contrary(agent, observation):
+        return int(agent == "right")
+
+    for _ in range(2):  # the second resumes
+        quick(Echo, 24, "taught", imitate=Script(contrary))
+    torch.testing.assert_close(weights("taught"), weights(quick(Echo, 24, "alone")), rtol=0, atol=0)
+    assert imitation_steps("taught") == 0 and not Path("taught/.audition").exists()
+
+
+@pytest.mark.learns
+@pytest.mark.long
+def test_a_teacher_that_a_short_run_beats_changes_nothing(capsys):
+    def half_right(agent, observation):  # 2 of 3, where random play has 1
+        return int(agent == "right" and observation["cue"] == 5)
+
+    settings = {"env.n_evaluator_episode": 64}
+    quick(Echo, 600, "taught", settings, imitate=Script(half_right))
+    assert "so the run learns without the player" in capsys.readouterr().err
+    torch.testing.assert_close(weights("taught"), weights(quick(Echo, 600, "alone", settings)), rtol=0, atol=0)
+
+
+@pytest.mark.curves
+def test_a_good_teacher_auditions_once_and_the_report_counts_those_steps(capsys):
+    for updates, auditions in ((40, 1), (48, 0)):
+        quick(Echo, updates, imitate=Script(copying))
+        assert capsys.readouterr().err.count("against the player's 3, so the run imitates the player") == auditions
+    last = read_metrics(Path("run/.audition/metrics.jsonl"))[-1]
+    assert imitation_steps("run") > 0 and last["train_iter"] == 8
+    assert f"{last['env_step']} more team steps" in report("run", out="page.html").read_text()
 
 
 def test_metrics_are_means_over_the_agents_that_have_them():

@@ -161,11 +161,12 @@ def test_the_best_checkpoint_survives_a_resume(monkeypatch):
     ("later", "imitate", "best_iter"), [([-1, 99], None, 8), ([60, 38], None, 16), ([60, 38], "random", 8)]
 )
 def test_a_later_checkpoint_ties_only_if_its_paired_episodes_do(monkeypatch, later, imitate, best_iter):
-    returns = iter([[0, 0], [0, 100], later])
+    untrained = [] if imitate else [[0, 0]]
+    returns = iter([*untrained, [0, 100], later])
     monkeypatch.setattr(evaluator, "scores", lambda *_: {"returns": (r := next(returns)), "return_mean": np.mean(r)})
     for budget in (8, 16):
         config = tiny.config(["tiny:delay"], updates=budget, policy__eval={"eval_freq": 8, "temperature": 1})
-        train(config, out="run", imitate=imitate, settings={"policy.collect.imitation_steps": 0} if imitate else {})
+        train(config, out="run", imitate=imitate, settings={"policy.collect.imitation_steps": 1} if imitate else {})
     assert state("run", "best")["last_iter"] == best_iter
 
 

@@ -246,7 +246,10 @@ class CollectConfig:
     )
     warmup_episodes: int = key(0, "Episodes at the start that are played at random.", low=0)
     imitation_steps: DerivedInt = key(
-        None, "Team steps that `run.imitate` plays itself. null is 15% of the budget, up to 10,000.", low=0
+        None,
+        "Team steps that `run.imitate` plays itself. With 0 the run does not use that player. null is 15% of the "
+        "budget, up to 10,000, or 0 if the player fails [its audition](players.md#the-audition).",
+        low=0,
     )
     epsilon_start: DerivedFloat = key(
         None,

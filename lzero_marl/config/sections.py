@@ -180,5 +180,10 @@ class Config:
         return self.stages[0] if len(self.stages) == 1 else None
 
     @property
+    def teacher(self) -> str | None:
+        """The player of `run.imitate`, unless it has been left out."""
+        return None if self.policy.collect.imitation_steps == 0 else self.run.imitate
+
+    @property
     def from_data(self) -> bool:
         return self.stage in ("pretrain", "offline")

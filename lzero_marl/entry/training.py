@@ -4,12 +4,14 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lzero_marl import runs
 from lzero_marl.config import Config
 from lzero_marl.config.files import merged
+from lzero_marl.entry import audition
 from lzero_marl.entry.catalog import OWN_RUN, Source, load_config, run_name
 from lzero_marl.entry.single_run import completed, continued, named_as_in, started, train_one, with_layouts_of
 from lzero_marl.entry.stages import check_stages, run_stages
@@ -70,15 +72,31 @@ def train(
     folder = _default_folder(chosen) if out is None else as_path(out, "run folder")
     listeners = Callbacks(() if callbacks is None else callbacks)
     asked, (chosen, tasks) = chosen, checked(chosen, folder)
+    if audition.is_due(asked, tasks, folder):
+        train_alone = partial(_train_alone, asked, folder / runs.AUDITION)
+        if not audition.passes(chosen, tasks, train_alone):
+            chosen, tasks = checked(audition.without_player(asked), folder)
     if settings_filled := what_was_filled(asked, chosen):
         print(f"Derived: {settings_filled}", file=sys.stderr)
     if chosen.stages:
         with runs.claim(folder, chosen, outer=True):
             run_stages(chosen, folder, listeners)
     else:
-        fresh = chosen.run.init is not None and not (folder / "ckpt" / runs.LATEST).exists()
-        train_one(chosen, tasks, folder, runs.find_checkpoint(chosen.run.init or "") if fresh else None, listeners)
+        train_one(chosen, tasks, folder, _first_weights(chosen, folder), listeners)
     return folder
+
+
+def _train_alone(asked: Config, folder: Path) -> Path:
+    config, tasks = checked(audition.shortened(asked), folder)
+    train_one(config, tasks, folder, _first_weights(config, folder), Callbacks())
+    return folder
+
+
+def _first_weights(config: Config, folder: Path) -> Path | None:
+    """The checkpoint of `run.init`, unless the run resumes."""
+    if config.run.init is None or (folder / "ckpt" / runs.LATEST).exists():
+        return None
+    return runs.find_checkpoint(config.run.init)
 
 
 def _default_folder(config: Config) -> Path:
@@ -108,6 +126,6 @@ def checked(config: Config, folder: Path, promised: bool = False) -> tuple[Confi
     config, tasks = completed(config)
     if config.stages:
         check_stages(config, tasks, folder, promised)
-    elif config.run.init is not None and not promised and not (folder / "ckpt" / runs.LATEST).exists():
-        runs.find_checkpoint(config.run.init)
+    elif not promised:
+        _first_weights(config, folder)
     return config, tasks

@@ -85,7 +85,7 @@ class Budget:
     @property
     def is_shown(self) -> bool:
         """Whether the player that is imitated still plays the steps itself."""
-        return self._config.run.imitate is not None and self.steps() < self._config.policy.collect.imitation_steps
+        return self._config.teacher is not None and self.steps() < self._config.policy.collect.imitation_steps
 
     def lesson(self, iteration: int) -> Lesson:
         if self.is_shown:

@@ -38,7 +38,7 @@ class Regime:
         objective = self.algorithm.objective
         if config.env.global_state and config.policy.plans:
             objective = replace(objective, losses={**objective.losses, "critic": CRITIC})
-        if config.run.imitate:
+        if config.teacher:
             objective = replace(objective, losses={**objective.losses, "imitation": IMITATION})
         self.diversity = Diversity(config.population) if config.population.size > 1 else None
         objective = objective.with_weights(config.policy.learn.loss_weights)
@@ -169,7 +169,7 @@ def _check_options(config: Config, algorithm: Algorithm) -> None:
     own_targets = algorithm.objective.targets is not stock.objective.targets
     if config.population.size > 1 and own_targets:
         raise UserError(f"population.size above 1 cannot be combined with the targets of '{algorithm.name}'.")
-    if config.run.imitate and own_targets:
+    if config.teacher and own_targets:
         raise UserError(f"run.imitate cannot be combined with the targets of '{algorithm.name}'.")
     if not policy.model.shared and (algorithm.model, algorithm.planner) != (stock.model, stock.planner):
         raise UserError(

@@ -189,7 +189,7 @@ class TeamPolicy(CommandModePolicy):
 
     def _get_setting_collect(self, command_info: dict[str, Any]) -> dict[str, Any]:
         budget = self.learner.budget
-        lesson = {"lesson": budget.lesson(self.learner.iteration)} if self.settings.run.imitate else {}
+        lesson = {"lesson": budget.lesson(self.learner.iteration)} if self.settings.teacher else {}
         return {"eps": budget.epsilon(self.learner.iteration)} | lesson
 
     def _forward_eval(self, data: Mapping[int, Mapping[str, Any]]) -> dict[int, Any]:

@@ -16,7 +16,7 @@ from lzero_marl.config.files import merged, read_yaml
 from lzero_marl.config.keys import key_names
 from lzero_marl.errors import UserError
 from lzero_marl.migrations import learner_of
-from lzero_marl.runs.folders import config_values, is_held
+from lzero_marl.runs.folders import AUDITION, config_values, is_held
 from lzero_marl.runs.identities import read_digests
 from lzero_marl.runs.scores import Scores, cut_note, read_scores
 from lzero_marl.runs.trials import FILE, read_status
@@ -126,6 +126,9 @@ def read_run(folder: Path) -> Run:
         read_digests(folder),
     )
     config["player"] = run.player
+    if auditions := _evaluations(folder / AUDITION / "metrics.jsonl", []):
+        steps = max(rows[-1]["env_step"] for rows in auditions.values())
+        notes.append(f"{steps:,} more team steps, which no curve shows, decided whether to imitate its player.")
     if not run.tasks:
         raise UserError(" ".join(["It has no evaluation.", *notes]))
     return run

@@ -1,6 +1,7 @@
 """Run folders, what they log, and the Ray cluster that they may run on."""
 
 from lzero_marl.runs.folders import (
+    AUDITION,
     BEST,
     FREE_KEYS,
     LATEST,
@@ -16,6 +17,7 @@ from lzero_marl.runs.folders import (
 )
 
 __all__ = [
+    "AUDITION",
     "BEST",
     "FREE_KEYS",
     "LATEST",

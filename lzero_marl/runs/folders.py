@@ -24,6 +24,7 @@ from lzero_marl.utils.files import as_path, remove_partials
 from lzero_marl.utils.outputs import output
 
 BEST, LATEST = "ckpt_best.pth.tar", "ckpt_latest.pth.tar"
+AUDITION = ".audition"  # the short run that decides whether a player is imitated
 # Keys that may change while it stays the same run: none of them changes what is learned at a given step.
 FREE_KEYS = (
     "exp_name",

@@ -101,7 +101,7 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
 
 def _first_epsilon(config: Config) -> float:
     """A run that starts with some skill explores close to it."""
-    if config.run.imitate:
+    if config.teacher:
         return 0.04
     return 0.1 if config.run.init else 1.0
 
@@ -116,7 +116,7 @@ def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[
     elif (size := _largest_team(config, tasks)) > 1:
         chosen |= TEAM | {"entropy_weight": round(SINGLE["entropy_weight"] / size, 4)}
         chosen |= {} if all(task.pays_often for task in tasks) else SELDOM_PAID
-    if config.run.imitate and not has_rivals:
+    if config.teacher and not has_rivals:
         chosen |= IMITATING
     if not policy.plans:  # it has no prior to protect
         chosen["value_limit"] = SINGLE["value_limit"]
@@ -182,14 +182,14 @@ def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
     period = max(
         int(min(updates, MOST_UPDATES if config.max_seconds else updates) / EVALUATIONS), learn.update_per_collect
     )
-    shown = None if config.run.imitate is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
+    shown = None if config.teacher is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
     return {"policy.eval.eval_freq": period, "policy.collect.imitation_steps": shown}
 
 
 def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
     """Over a long horizon, what teammates do at random drowns what an action gains. So a new team starts on a short
     one (Schwarzer et al. 2023)."""
-    is_new = not (config.run.init or config.run.imitate or config.stages)
+    is_new = not (config.run.init or config.teacher or config.stages)
     needs_it = _largest_team(config, tasks) > 1 and config.policy.discount > LONG_DISCOUNT
     return {"policy.learn.growing_horizon": is_new and needs_it}
 

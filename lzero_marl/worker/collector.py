@@ -130,7 +130,7 @@ class TeamCollector(Worker, ISerialCollector):
     @cached_property
     def _teams(self) -> dict[Task, Any]:
         """Each actor, with any teacher and partners."""
-        teams, teacher = {}, self._policy.settings.run.imitate
+        teams, teacher = {}, self._policy.settings.teacher
         for task, actor in self._actors.items():
             learner = Pupil(actor, self._players.open(teacher, self._envs[task])) if teacher else actor
             teams[task] = self._players.beside_partners(learner, self._envs[task])

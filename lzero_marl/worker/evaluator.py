@@ -74,7 +74,7 @@ class TeamEvaluator(Worker, ISerialEvaluator):
         """
         is_paired = len(other.best_returns) == len(self.returns)
         gains = np.array(self.returns) - np.array(other.best_returns if is_paired else other.best_score)
-        errors = 0.0 if self._policy.settings.run.imitate else TIE  # a good player's skill is not given up on a tie
+        errors = 0.0 if self._policy.settings.teacher else TIE  # a good player's skill is not given up on a tie
         return bool(round(gains.mean(), 12) + errors * gains.std() / np.sqrt(len(gains)) >= 0)
 
     def judge(self, planner: AnyPlanner) -> dict[str, Any]:
