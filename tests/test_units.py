@@ -80,11 +80,10 @@ def test_the_first_episodes_to_end_do_not_set_the_centre_of_values_alone():
     assert 0.1 < load_planner(run, {})[0].model.value_centre()[0] < 0.5
 
 
-@pytest.mark.parametrize(("recency", "unit"), [(0, 1), (2, 1 / 4), (4, 1 / 16)])
-def test_a_stretch_with_no_reward_leaves_an_earlier_one_a_few_units(recency, unit):
-    settings = {"policy.discount": 0.5, "policy.other.replay_buffer.recency_exponent": recency}
-    config = load_config(tiny.config(["tiny:delay"]), settings).policy
-    lately, overall = episodes([0, 0], terminated=True), episodes([0, 1], [0, 0], terminated=True)
+@pytest.mark.parametrize(("latest", "unit"), [(0, 1 / 16), (0.1, 0.1)])
+def test_units_follow_the_latest_rewards_until_an_earlier_one_is_sixteen_of_them(latest, unit):
+    config = load_config(tiny.config(["tiny:delay"]), {"policy.discount": 0.5}).policy
+    lately, overall = episodes([0, latest], terminated=True), episodes([0, 1], [0, latest], terminated=True)
     assert _magnitudes(lately, overall, np.array([1e-6]), config) == pytest.approx([unit, unit], rel=1e-4)
 
 

@@ -26,6 +26,7 @@ from lzero_marl.tasks import Spec
 EARLY_ROUNDS, LATER_PERIOD = 32, 8  # units are fitted in every early round, and then in one of so many
 INPUT_ROWS, INPUT_NUMBERS, FEWEST_STEPS = 4096, 2**20, 64  # the most that the inputs' units come from, and the least
 CENTRE_SHARE = 0.1  # of the way that the centre of values moves in a fit
+MOST_UNITS = 16  # that the largest usual reward or return in all of replay may come to
 LEAST_SHARE = 0.1  # that a new fit has in the inputs' units, where the change can be folded into the weights
 
 
@@ -109,8 +110,7 @@ def _fit_rewards(models: Sequence[Backbone], buffer: Replay, latest: int, config
 
 
 def _magnitudes(latest: Rewards, stored: Rewards, centre: np.ndarray, config: PolicyConfig) -> list[float]:
-    """Those of the latest steps, but older ones count as much as they are still drawn. Otherwise, after a stretch with
-    no reward, an old one would be thousands of units."""
-    halfway_weight = 0.5**config.other.replay_buffer.recency_exponent
+    """Those of the latest steps, since the heads' errors grow with their units and early blunders would hide small
+    costs. But after a stretch with no reward, an old one must not become thousands of units."""
     recent, overall = (np.array(centred_magnitudes(each, centre, config.discount)) for each in (latest, stored))
-    return np.maximum(recent, halfway_weight * overall).tolist()
+    return np.maximum(recent, overall / MOST_UNITS).tolist()
