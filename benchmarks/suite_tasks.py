@@ -17,11 +17,11 @@ TASKS = {
     "foraging-8x8": Entry("Foraging-8x8-2p-2f-coop-v3", 16_000, 1.0),
     "foraging-15x15": Entry("Foraging-15x15-3p-5f-v3", 96_000, 1.0),
     "spread-3": Entry("spread-3", 32_000, -25.5),  # QMIX after 128,000 steps
-    "spread-5": Entry("spread-5", 48_000),
+    "spread-5": Entry("spread-5", 48_000, -61.0),  # the planner at commit 420915d, as are the other two
     "3m": Entry("smax:3m", 48_000, 1.0, "win_rate"),
     "2s3z": Entry("smax:2s3z", 48_000, 1.0, "win_rate"),
-    "speaker-listener": Entry("mpe2.simple_speaker_listener_v4:parallel_env", 20_000),
-    "spread-4": Entry("spread-4", 48_000),
+    "speaker-listener": Entry("mpe2.simple_speaker_listener_v4:parallel_env", 20_000, -16.35),
+    "spread-4": Entry("spread-4", 48_000, -41.1),
     "3s5z": Entry("smax:3s5z", 48_000, 1.0, "win_rate"),
 }
 METHODS: dict[str, dict[str, Any]] = {  # what each changes of the defaults

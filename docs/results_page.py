@@ -138,7 +138,7 @@ def others() -> str:
             "solved",
             "Small random tasks that get 90% of the way from random play to the optimum",
             solved,
-            "benchmarks/solved.py --first 100",
+            "benchmarks/solved.py --first 400",
         ),
         (
             "cartpole",
@@ -212,14 +212,12 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table or a figure is of, where the code has changed since.
 COMMITS = {
     "008fce9": ["speed"],
-    "6225189": ["main", "beer"],
+    "93c9689": ["solved", "cartpole", "pendulum"],
     "c83aa0a": ["main_job", "clock", "thinking"],
-    "420915d": ["suite"],
-    "62a50a4": ["solved"],
     "3e7213a": ["navigation", "battles"],
     "86d13aa": ["medium", "tuning", "starcraft"],
     "89ca7c6": ["adapting"],
-    "7280c3e": ["hard", "gobigger", "memory", "unshared", "population"],
+    "7280c3e": ["hard", "memory", "unshared", "population"],
 }
 
 

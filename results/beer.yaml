@@ -1,6 +1,6 @@
 beer_from_scratch:
   run: &game benchmarks/beer_game.py:BeerGame
-  seeds: [0]
+  seeds: [0, 1, 2]
   stop: {env_step: 100000}
 beer_from_base_stock:
   run: *game

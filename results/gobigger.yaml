@@ -1,5 +1,5 @@
-gobigger_ez:
-  run: gobigger_ez
+gobigger_mz:
+  run: gobigger_mz
   seeds: [0, 1, 2]
   config: &shared
     policy.eval.final_episodes: 0
