@@ -20,7 +20,6 @@ from lzero_marl.runs.players import RANDOM
 from lzero_marl.tasks import TaskSet
 
 SHARE = 0.2  # of the run's budget, and in addition to it
-CLEAR_LEAD = 2.0  # standard errors. A tie goes to the player, since the user may want its conventions.
 WITHOUT_PLAYER = {"policy.collect.imitation_steps": 0}
 
 
@@ -55,8 +54,7 @@ def passes(config: Config, tasks: TaskSet, train_alone: Callable[[], Path]) -> b
         return False
     _say(f"The player scores {player.mean():.4g}. A team learns alone for {SHARE:.0%} of the budget, to compare.")
     team = _returns(config, tasks, str(train_alone()))
-    lead = team - player
-    is_beaten = bool(lead.mean() > CLEAR_LEAD * lead.std() / math.sqrt(len(lead)))
+    is_beaten = bool(team.mean() > player.mean())  # a tie goes to the player, whose conventions the user may want
     verdict = "learns without the player" if is_beaten else "imitates the player"
     _say(f"That team scores {team.mean():.4g} against the player's {player.mean():.4g}, so the run {verdict}.")
     return not is_beaten
