@@ -1,7 +1,7 @@
 """Whether a player is worth imitating.
 
 Imitation stays close to the player, and a poor one may sit in a local optimum that only wide exploration leaves. So the
-player must first beat random play, and hold its own against a team that has learned alone for a short while.
+player must first hold its own against random play, and against a team that has learned alone for a short while.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 
 from lzero_marl import runs
 from lzero_marl.config import Config
+from lzero_marl.config.derived import filled
 from lzero_marl.config.files import merged
 from lzero_marl.config.parsing import parse
 from lzero_marl.runs.players import RANDOM
@@ -31,7 +32,7 @@ def is_due(asked: Config, tasks: TaskSet, folder: Path) -> bool:
 
 
 def without_player(asked: Config) -> Config:
-    return parse(merged(asdict(asked), WITHOUT_PLAYER))
+    return filled(asked, WITHOUT_PLAYER)
 
 
 def shortened(asked: Config) -> Config:
