@@ -10,6 +10,7 @@ import torch
 
 import tiny
 from lzero_marl import Agent, UserError, train
+from lzero_marl.buffer import Replay
 from lzero_marl.cli import main
 from lzero_marl.config import PolicyConfig, QConfig
 from lzero_marl.entry import adapt, collect, eval_policy
@@ -78,6 +79,21 @@ def test_offline_training_beats_its_random_data_with_no_simulator(root, policy, 
         )
         train(config, out="run", settings=settings)
     assert score("run", "tiny:both:3") > 1.9  # random: 0.07
+
+
+def test_every_task_has_the_same_share_of_a_batch_however_long_its_data(monkeypatch):
+    for task, episodes in {"tiny:both:1": 10, "tiny:both:3": 90}.items():
+        collect("random", task, "random", episodes, out="data")
+    weight_by_size, draw = np.zeros(4), Replay.draw
+
+    def counted(replay, count):
+        batch = draw(replay, count)
+        np.add.at(weight_by_size, replay.teammates(batch.rows)[1].sum(1), batch.weights)
+        return batch
+
+    monkeypatch.setattr(Replay, "draw", counted)
+    train(staged("data", ["tiny:both:1", "tiny:both:3"], ["offline"], "ma_bc", 48), out="run")
+    assert weight_by_size[[1, 3]] / weight_by_size.sum() == pytest.approx([0.5, 0.5], abs=0.06)
 
 
 @pytest.mark.learns

@@ -34,6 +34,7 @@ BY_AGENT = {
 # The other columns are the whole environment's:
 #   reward [R] and features [R, D], as they are reported; D is 0 if a dataset has none
 #   state and training_state [R, S], the global state for datasets and for training
+#   emphasis [R], which multiplies its chance of being drawn; without the column, 1
 #   age [R], the rows of its episode or piece that come before it
 # and those that a window takes from its first row alone:
 OF_A_WINDOW = {

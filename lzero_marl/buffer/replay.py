@@ -195,6 +195,8 @@ class Replay:
         if not len(steps):
             return np.zeros((0, self.agents))
         recency = (self._columns.train_iter[steps] / FIRST_UPDATES + 1) ** self.config.recency_exponent
+        if "emphasis" in self._columns:
+            recency = recency * self._columns.emphasis[steps]
         return self._columns.active[steps] * (recency * (self._columns.steps[steps] > 0))[:, None]
 
     def _rows_of(self, steps: np.ndarray) -> np.ndarray:

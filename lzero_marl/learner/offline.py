@@ -22,6 +22,7 @@ def room_for(datasets: Mapping[str, Record]) -> tuple[int, int]:
 
 def fill(replay: Replay, datasets: dict[str, Record], model: Backbone, regime: Regime, tasks: TaskSet) -> None:
     """Moves the datasets into the replay, the widest first, so that its columns are not widened when it is full."""
+    emphases = _evening_out(datasets)
     for name in sorted(datasets, key=lambda name: -tasks[name].num_entities):
         task, record = tasks[name], datasets.pop(name)
         starts = record.starts
@@ -29,8 +30,18 @@ def fill(replay: Replay, datasets: dict[str, Record], model: Backbone, regime: R
         for first, last in zip(cuts, [*cuts[1:], None], strict=True):
             piece = perceived(record.take(slice(first, last)), model, task)
             phi, z = regime.labels(model, task, piece)
-            replay.add(for_replay(handed_to_all(piece, task, phi), model, task, z, regime.searches_alone))
+            kept = for_replay(handed_to_all(piece, task, phi), model, task, z, regime.searches_alone)
+            replay.add(kept.plus(emphasis=np.full(len(kept.steps), emphases[name], np.float32)))
     regime.after_filling(model, replay)
+
+
+def _evening_out(datasets: Mapping[str, Record]) -> dict[str, float]:
+    """The emphasis that gives every task the same share of a batch.
+
+    A team that fails plays until the time limit, so the task with the worst data would otherwise crowd out the rest.
+    """
+    rows = {name: int(np.count_nonzero(record.steps)) * record.actions.shape[1] for name, record in datasets.items()}
+    return {name: max(rows.values()) / own for name, own in rows.items()}
 
 
 def digest(datasets: Mapping[str, Record]) -> int:
