@@ -41,7 +41,8 @@ class PretrainConfig:
 @dataclass(frozen=True)
 class OfflineConfig:
     max_train_iter: int = key(4000, "Budget in updates.", low=1)
-    learning_rate: float = key(1e-3, "The learning rate at the start.", above=0, high=1)
+    learning_rate: float = key(2.5e-3, "The learning rate at the start.", above=0, high=1)
+    weight_decay: float = key(0.2, "Decoupled weight decay. With less, the model learns fixed data by heart.", low=0)
     lr_schedule: Schedule = key("cosine", "How the rate falls.")
     lr_decay_iters: int = key(4000, "Updates over which it falls.", low=1)
     bootstrap: Literal["network", "search"] = key(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-from lzero_marl.config import Config, PolicyConfig
+from lzero_marl.config import Config, LearnConfig, PolicyConfig
 from lzero_marl.config.derived import DERIVED
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
@@ -41,6 +41,8 @@ OF_THE_LEARNER = (
     "policy.search.max_depth",
     "env.collector_env_num",
     "env.evaluator_env_num",
+    "offline.learning_rate",
+    "offline.weight_decay",
     "offline.policy_weight",
     "offline.value_factor",
     "online.rehearsal_weight",
@@ -66,6 +68,7 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
     if (size := values["policy"]["learn"].pop("batch_size", None)) and counts_teams:
         values["policy"]["learn"]["batch_teams"] = size
     values["env"].setdefault("rewards", "sum")
+    values["offline"]["weight_decay"] = values["policy"]["learn"].get("weight_decay", LearnConfig.weight_decay)
     values["policy"]["learn"]["growing_horizon"] = False
     if values["policy"].setdefault("eval", {}).get("value_scale") is None:
         values["policy"]["eval"]["value_scale"] = PLAY_SCALE
