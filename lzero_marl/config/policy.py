@@ -137,8 +137,8 @@ class LearnConfig:
     update_per_collect: int = key(16, "Updates after each collection.", low=1)
     batch_teams: DerivedInt = key(
         None,
-        "Whole teams in a batch, with [targets for their means](method.md#team-targets). null is 32, and for `ma_ppo` "
-        "a quarter of a collection.",
+        "Whole teams in a batch, with [targets for their means](method.md#team-targets). null is 32, or 64 in a run "
+        "with stages, and for `ma_ppo` a quarter of a collection.",
         low=1,
         high=65536,
     )

@@ -87,7 +87,7 @@ def _of_any_task(config: Config, tasks: list[Task]) -> dict[str, Any]:
         "policy.discount": round(_within(1 - 1 / horizon, LEAST_DISCOUNT, MOST_DISCOUNT), 4),
         "policy.model.width": math.ceil((96 if rows == 1 else 48) / heads) * heads,
         "policy.model.recurrent": may_remember and any(task.needs_memory for task in tasks),
-        "policy.learn.batch_teams": 32,
+        "policy.learn.batch_teams": 64 if config.stages else 32,
         "policy.learn.target_rate": 0.05,
         "policy.learn.reanalyse_ratio": 0.0 if config.policy.search.simulator_steps else 1.0,
         "policy.collect.epsilon_end": 0.02,
