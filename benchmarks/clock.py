@@ -13,7 +13,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -26,19 +25,21 @@ OURS = {"planner": ("ma_muzero", 400_000), "mappo": ("ma_ppo", 1_000_000)}  # ea
 POINT_UPDATES = 10  # IPPO logs its latest 16 games at each update, and a point is the mean of so many logs
 
 
-def curve_of(job: tuple[str, list[Any]], core: int) -> list[list[float]]:
+def curve_of(job: tuple[str, list[Any]], core: int, folder: Path) -> list[list[float]]:
     """Steps, CPU seconds and score."""
     command = [sys.executable, Path(__file__).resolve().with_name("clock_runs.py"), json.dumps(job)]
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env=os.environ | threads | {"JAX_PLATFORMS": "cpu", "MPLBACKEND": "agg"},
-            capture_output=True,
-            text=True,
-            preexec_fn=lambda: os.sched_setaffinity(0, [core]),
-        )
+    if folder.exists():
+        raise SystemExit(f"{folder} holds an earlier run, which would resume. Delete it, or choose another --out.")
+    folder.mkdir(parents=True)
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | threads | {"JAX_PLATFORMS": "cpu", "MPLBACKEND": "agg"},
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, [core]),
+    )
     if done.returncode:
         raise SystemExit(done.stderr)
     return [json.loads(line.removeprefix(MARK)) for line in done.stdout.splitlines() if line.startswith(MARK)]
@@ -58,15 +59,17 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--seconds", type=float, default=1e9, help="ends a run at its first point after so many")
     parser.add_argument("--core", type=int, default=min(os.sched_getaffinity(0)))
+    parser.add_argument("--out", type=Path, default=Path("runs/clock"), help="the folder of the runs")
     args = parser.parse_args()
     if not (args.checkout / "baselines/IPPO").is_dir():
         parser.error(f"{args.checkout} is not a checkout of JaxMARL")
     for seed, layout, method in product(args.seeds, args.layouts, args.methods):
+        name, which = f"{layout}/{method}/seed{seed}", [layout, seed, args.seconds]
         if method == "ippo":
-            curve = averaged(curve_of(("ippo", [str(args.checkout.resolve()), layout, seed, args.seconds]), args.core))
+            curve = averaged(curve_of(("ippo", [str(args.checkout.resolve()), *which]), args.core, args.out / name))
         else:
-            curve = curve_of(("ours", [*OURS[method], layout, seed, args.seconds]), args.core)
-        keep("clock", f"{layout}/{method}/seed{seed}", {"layout": layout, "method": method, "curve": curve})
+            curve = curve_of(("ours", [*OURS[method], *which]), args.core, args.out / name)
+        keep("clock", name, {"layout": layout, "method": method, "curve": curve})
 
 
 if __name__ == "__main__":

@@ -70,6 +70,17 @@ def clock() -> str:
     return table(["layout", "method", f"steps to {GOOD_KITCHEN}", f"seconds to {GOOD_KITCHEN}", "last score"], lines)
 
 
+def phases() -> str:
+    jobs = raw("phases")
+    shares = [
+        [phase, *(f"{job['seconds'][phase] / sum(job['seconds'].values()):.0%}" for job in jobs.values())]
+        for phase in next(iter(jobs.values()))["seconds"]
+    ]
+    duration = ["one update, in milliseconds", *(f"{1000 * job['update_seconds']:.1f}" for job in jobs.values())]
+    of_peak = ["its share of the core's peak", *(f"{job['share_of_peak']:.0%}" for job in jobs.values())]
+    return table(["phase", *jobs], [*shares, duration, of_peak])
+
+
 def thinking() -> str:
     lines = []
     for task, rows in grouped(raw("thinking").values(), "task").items():
@@ -99,12 +110,22 @@ def offline(file: str, prefix: str, measure: str = "mean") -> str:
     def method_of(row: Row) -> str:
         return row["experiment"].removeprefix(prefix)
 
-    lines = []
-    for task, rows in grouped((row for row in scores(file) if method_of(row) in OFFLINE), label).items():
-        ours, *baselines = (grouped(rows, method_of)[method] for method in OFFLINE)
+    lines, compared = [], [row for row in scores(file) if method_of(row) in OFFLINE]
+    methods = [method for method in OFFLINE if method in map(method_of, compared)]
+    for task, rows in grouped(compared, label).items():
+        ours, *baselines = (grouped(rows, method_of)[method] for method in methods)
         others = [mean(own, "team", measure) for own in baselines]
         lines.append([task, by_seed(ours, measure), *others, mean(ours, "random", measure)])
-    return table(["task", *OFFLINE.values(), "random"], lines)
+    return table(["task", *(OFFLINE[method] for method in methods), "random"], lines)
+
+
+def strangers() -> str:
+    lines = [
+        [task if not place else "", f"seed {seed}", *(number(each, 2) for each in returns)]
+        for task, matrix in raw("strangers").items()
+        for place, (seed, returns) in enumerate(zip(matrix["seeds"], matrix["returns"], strict=True))
+    ]
+    return table(["task", "the first agent", "beside seed 0", "beside seed 1", "beside seed 2"], lines)
 
 
 def speed() -> str:
@@ -138,7 +159,7 @@ def others() -> str:
             "solved",
             "Small random tasks that get 90% of the way from random play to the optimum",
             solved,
-            "benchmarks/solved.py --first 400",
+            "benchmarks/solved.py --first 500",
         ),
         (
             "cartpole",
@@ -199,11 +220,14 @@ TABLES: dict[str, Callable[[], str]] = {
     "main": main_scores,
     "main_job": main_job,
     "clock": clock,
+    "phases": phases,
     "thinking": thinking,
     "beer": partial(experiments, "beer"),
     "navigation": partial(offline, "navigation", "navigation_"),
+    "poor": partial(offline, "navigation", "poor_"),
     "medium": partial(offline, "transfer", "offline_"),
     "battles": partial(offline, "battles", "battle_", "wins"),
+    "strangers": strangers,
     "hard": partial(experiments, "hard", *HARD),
     "gobigger": partial(experiments, "gobigger"),
     "speed": speed,
@@ -212,9 +236,8 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table or a figure is of, where the code has changed since.
 COMMITS = {
     "008fce9": ["speed"],
-    "93c9689": ["solved", "cartpole", "pendulum"],
     "c83aa0a": ["main_job", "clock", "thinking"],
-    "3e7213a": ["navigation", "battles"],
+    "3e7213a": ["battles"],
     "86d13aa": ["medium", "tuning", "starcraft"],
     "89ca7c6": ["adapting"],
     "7280c3e": ["hard", "memory", "unshared", "population"],

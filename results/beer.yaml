@@ -10,7 +10,7 @@ beer_from_base_stock:
     run.imitate: script:benchmarks/beer_game.py:base_stock
 beer_from_a_poor_rule:
   run: *game
-  seeds: [0]
+  seeds: [0, 1, 2]
   stop: *short
   config:
     run.imitate: script:benchmarks/beer_game.py:too_much
