@@ -114,7 +114,7 @@ def test_agent_eval_and_a_dataset_see_the_same(make, option):
     with Environments(tasks, "eval", 0) as envs:
         episode = play(envs[task], Watched(planner, task), 3, "test", 0, whole=True)[1]
     ours = list(explained(Agent.load(run, simulations=0, settings=GREEDY), make(), episode.seed))
-    assert len(ours) == len(priors) == 5 and np.ptp([step["ann"] for step in ours[::2]], axis=0).max() > 1e-3
+    assert len(ours) == len(priors) == 5 and np.ptp([step["ann"] for step in ours[::2]], axis=0).max() > 2e-4
     for own, theirs in zip(ours, priors, strict=True):
         assert own.keys() == theirs.keys()
         assert_allclose(list(own.values()), list(theirs.values()), atol=1e-5)

@@ -230,7 +230,7 @@ def test_a_copied_staged_run_resumes_and_records_only_settings_that_it_used(caps
     train(STAGED, out="copy", stages="adapt,online", max_env_step=200, settings=settings)
     assert weights("copy") == weights("copy/online") != weights("run")
     saved = saved_config(Path("copy"))
-    assert (saved.offline.learning_rate, saved.stages) == (1e-3, STAGED["stages"])
+    assert (saved.offline.learning_rate, saved.stages) == (2.5e-3, STAGED["stages"])
     table = capsys.readouterr().out.partition("Mean return after each stage:")[2].split()
     online = {task: own.means for task, own in read_scores(Path("copy")).tasks.items()}
     assert table[:3] == ["task", "adapt", "online"] and table[-1] == f"{online['tiny:fruit:3']['return_mean']:.3f}"
