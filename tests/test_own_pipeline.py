@@ -179,7 +179,7 @@ def test_rivals_defect_and_an_opponent_plays_the_other_side(capsys):
     with pytest.raises(UserError, match="no rival teams"):
         score("run", opponent="random")
     Path("run").rename("helpers")
-    small(Dilemma, 480, **RIVALS)
+    small(Dilemma, 960, **RIVALS)
     assert score("run@latest")["team_returns"] == pytest.approx({"left": -4, "right": -4}, abs=0.4)
     capsys.readouterr()
     cli.main(["eval", "run@latest", "policy.eval.temperature=0", "--opponent", "helpers", "--json", "--episodes", "40"])
