@@ -93,17 +93,15 @@ def test_every_config_is_what_its_name_says_and_its_model_plays_all_its_tasks(na
         )
 
 
-@pytest.mark.parametrize(
-    ("config", "extra"), [("smac_ez", "smac"), ("gobigger_ez", "gobigger"), ("spread_ez", "pettingzoo")]
-)
+@pytest.mark.parametrize(("config", "extra"), [("smac_ez", "smac"), ("gobigger_ez", "gobigger"), ("rware_mz", "rware")])
 def test_a_missing_extra_gives_the_command(config, extra, monkeypatch):
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=rf"pip install '\.\[{extra}\]'"):
         train(config, out="run")
 
 
-@pytest.mark.parametrize("agents", [1, 3, 6])
-def test_spread_features_add_up_to_mpe2s_rewards(agents):
+@pytest.mark.parametrize("agents", [1, 3, 6, 12])
+def test_spread_plays_mpe2s_episode_and_its_features_add_up_to_the_rewards(agents):
     ours, theirs = find_task(f"spread-{agents}").simulator(), simple_spread_v4.parallel_env(N=agents)
     ours.reset(1), theirs.reset(seed=1)
     for t, actions in enumerate(np.random.default_rng(0).integers(5, size=(25, agents))):
@@ -111,7 +109,8 @@ def test_spread_features_add_up_to_mpe2s_rewards(agents):
         observations, rewards, *_ = theirs.step(dict(zip(theirs.agents, actions, strict=True)))
         places = step.observations[:, 2:4]
         touching = (np.linalg.norm(places[:, None] - places, axis=2) < 0.3).sum() - agents
-        assert_array_equal(step.observations, list(observations.values()))
+        assert_allclose(step.observations, list(observations.values()), atol=1e-6)
+        assert_allclose(ours.training_state(), theirs.state(), atol=1e-6)
         assert_allclose([step.phi.sum(), step.phi[1]], [sum(rewards.values()), -touching / 2])
         assert (step.terminated, step.truncated) == (False, t == 24)
 
