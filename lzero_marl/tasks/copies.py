@@ -208,7 +208,7 @@ class Forks(CopiesEnv):
             self.called_at = time.monotonic()
             step = self.simulators[env].step(actions)
             glimpse = Glimpse(np.array(step.observations, np.float32), None, None)
-            steps.append(step._replace(observations=glimpse, phi=np.array(step.phi)))
+            steps.append(Transition(glimpse, np.array(step.phi), step.terminated, step.truncated, step.info))
         return steps
 
 

@@ -76,6 +76,14 @@ def simple_spaces(layout: Layout) -> Iterator[Layout]:
         yield from simple_spaces(part)
 
 
+def first_choices(layouts: dict[str, Layout]) -> dict[str, int] | None:
+    """The lowest action of each, if all are `Discrete`. Their actions then need no arrays, which cost more than many
+    a game's step."""
+    if all(layout["kind"] == "choices" and not layout["shape"] for layout in layouts.values()):
+        return {name: layout["start"][0] for name, layout in layouts.items()}
+    return None
+
+
 def native_action(layout: Layout, choices: np.ndarray) -> Any:
     """From choices [..., P]."""
     if "parts" in layout:

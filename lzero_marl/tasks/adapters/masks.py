@@ -14,11 +14,13 @@ METHODS = ("action_masks", "action_mask")  # the first is sb3-contrib's
 
 def mask_in(value: Any) -> Any:
     """The action mask in an info, or at the top of an observation, if it has one."""
-    return value.get(MASK) if isinstance(value, Mapping) else None
+    return value.get(MASK) if isinstance(value, (dict, Mapping)) else None  # a dict is quicker to tell
 
 
 def mask_inside(observation: Any) -> Any:
     """The same at any depth. If several parts have one, they are those of the action's parts, in order."""
+    if isinstance(observation, np.ndarray):
+        return None
     if (mask := mask_in(observation)) is not None or not isinstance(observation, Mapping | tuple):
         return mask
     parts = observation if isinstance(observation, tuple) else [observation[k] for k in sorted(observation, key=str)]

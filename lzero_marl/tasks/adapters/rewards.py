@@ -11,6 +11,7 @@ from lzero_marl.errors import UserError, suggest
 from lzero_marl.tasks.adapters.spaces import as_array
 
 REST = "rest"  # the feature for what the named ones leave of a scalar reward
+PLAIN_NUMBERS = (float, int, np.floating, np.integer)
 
 
 class Rewards:
@@ -28,6 +29,13 @@ class Rewards:
             self.features = (*named, REST) if named else ("reward",)
         if len(set(self.features)) < len(self.features):
             raise UserError(f"env.features must be different names, and '{REST}' is that of what they leave.")
+
+    def of_agents(self, agents: Sequence[Any], rewards: Mapping[Any, Any], infos: Mapping[Any, Any]) -> np.ndarray:
+        """[N, D]."""
+        handed = [rewards.get(agent, 0.0) for agent in agents]
+        if len(self.features) == 1 and all(isinstance(reward, PLAIN_NUMBERS) for reward in handed):
+            return np.array(handed, np.float64)[:, None]
+        return np.array([self.of_agent(agent, rewards.get(agent), infos.get(agent) or {}) for agent in agents])
 
     def of_agent(self, agent: Any, reward: Any, info: Mapping[str, Any], batch: tuple[int, ...] = ()) -> np.ndarray:
         """[*batch, D]. An agent that was handed nothing has None, or a plain 0."""

@@ -58,8 +58,8 @@ class OwnSimulator(Simulator):
         return self._latest
 
     def native_actions(self, actions: np.ndarray) -> dict[Any, Any]:
-        acting = self.game.acting
-        return self.task.native_actions(acting, [actions[self._numbers[agent]] for agent in acting])
+        acting, chosen = self.game.acting, actions.tolist()
+        return self.task.native_actions(acting, [chosen[self._numbers[agent]] for agent in acting])
 
     def native_views(self) -> Views:
         return {self._numbers[agent]: (agent, seen) for agent, seen in self._shown.items() if agent in self._numbers}
@@ -76,10 +76,9 @@ class OwnSimulator(Simulator):
         terminated = not playing and not timed_out
         truncated = not terminated and not playing
 
-        paid = [self.task.rewards.of_agent(a, outcome.rewards.get(a), outcome.infos.get(a) or {}) for a in everyone]
         acted, leaving, cut = set(before), set(before) - set(playing), set(timed_out)
         info: dict[str, Any] = {
-            "own_phi": np.array(paid),
+            "own_phi": self.task.rewards.of_agents(everyone, outcome.rewards, outcome.infos),
             "shares": self.task.reward_shares(np.array([a in acted for a in everyone]), self.game.common_reward),
             "terminations": [agent in leaving and agent not in cut for agent in everyone],
             "truncations": [agent in cut for agent in everyone],

@@ -38,6 +38,8 @@ def as_gymnasium(space: Any) -> Any:
 
 def as_array(value: Any) -> np.ndarray:
     """Torch's tensors too, also inside a list, on a GPU or with a gradient."""
+    if type(value) is np.ndarray:
+        return value
     if hasattr(value, "detach"):
         tensor = value.detach().cpu()
         return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
@@ -61,7 +63,7 @@ def parts_of(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Any]]:
 
 def without_wrapping(layout: Layout, observation: Any) -> Any:
     """Many give {"observation": ..., "action_mask": ...}, and declare only the space of the first."""
-    if isinstance(observation, Mapping):
+    if not isinstance(observation, np.ndarray) and isinstance(observation, Mapping):
         declared = [key for key, _ in layout.get("parts", ())]
         if not declared or not all(key in observation for key in declared):
             return next((observation[key] for key in BESIDE_A_MASK if key in observation), observation)
@@ -133,7 +135,8 @@ def numbers(layout: Layout, value: Any, pixels: int, owner: str, batch: tuple[in
         array = as_array(value)
     except ValueError:
         array = np.array(None)
-    if array.dtype.kind not in "fiub" or _long_axes(array.shape) != _long_axes([*batch, *layout["shape"]]):
+    shape = (*batch, *layout["shape"])
+    if array.dtype.kind not in "fiub" or (array.shape != shape and _long_axes(array.shape) != _long_axes(shape)):
         found = f"has the shape {array.shape}" if array.dtype.kind in "fiub" else f"is a {type(value).__name__}"
         raise UserError(f"{owner} {found}, but its space has numbers of shape {tuple(layout['shape'])}.")
     if layout["kind"] == "choices":

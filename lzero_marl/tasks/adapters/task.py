@@ -61,6 +61,7 @@ class OwnTask(Task):
         self._played = [
             space for agent in self.agents.values() for space in action_spaces.simple_spaces(agent["action"])
         ]
+        self._first_choices = action_spaces.first_choices({name: each["action"] for name, each in self.agents.items()})
         self.continuous = all(space["kind"] == "box" for space in self._played)
         if (
             self.action_parts * math.log2(choices) > action_spaces.ACTION_BITS
@@ -99,7 +100,8 @@ class OwnTask(Task):
                 f"An observation of {name} has {self.num_entities * self.entity_size:,} numbers, past the limit of "
                 f"{MAX_NUMBERS:,}. Lower env.image_pixels, or give env.entities."
             )
-        self._origins = np.zeros(self.entity_size)
+        self._blank_rows: dict[tuple[int, bool], np.ndarray] = {}
+        self._origins, self._is_shifted = np.zeros(self.entity_size), bool(layout.get("origins"))
         for column, origin in layout.get("origins", ()):
             self._origins[column] = origin
         # With the default row, a model fits only the same agents and spaces.
@@ -174,28 +176,36 @@ class OwnTask(Task):
         if str(agent) not in self.agents:
             raise UserError(f"{self.name} has no agent {agent!r}. It has {', '.join(self.agents)}.")
         number, start, legal = self._places[str(agent)]
-        row = np.zeros((*batch, self.observation_size), np.float32)
-        mask = mask_inside(observation) if mask is None else mask
-        flags, values = row[..., 1 : 1 + len(legal)], row[..., 1 + len(legal) :]
-        row[..., 0] = 1
-        if waiting:
-            flags.reshape(self.action_parts, -1)[:, -1] = values[self.entity_size - 1] = 1
-        else:
-            flags[:] = legal if mask is None else self._masked(agent, legal, mask, batch)
+        blank, first = self._blank_row(number, legal, waiting), 1 + len(legal)
+        row = np.tile(blank, (*batch, 1)) if batch else blank.copy()
+        if not waiting and (mask := mask_inside(observation) if mask is None else mask) is not None:
+            row[..., 1:first] = self._masked(agent, legal, mask, batch)
         if waiting and observation is None:
-            if not self._entities:
-                values[self._numbers[number]] = 1
-        elif self._entities:
+            return row
+        if self._entities:
             for index in np.ndindex(batch):
                 own = recorded.picked(observation, index) if batch else observation
                 rows = entity_rows(self._entities, agent, own, self.layout["entities"])
                 rows = rows - self._origins[: rows.shape[1]] * rows.any(1, keepdims=True)
-                values[index].reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
+                row[index][first:].reshape(self.num_entities, -1)[:, : rows.shape[1]] = rows
         else:
             own = self._own_numbers(agent, observation, batch)
-            stretch = slice(start, start + own.shape[-1])
-            values[..., self._numbers[number]], values[..., stretch] = 1, own - self._origins[stretch]
+            end = start + own.shape[-1]
+            row[..., first + start : first + end] = own - self._origins[start:end] if self._is_shifted else own
         return row
+
+    def _blank_row(self, number: int, legal: np.ndarray, waiting: bool) -> np.ndarray:
+        """[O] with all that does not depend on what the agent sees. It is kept, so copy it."""
+        if (number, waiting) not in self._blank_rows:
+            row = self._blank_rows[number, waiting] = np.zeros(self.observation_size, np.float32)
+            row[0], flags, values = 1, row[1 : 1 + len(legal)], row[1 + len(legal) :]
+            if waiting:
+                flags.reshape(self.action_parts, -1)[:, -1] = values[self.entity_size - 1] = 1
+            else:
+                flags[:] = legal
+            if not self._entities:
+                values[self._numbers[number]] = 1
+        return self._blank_rows[number, waiting]
 
     def exact_columns(self, agent: Hashable, observation: Any) -> tuple[int, np.ndarray]:
         """The first column that an observation fills, and its rows [E, columns] before they are rounded to 32 bits."""
@@ -279,7 +289,10 @@ class OwnTask(Task):
 
     def native_actions(self, agents: Sequence[Hashable], actions: Any) -> dict[Any, Any]:
         """`actions` has the agents first, and any batch after them."""
-        choices = split(np.array(actions, np.int64), self.num_actions, self.action_parts)
+        numbers = np.array(actions, np.int64)
+        if self._first_choices is not None and numbers.ndim == 1:
+            return {a: self._first_choices[str(a)] + own for a, own in zip(agents, numbers.tolist(), strict=True)}
+        choices = split(numbers, self.num_actions, self.action_parts)
         pairs = zip(agents, choices, strict=True)
         return {agent: action_spaces.native_action(self.agents[str(agent)]["action"], own) for agent, own in pairs}
 
@@ -324,6 +337,8 @@ class OwnTask(Task):
 
     def _masked(self, agent: Hashable, legal: np.ndarray, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
         flags = mask_flags(mask, self.agents[str(agent)]["action"], f"The action mask of {agent}", batch)
+        if flags.shape[-1] == len(legal):
+            return flags
         masked = np.tile(legal, (*batch, 1))
         masked[..., np.flatnonzero(legal)[: flags.shape[-1]]] = flags
         return masked
