@@ -37,6 +37,7 @@ OUT, PLOT = Path("runs/suite"), RESULTS.parent / "docs/plots/suite.png"
 def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
     """Trains or resumes a run, and scores it."""
     config = METHODS[method] | {"env.tasks": [entry.task], "max_env_step": entry.steps}
+    config |= entry.model_free if config.get("policy.type") == "ma_q" else {}
     policy = completed(load_config(config, changes))[0].policy
     updates = entry.steps * policy.learn.update_per_collect / policy.collect.n_sample
     settings = {
@@ -51,23 +52,23 @@ def measure(entry: Entry, method: str, seed: int, folder: Path, changes: dict[st
         return eval_policy(f"{folder}@latest", tasks=[entry.task], **options)["tasks"][entry.task][entry.measure]
 
     logged = [row for row in read_metrics(folder / "metrics.jsonl") if row["kind"] == "eval"]
-    row = {"score": score(), "random": random_score(entry, seed), "seconds": logged[-1]["seconds"]}
+    row = {"score": score(), "random": random_score(entry.task, entry.measure, seed), "seconds": logged[-1]["seconds"]}
     if method == "planner":
         row["unsearched"] = score(simulations=0)
     return row | {"curve": [[each["env_step"], each[entry.measure]] for each in logged]}
 
 
 @cache
-def random_score(entry: Entry, seed: int) -> float:
+def random_score(name: str, measure: str, seed: int) -> float:
     """From the same starting states."""
     from lzero_marl.play.episodes import RandomPlayer, evaluating, play, scores
     from lzero_marl.tasks import TaskSet
 
-    config = load_config({"env.tasks": [entry.task]})
+    config = load_config({"env.tasks": [name]})
     tasks = TaskSet(config.env)
     with evaluating(config, tasks) as envs:
         (task,) = tasks.trained
-        return scores(task, play(envs[task], RandomPlayer(task), EPISODES, "test", TEST_SEED + seed))[entry.measure]
+        return scores(task, play(envs[task], RandomPlayer(task), EPISODES, "test", TEST_SEED + seed))[measure]
 
 
 def main(argv: Sequence[str] | None = None) -> None:

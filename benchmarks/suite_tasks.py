@@ -11,11 +11,19 @@ class Entry(NamedTuple):
     steps: int
     best: float = -math.inf  # the best possible or known score; a better mean in the suite takes its place
     measure: str = "return_mean"
+    model_free: dict[str, Any] = {}  # noqa: RUF012  # what the model-free baselines need here, beyond their config
+
+
+def _foraging(task: str, steps: int) -> Entry:
+    """With no behaviour loss to hold on to a rare reward, they must explore for longer, and keep its steps in use."""
+    replay = {"recency_exponent": 0.0, "importance_exponent": 0.0}
+    settings = {"policy.collect.epsilon_decay_steps": steps // 2, "policy.other.replay_buffer": replay}
+    return Entry(task, steps, 1.0, model_free=settings)
 
 
 TASKS = {
-    "foraging-8x8": Entry("Foraging-8x8-2p-2f-coop-v3", 16_000, 1.0),
-    "foraging-15x15": Entry("Foraging-15x15-3p-5f-v3", 96_000, 1.0),
+    "foraging-8x8": _foraging("Foraging-8x8-2p-2f-coop-v3", 16_000),
+    "foraging-15x15": _foraging("Foraging-15x15-3p-5f-v3", 96_000),
     "spread-3": Entry("spread-3", 32_000, -25.5),  # QMIX after 128,000 steps
     "spread-5": Entry("spread-5", 48_000, -61.0),  # the planner at commit 420915d, as are the other two
     "3m": Entry("smax:3m", 48_000, 1.0, "win_rate"),
