@@ -22,6 +22,7 @@ DERIVED = {
     "learn.learning_rate": 1.5e-3,
     "learn.reanalyse_ratio": 1.0,
     "collect": {"n_sample": 128, "epsilon_end": 0.02},
+    "search.value_scale": 0.03,
     "eval.value_scale": 0.03,
 }
 

@@ -31,6 +31,7 @@ DERIVED = (
     "policy.learn.entropy_weight",
     "policy.learn.consistency_weight",
     "policy.learn.unroll_steps",
+    "policy.search.value_scale",
     "policy.eval.value_scale",
     "policy.other.replay_buffer.recency_exponent",
     "policy.collect.epsilon_start",

@@ -64,10 +64,10 @@ class SearchConfig(SearchOptions):
     )
     min_q_range: float = key(1.0, "Q is rescaled as if its range were at least this many of its mean errors.", above=0)
     rescale: bool = key(False, "Gumbel: rescale Q to [0, 1], as mctx does, which makes noise a confident choice.")
-    value_scale: float = key(
-        0.03,
+    value_scale: DerivedFloat = key(
+        None,
         "Gumbel: weight of Q. Times `visit_offset`, it is the logits that an action gains by raising the team's value "
-        "by Q's mean error.",
+        "by Q's mean error. null [follows from the task](method.md#what-follows-from-the-task).",
         low=0,
     )
     num_simulations: int | None = key(

@@ -9,7 +9,7 @@ from lzero_marl.config.derived import DERIVED
 from lzero_marl.config.files import merged
 from lzero_marl.config.keys import leaves
 
-PLAY_SCALE = 0.03  # the weight of Q in play that comes nearest to theirs
+Q_WEIGHT = 0.03  # in today's units, the weight of Q that comes nearest to theirs
 # Keys that format 1 lacks, at the values that come nearest to what it did.
 NOT_IN_FORMAT_1 = {
     "env.standardise": False,
@@ -27,9 +27,8 @@ REMOVED = (
     "policy.collect.scarce_factor",
     "policy.other.replay_buffer.reward_fraction",
     "policy.other.replay_buffer.reward_window",
+    "policy.learn.behaviour_temperature",  # whose unit has changed, so it takes today's default
 )
-# Weights whose units have changed. They take today's defaults.
-IN_OTHER_UNITS = ("policy.search.value_scale", "policy.learn.behaviour_temperature")
 # What was tuned for the learner of its time: whole sections, and single keys.
 OF_THE_LEARNER = (
     "policy.learn.",
@@ -62,7 +61,7 @@ def had_the_first_learner(stored: Mapping[str, Any]) -> bool:
 def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dict[str, Any]:
     values = completed(stored)
     counts_teams = not _drew_single_agents(values)
-    for name in REMOVED + IN_OTHER_UNITS:
+    for name in REMOVED:
         *path, last = name.split(".")
         reduce(lambda section, part: section.get(part, {}), path, values).pop(last, None)
     if (size := values["policy"]["learn"].pop("batch_size", None)) and counts_teams:
@@ -71,7 +70,8 @@ def migrated_config(stored: Mapping[str, Any], resumed_as: Config | None) -> dic
     values["offline"]["weight_decay"] = values["policy"]["learn"].get("weight_decay", LearnConfig.weight_decay)
     values["policy"]["learn"]["growing_horizon"] = False
     if values["policy"].setdefault("eval", {}).get("value_scale") is None:
-        values["policy"]["eval"]["value_scale"] = PLAY_SCALE
+        values["policy"]["eval"]["value_scale"] = Q_WEIGHT
+    values["policy"].setdefault("search", {})["value_scale"] = Q_WEIGHT
     if (learn := values["policy"]["learn"]).get("consistency_weight", 0) is None:
         learn["consistency_weight"] = 2.0 if PolicyConfig(values["policy"]["type"]).efficient else 0.0
     values["policy"].setdefault("other", {}).setdefault("replay_buffer", {})["recency_exponent"] = 1.0

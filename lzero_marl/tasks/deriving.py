@@ -18,7 +18,7 @@ from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
 AIDED_ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
-BEHAVIOUR, UNROLL_STEPS = 2.0, 3
+BEHAVIOUR, UNROLL_STEPS, Q_WEIGHT = 2.0, 3, 0.03
 # docs/method.md gives the reason for each.
 SINGLE = {
     "entropy_weight": 0.3,
@@ -27,9 +27,10 @@ SINGLE = {
     "value_limit": 0.0,
     "recency": 0.0,
     "learning_rate": 1.5e-3,
+    "value_scale": Q_WEIGHT,
 }
-TEAM = {"recency": 2.0, "value_limit": 0.5}
-SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "recency": 4.0}
+TEAM = {"recency": 2.0, "value_limit": 0.5, "value_scale": 0.01}
+SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "recency": 4.0, "value_scale": Q_WEIGHT}
 AIDED = {
     "unroll_steps": UNROLL_STEPS,
     "consistency_weight": 2.0,
@@ -37,7 +38,7 @@ AIDED = {
     "entropy_weight": AIDED_ENTROPY,
     "recency": 1.0,
 }
-IMITATING = {"recency": 0.0, "learning_rate": 6e-4, "entropy_weight": 0.2}
+IMITATING = {"recency": 0.0, "learning_rate": 6e-4, "entropy_weight": 0.2, "value_scale": Q_WEIGHT}
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
@@ -121,8 +122,8 @@ def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[
     if not policy.plans:  # it has no prior to protect
         chosen["value_limit"] = SINGLE["value_limit"]
     chosen["unroll_steps"] = min(chosen["unroll_steps"], policy.learn.td_steps - 1)
-    recency = {"policy.other.replay_buffer.recency_exponent": chosen.pop("recency")}
-    return recency | {f"policy.learn.{name}": value for name, value in chosen.items()}
+    elsewhere = {"recency": "policy.other.replay_buffer.recency_exponent", "value_scale": "policy.search.value_scale"}
+    return {elsewhere.get(name, f"policy.learn.{name}"): value for name, value in chosen.items()}
 
 
 def _of_rivalry(rivalries: list[Task]) -> dict[str, Any]:
