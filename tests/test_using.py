@@ -55,6 +55,11 @@ def test_some_agents_and_masks(lbf_run):
         Agent.load(lbf_run)
 
 
+def test_di_engine_brings_no_library_that_we_never_use_and_those_still_import_afterwards():
+    code = "import sys, lzero_marl.envs.runtime; assert not {'jax', 'sklearn'} & set(sys.modules); import jax, sklearn"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_an_agent_needs_no_di_engine(lbf_run):
     code = (
         f"import sys, lzero_marl; lzero_marl.Agent.load({str(lbf_run)!r}, {TASK!r}); assert 'ding' not in sys.modules"

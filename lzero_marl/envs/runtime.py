@@ -5,6 +5,7 @@ import gc
 import inspect
 import io
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 
@@ -35,6 +36,18 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+@contextlib.contextmanager
+def _without(*libraries: str) -> Iterator[None]:
+    """DI-engine imports these if it finds them, for parts that we never use. They would cost a run 200 MB."""
+    hidden = [name for name in libraries if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def pipeline_budget() -> dict[str, int]:
     """The limits that the running pipeline was called with. Schedules follow them, and it hands them to no part."""
     frame = inspect.currentframe()
@@ -44,7 +57,7 @@ def pipeline_budget() -> dict[str, int]:
     return {name: int(limit) for name, limit in limits.items() if limit and limit < 1e10}  # which is its default
 
 
-with quiet(), _rare_collections():
+with quiet(), _rare_collections(), _without("jax", "sklearn"):
     from ding.config import compile_config
     from ding.envs import BaseEnv, BaseEnvManager, BaseEnvTimestep
     from ding.policy import CommandModePolicy, create_policy
