@@ -91,6 +91,12 @@ def test_a_team_is_seldom_paid_if_rare_rewards_dwarf_the_others(wage, prize, oft
     assert found == ((0, 2) if often else (2, 4))
 
 
+@pytest.mark.parametrize(("steps", "weight"), [(4000, 0.03), (8000, 0.03), (32_000, 0.015), (10**6, 0.01)])
+def test_a_longer_run_of_a_team_improves_its_policy_in_smaller_steps(steps, weight):
+    config, _ = completed(load_config({"env.tasks": ["spread-3"], "max_env_step": steps}))
+    assert config.policy.search.value_scale == weight
+
+
 def test_what_is_derived_is_said_and_written_and_what_is_set_stays(capsys):
     run = train(partial(Solo, 50), out="run", max_train_iter=1, settings=QUIET | {"policy.model.recurrent": False})
     said, config = capsys.readouterr().err, saved_config(run)

@@ -18,7 +18,8 @@ from lzero_marl.tasks.task_set import TaskSet
 
 UNKNOWN_LENGTH = 100  # steps of an episode
 AIDED_ENTROPY, RIVALS_ENTROPY = 0.1, 3.0  # the bonus for a step; for rivals, for a whole episode
-BEHAVIOUR, UNROLL_STEPS, Q_WEIGHT = 2.0, 3, 0.03
+BEHAVIOUR, UNROLL_STEPS = 2.0, 3
+Q_WEIGHT, LEAST_Q_WEIGHT, SHORT_RUN = 0.03, 0.01, 1000  # in the policy target; and in updates
 # docs/method.md gives the reason for each.
 SINGLE = {
     "entropy_weight": 0.3,
@@ -29,7 +30,7 @@ SINGLE = {
     "learning_rate": 1.5e-3,
     "value_scale": Q_WEIGHT,
 }
-TEAM = {"recency": 2.0, "value_limit": 0.5, "value_scale": 0.01}
+TEAM = {"recency": 2.0, "value_limit": 0.5, "value_scale": None}  # the last follows from the run's length
 SELDOM_PAID = {"behaviour_weight": BEHAVIOUR, "entropy_weight": 0.04, "recency": 4.0, "value_scale": Q_WEIGHT}
 AIDED = {
     "unroll_steps": UNROLL_STEPS,
@@ -184,7 +185,12 @@ def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
         int(min(updates, MOST_UPDATES if config.max_seconds else updates) / EVALUATIONS), learn.update_per_collect
     )
     shown = None if config.teacher is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
-    return {"policy.eval.eval_freq": period, "policy.collect.imitation_steps": shown}
+    q_weight = max(Q_WEIGHT * math.sqrt(SHORT_RUN / max(updates, SHORT_RUN)), LEAST_Q_WEIGHT)
+    return {
+        "policy.eval.eval_freq": period,
+        "policy.collect.imitation_steps": shown,
+        "policy.search.value_scale": round(q_weight, 3),
+    }
 
 
 def _of_a_long_horizon(config: Config, tasks: list[Task]) -> dict[str, Any]:
