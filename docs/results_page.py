@@ -159,7 +159,7 @@ def others() -> str:
             "solved",
             "Small random tasks that get 90% of the way from random play to the optimum",
             solved,
-            "benchmarks/solved.py --first 500",
+            "benchmarks/solved.py --first 600",
         ),
         (
             "cartpole",
@@ -236,7 +236,7 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table or a figure is of, where the code has changed since.
 COMMITS = {
     "008fce9": ["speed"],
-    "c83aa0a": ["main_job", "clock", "thinking"],
+    "c83aa0a": ["clock", "thinking"],
     "3e7213a": ["battles"],
     "86d13aa": ["medium", "tuning", "starcraft"],
     "89ca7c6": ["adapting"],
