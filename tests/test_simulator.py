@@ -12,7 +12,7 @@ import torch
 from gymnasium import spaces
 
 import tiny
-from lzero_marl import Agent, UserError, train
+from lzero_marl import Agent, Script, UserError, train
 from lzero_marl.cli import main
 from lzero_marl.entry import collect, data_info, eval_policy, report
 from lzero_marl.runs.metrics import read_metrics
@@ -312,6 +312,64 @@ def tic_tac_toe():
     from pettingzoo.classic import tictactoe_v3
 
     return tictactoe_v3.env()
+
+
+class Reused(KeptLock):
+    """It shows the latest action in an array that every step writes over, and pays for playing its digit twice."""
+
+    observation_space = spaces.Box(0, 3, (1,))
+
+    def __init__(self):
+        self.shown = np.zeros(1, np.float32)
+
+    def step(self, action):
+        _, paid, over, *rest = super().step(action)
+        self.shown[0], self.right = action, self.right + paid
+        return self.shown, float(self.right == 2), over, *rest
+
+    def reset(self, seed=None, options=None):
+        self.right = 0
+        return super().reset(seed)
+
+    def get_state(self):
+        return super().get_state(), self.right
+
+    def set_state(self, state):
+        super().set_state(state[0])
+        self.right = state[1]
+
+
+class Dial(Lock):
+    """Its script's 0.123 is best, and lies between the bins."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        seen, _, *rest = super().step(0)
+        return seen, -abs(float(action[0]) - 0.123), *rest
+
+
+ALWAYS_0, AGAIN = Script(lambda agent, seen: 0), Script(lambda agent, seen: int(seen[0]))
+
+
+@pytest.mark.parametrize("make", [Lock, KeptLock])
+def test_a_script_is_improved_within_its_budget(make):
+    scores = scored(ALWAYS_0, make, simulations=32)
+    assert scores["returns"] == [2] * 20 and scores["centralised"] and 0 < scores["simulator_steps"] <= 20 * 2 * 32
+
+
+def test_a_script_sees_its_own_copy():
+    assert scored(AGAIN, Reused)["returns"] == [1] * 20
+
+
+@pytest.mark.parametrize("make", [Secret, TOSSES["np_random"], TOSSES["global python"], Kept])
+def test_a_script_does_not_see_the_future(make):
+    assert 0.25 < scored(ALWAYS_0, make, episodes=60)["return_mean"] < 0.8
+
+
+def test_a_script_that_is_best_keeps_its_exact_actions():
+    scores = scored(Script(lambda agent, seen: np.array([0.123], np.float32)), Dial)
+    assert scores["simulator_steps"] > 0 and scores["return_mean"] == pytest.approx(0, abs=1e-6)
 
 
 def test_each_side_of_a_game_of_turns_plays_for_itself():

@@ -10,7 +10,7 @@ from lzero_marl.config.parsing import parse, with_settings
 from lzero_marl.entry.sizes import check_episodes
 from lzero_marl.errors import UserError
 from lzero_marl.report.replay import check_replay_path
-from lzero_marl.runs.players import AnyPlayer, check_players, is_run, player_name
+from lzero_marl.runs.players import RANDOM, AnyPlayer, check_players, is_run, player_name
 from lzero_marl.tasks import Task, TaskSet, find_task
 from lzero_marl.tasks.adapters.libraries import is_library_id
 from lzero_marl.tasks.adapters.task import OwnTask
@@ -59,12 +59,12 @@ def eval_policy(
     check_outputs_are_free([target] if target else [])
     given = _given_tasks(tasks)
     player, rival = player_name(run), None if opponent is None else player_name(opponent)
-    if simulations is not None and not is_run(player):
-        raise UserError(f"{player} does not search, so it takes no --simulations.")
     chosen: dict[str, Any] = {"seed": seed, "env.partners": _named_partners(partners)}
     chosen |= {} if simulations is None else {"policy.search.num_simulations": simulations}
     chosen |= {"env.evaluator_env_num": 1} if kind == NATIVE_REPLAY else {}
     planner, config, names = _opened(player, given, merged(settings or {}, chosen))
+    if simulations is not None and planner is None and config.policy.search.model != "simulator":
+        raise UserError(f"{player} does not search, so it takes no --simulations.")
     check_players(config)
     opened = TaskSet(config.env)
     shown = list(dict.fromkeys(opened.trained)) if given else opened.evaluated(opened.trained)
@@ -131,8 +131,8 @@ def _check_request(request: "Request", kind: str | None) -> None:
     for task in tasks:
         if planner is not None:
             reward_weights(planner.model.spec, task, request.reward)
-        elif request.config.policy.search.model == "simulator":
-            raise UserError(f"Planning in the simulator needs a trained run, and {request.player} is not one.")
+        elif request.config.policy.search.model == "simulator" and request.player == RANDOM:
+            raise UserError("Planning in the simulator needs a trained run or a script, and random is neither.")
         reward_of(task, request.reward)
         if request.opponent is not None and not _has_rivals(task):
             raise UserError(f"{task.name} has no rival teams for an opponent to play. Train with env.teams.")

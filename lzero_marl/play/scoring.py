@@ -12,17 +12,19 @@ from lzero_marl.agent.simulating.actor import SimulatingActor, actor_in
 from lzero_marl.config import Config
 from lzero_marl.errors import UserError
 from lzero_marl.model import checkpoint
-from lzero_marl.play.episodes import numbers_of, play, replay_of, scores
+from lzero_marl.play.episodes import numbers_of, play, replay_of, reward_of, scores
+from lzero_marl.play.improving import ImprovedScript
 from lzero_marl.play.inspection import Inspection
 from lzero_marl.play.players import Players
 from lzero_marl.play.rivals import match_scores, matches
 from lzero_marl.report.inspector import save_inspector
 from lzero_marl.report.replay import save_replay
 from lzero_marl.runs.evaluations import write_evaluation
-from lzero_marl.runs.players import RANDOM
+from lzero_marl.runs.players import RANDOM, script_function
 from lzero_marl.runs.scores import Scores, TaskScore, simulator_note
-from lzero_marl.tasks import Task
+from lzero_marl.tasks import Task, VectorEnv
 from lzero_marl.tasks.environments import Environments
+from lzero_marl.utils.scripts import is_script
 
 REPLAY_EPISODES = 3
 
@@ -46,12 +48,12 @@ class Request(NamedTuple):
 
 def score(envs: Environments, request: Request, replay: Path | None = None) -> dict[str, Any]:
     """By task."""
-    player, planner, config, tasks, reward, opponent, episodes = request
+    _, _, config, tasks, reward, opponent, episodes = request
     drawn = 0 if replay is None else 1 if opponent else REPLAY_EPISODES
     players, results, played = Players(config), {}, []
     for task in tasks:
         env = envs[task]
-        team = players.open(player, env) if planner is None else actor_in(env, planner, reward)
+        team = _team(request, players, env)
         if opponent:
             sides = matches(env, team, players.open(opponent, env), players, episodes, "test", config.seed, drawn)
             played += [episode for side in sides.values() for episode in side]
@@ -102,7 +104,16 @@ def keep(envs: Environments, request: Request, results: Mapping[str, Any], folde
     write_evaluation(folder, config, kept)
 
 
+def _team(request: Request, players: Players, env: VectorEnv) -> Player:
+    name, steps = request.player, request.config.policy.search.simulator_steps
+    if request.planner is not None:
+        return actor_in(env, request.planner, request.reward)
+    if steps and is_script(name):
+        return ImprovedScript(name, script_function(name), env, steps, reward_of(env.task, request.reward))
+    return players.open(name, env)
+
+
 def _of_the_simulator(player: Player) -> dict[str, Any]:
-    return (
-        {"centralised": True, "simulator_steps": player.simulator_steps} if isinstance(player, SimulatingActor) else {}
-    )
+    if not isinstance(player, SimulatingActor | ImprovedScript):
+        return {}
+    return {"centralised": True, "simulator_steps": player.simulator_steps}

@@ -188,7 +188,7 @@ class ListEnv(CopiesEnv):
 
 
 class Forks(CopiesEnv):
-    """Simulators in the middle of their episodes. They only step, and draw from the streams of their sandbox."""
+    """Simulators in the middle of their episodes. They are never reset, and draw from the streams of their sandbox."""
 
     def __init__(self, task: Task, simulators: Sequence[Simulator], options: EnvConfig) -> None:
         super().__init__(task, len(simulators), replace(options, global_state=False))
@@ -202,6 +202,10 @@ class Forks(CopiesEnv):
         return Forks(self.task, [made[place] for place in range(len(envs))], self.options)
 
     def _each(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
+        if method == "native_views":
+            return [self.simulators[env].native_views() for env in envs]
+        if method == "insist":
+            return [self.simulators[env].insist(exact) for env, exact in zip(envs, arguments, strict=True)]
         assert method == "step"
         steps = []
         for env, actions in zip(envs, arguments, strict=True):

@@ -1,5 +1,6 @@
 """Copies of the user's environment to plan in: by its `get_state` and `set_state`, or else by copying all of it."""
 
+import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from lzero_marl.tasks.adapters.masks import layers
 from lzero_marl.tasks.base import Simulator, Transition
+from lzero_marl.tasks.vector import Views
 from lzero_marl.utils.sandbox import Sandbox
 from lzero_marl.utils.seeds import reseed
 from lzero_marl.utils.snapshots import Snapshot
@@ -29,6 +31,7 @@ class RestoredFork(Simulator):
 
     def __init__(self, shell: Any, engine: Any, state: Any) -> None:
         self._shell, self._engine, self._state = shell, engine, state
+        self._views: Views | None = None
 
     def reset(self, seed: int) -> Any:
         raise NotImplementedError
@@ -37,7 +40,14 @@ class RestoredFork(Simulator):
         self._engine.set_state(self._state)
         step = self._shell.step(actions)
         self._state = self._engine.get_state()
+        self._views = copy.deepcopy(self._shell.native_views())  # another fork's step may write over the engine's
         return step
+
+    def native_views(self) -> Views | None:
+        return self._views
+
+    def insist(self, exact: Sequence[Any]) -> None:
+        self._shell.insist(exact)
 
     def forks(self, seeds: Sequence[int | None], sandbox: Sandbox) -> Sequence[Simulator]:
         kept = [(each, each) for each in (self._shell.task, *layers(self._engine))]
