@@ -201,11 +201,14 @@ class Forks(CopiesEnv):
             made.update(zip(places.tolist(), self.simulators[env].forks(seeds[places].tolist(), sandbox), strict=True))
         return Forks(self.task, [made[place] for place in range(len(envs))], self.options)
 
+    def native_views(self, envs: np.ndarray) -> list[Views | None]:
+        return [self.simulators[env].native_views() for env in envs]
+
+    def insist(self, envs: np.ndarray, exact: np.ndarray) -> None:
+        for env, own in zip(envs, exact, strict=True):
+            self.simulators[env].insist(own)
+
     def _each(self, method: str, envs: Sequence[int], arguments: Sequence[Any]) -> list[Any]:
-        if method == "native_views":
-            return [self.simulators[env].native_views() for env in envs]
-        if method == "insist":
-            return [self.simulators[env].insist(exact) for env, exact in zip(envs, arguments, strict=True)]
         assert method == "step"
         steps = []
         for env, actions in zip(envs, arguments, strict=True):

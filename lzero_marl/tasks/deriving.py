@@ -112,7 +112,7 @@ def _of_the_losses(config: Config, tasks: list[Task], has_rivals: bool) -> dict[
     """The defaults of a single agent, and what a team, a seldom paid team, the aids and imitation change of them."""
     policy = config.policy
     depth = 1 if policy.search.max_depth == 0 else policy.search.max_depth or UNROLL_STEPS
-    chosen = SINGLE | {"unroll_steps": min(depth, UNROLL_STEPS)}
+    chosen: dict[str, Any] = SINGLE | {"unroll_steps": min(depth, UNROLL_STEPS)}
     if has_rivals or tasks[0].pictures or config.stages:
         chosen |= AIDED
     elif (size := _largest_team(config, tasks)) > 1:
