@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 import tiny
 from lzero_marl import Agent, Script, UserError, train
+from lzero_marl.agent.simulating.turns import best_of_the_well_tried
 from lzero_marl.cli import main
 from lzero_marl.entry import collect, data_info, eval_policy, report
 from lzero_marl.runs.metrics import read_metrics
@@ -370,6 +371,11 @@ def test_a_script_does_not_see_the_future(make):
 def test_a_script_that_is_best_keeps_its_exact_actions():
     scores = scored(Script(lambda agent, seen: np.array([0.123], np.float32)), Dial)
     assert scores["simulator_steps"] > 0 and scores["return_mean"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_move_needs_both_visits_and_value():
+    visits, q = np.array([[317, 263, 5, 0], [900, 100, 0, 0]]), np.array([[-0.02, 0.07, 0.9, 1], [0, 0.5, 1, 1]])
+    assert best_of_the_well_tried(visits, q).tolist() == [1, 0]
 
 
 def test_each_side_of_a_game_of_turns_plays_for_itself():

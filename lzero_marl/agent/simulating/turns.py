@@ -3,6 +3,7 @@
 Axes: V environments, N agents, T teams, A actions, F features. The tree's psi has every team's features: [T * F].
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lzero_marl.tasks.copies import Forks
 
 EXPLORATION = 2.0  # PUCT's weight of the prior
 UNIFORM_SHARE = 0.25  # of the tree's prior, so that enough simulations reach a move that the network has ruled out
+WELL_TRIED = 0.5  # of the visits of the most visited move
 
 
 def search_turns(guide: Guide, position: Position, steps: int, found: Findings, rng: np.random.Generator) -> None:
@@ -37,13 +39,19 @@ def search_turns(guide: Guide, position: Position, steps: int, found: Findings, 
         min_q_range=guide.planner.model.scales()[1] * float(np.abs(position.weights).max()),
     )
     result = search(root, nodes.expand, num_simulations=steps, rng=rng, options=options)
+    actions = result.action if guide.is_training else best_of_the_well_tried(result.visits, result.q)
     rows, own, (T, F) = np.arange(len(places)), nodes.teams[movers], position.appraisal.values.shape[1:]
-    found.action[places, movers], found.policy[places, movers] = result.action, result.policy
+    found.action[places, movers], found.policy[places, movers] = actions, result.policy
     found.visits[places, movers] = result.visits
     found.action_psi[places, movers] = result.action_psi.reshape(len(rows), -1, T, F)[rows, :, own]
-    found.psi[places, movers] = found.action_psi[places, movers, result.action]
+    found.psi[places, movers] = found.action_psi[places, movers, actions]
     for row, place, mover in zip(rows, places, movers, strict=True):
-        found.later[place, mover] = most_visited_line(result, row)[1:]
+        found.later[place, mover] = most_visited_line(replace(result, action=actions), row)[1:]
+
+
+def best_of_the_well_tried(visits: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """[V, A] -> [V]. Where values are close, the prior alone can give a worse move the most visits."""
+    return np.where(visits >= WELL_TRIED * visits.max(1, keepdims=True), q, -np.inf).argmax(1)
 
 
 def _widened(log_prior: np.ndarray) -> np.ndarray:
