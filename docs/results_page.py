@@ -11,7 +11,7 @@ from raw_scores import CLOCKED, DOCS, Row, Rows, grouped, raw, scores
 
 MEASURES = {"loss_rate": "share lost", "win_rate": "share won", "return_mean": "return"}
 OFFLINE = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
-THINKING = (0, 16, 64, 256, 1024)  # simulator steps for each decision
+THINKING = (16, 64, 256, 1024)  # simulator steps for each decision
 GOOD_KITCHEN, SOLVED_SHARE = 220, 0.9
 
 
@@ -60,14 +60,24 @@ def main_job() -> str:
 
 
 def clock() -> str:
-    lines = []
-    for (layout, method), runs in grouped(raw("clock").values(), lambda row: (row["layout"], row["method"])).items():
+    def first_good(runs: Rows, column: int) -> str:
         reached = [next((point for point in run["curve"] if point[2] >= GOOD_KITCHEN), None) for run in runs]
-        first = ["; ".join("not yet" if point is None else f"{point[i]:,.0f}" for point in reached) for i in (0, 1)]
-        steps, seconds, score = np.mean([run["curve"][-1] for run in runs], 0)
-        name = CLOCKED[method] + " (one seed)" * (len(runs) == 1)
-        lines.append([layout, name, *first, f"{score:.0f} after {steps:,.0f} steps and {seconds:.0f} seconds"])
-    return table(["layout", "method", f"steps to {GOOD_KITCHEN}", f"seconds to {GOOD_KITCHEN}", "last score"], lines)
+        return "; ".join("never" if point is None else f"{point[column]:,.0f}" for point in reached)
+
+    def score_at(runs: Rows, seconds: float) -> str:
+        return f"{np.mean([np.interp(seconds, *np.array(run['curve']).T[1:]) for run in runs]):.0f}"
+
+    lines = []
+    for layout, rows in sorted(grouped(raw("clock").values(), "layout").items(), key=lambda each: -len(each[1])):
+        methods = grouped(rows, "method")
+        ippo_ends = np.mean([run["curve"][-1][1] for run in methods["ippo"]])
+        for place, (method, runs) in enumerate(methods.items()):
+            steps, seconds, score = np.mean([run["curve"][-1] for run in runs], 0)
+            names = ["" if place else layout, CLOCKED[method] + " (one seed)" * (len(runs) == 1)]
+            last = f"{score:.0f} after {round(steps, -4):,.0f} steps and {seconds:.0f} seconds"
+            lines.append([*names, first_good(runs, 0), first_good(runs, 1), score_at(runs, ippo_ends), last])
+    to_good = [f"{unit} to {GOOD_KITCHEN}" for unit in ("steps", "seconds")]
+    return table(["layout", "method", *to_good, "score when IPPO ends", "last score"], lines)
 
 
 def phases() -> str:
@@ -82,16 +92,20 @@ def phases() -> str:
 
 
 def thinking() -> str:
+    def planners_share(rows: Rows) -> float:
+        return sum(row["seconds"]["planner"] for row in rows) / sum(sum(row["seconds"].values()) for row in rows)
+
     lines = []
     for task, rows in grouped(raw("thinking").values(), "task").items():
         measure, budgets = next(name for name in MEASURES if name in rows[0]), grouped(rows, "budget")
-        cells = [number(np.mean([row[measure] for row in budgets[n]])) if n in budgets else "" for n in THINKING]
-        largest = budgets[max(budgets)]
-        margin = 1.96 * np.hypot.reduce([row["error"] for row in largest]) / len(largest)
-        gain = f"{number(np.mean([row['gain'] for row in largest]), sign='+')} ± {number(margin)}"
-        name = short(task) + " (one seed)" * (len(largest) == 1)
-        lines.append([name, str(rows[0]["episodes"]), MEASURES[measure], *cells, gain])
-    return table(["task", "episodes", "score", "the prior", *map(str, THINKING[1:]), "gain in return"], lines)
+        cells = [number(np.mean([row[measure] for row in budgets[n]])) for n in (0, None, *THINKING)]
+        gains = [row["over_the_prior"] for row in budgets[THINKING[-1]]]
+        margin = 1.96 * np.hypot.reduce([gain["error"] for gain in gains]) / len(gains)
+        gain = f"{number(np.mean([gain['mean'] for gain in gains]), sign='+')} ± {number(margin)}"
+        own_work = f"{max(planners_share(budgets[n]) for n in THINKING):.0%}"
+        lines.append([short(task) + " (one seed)" * (len(gains) == 1), MEASURES[measure], *cells, gain, own_work])
+    played = ["the prior", "the learned model", *(f"{n:,}" for n in THINKING)]
+    return table(["task", "score", *played, "gain in return", "the planner's share of the time"], lines)
 
 
 def experiments(file: str, *names: str) -> str:
@@ -236,7 +250,6 @@ TABLES: dict[str, Callable[[], str]] = {
 # The commit that a table or a figure is of, where the code has changed since.
 COMMITS = {
     "008fce9": ["speed"],
-    "c83aa0a": ["clock", "thinking"],
     "3e7213a": ["battles"],
     "86d13aa": ["medium", "tuning", "starcraft"],
     "89ca7c6": ["adapting"],

@@ -45,7 +45,8 @@ def draw_clock() -> None:
 
 def draw_thinking() -> None:
     figure = Figure(figsize=(5.5, 3.3), layout="constrained")
-    budgets = grouped((row for row in raw("thinking").values() if row["task"] == "smax:5m_vs_6m"), "budget")
+    battles = [row for row in raw("thinking").values() if row["task"] == "smax:5m_vs_6m"]
+    budgets = grouped((row for row in battles if row["budget"] is not None), "budget")
     axes, wins = figure.subplots(), [np.mean([row["win_rate"] for row in rows]) for rows in budgets.values()]
     axes.plot([str(budget or "none") for budget in budgets], wins, "o-")
     seeds = f"{len(budgets[0])} seeds" if len(budgets[0]) > 1 else "one seed"
