@@ -115,7 +115,7 @@ def experiments(file: str, *names: str) -> str:
     lines = []
     for name in names or trained:
         rows = trained[name]
-        steps, wins = f"{round(rows[0]['curve'][-1][0], -3):,}", mean(rows, "team", "wins")
+        steps, wins = f"{round(np.mean([row['curve'][-1][0] for row in rows]), -3):,.0f}", mean(rows, "team", "wins")
         lines.append([f"`{name}`", steps, by_seed(rows), mean(rows, "random"), *[wins] * has_wins])
     return table(["experiment", "steps", "team", "random", *["share won"] * has_wins], lines)
 
@@ -236,6 +236,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "clock": clock,
     "phases": phases,
     "thinking": thinking,
+    "expert": partial(experiments, "expert"),
     "beer": partial(experiments, "beer"),
     "navigation": partial(offline, "navigation", "navigation_"),
     "poor": partial(offline, "navigation", "poor_"),
