@@ -39,14 +39,15 @@ def search_turns(guide: Guide, position: Position, steps: int, found: Findings, 
         min_q_range=guide.planner.model.scales()[1] * float(np.abs(position.weights).max()),
     )
     result = search(root, nodes.expand, num_simulations=steps, rng=rng, options=options)
-    actions = result.action if guide.is_training else best_of_the_well_tried(result.visits, result.q)
+    if not guide.is_training:
+        result = replace(result, action=best_of_the_well_tried(result.visits, result.q))
     rows, own, (T, F) = np.arange(len(places)), nodes.teams[movers], position.appraisal.values.shape[1:]
-    found.action[places, movers], found.policy[places, movers] = actions, result.policy
+    found.action[places, movers], found.policy[places, movers] = result.action, result.policy
     found.visits[places, movers] = result.visits
     found.action_psi[places, movers] = result.action_psi.reshape(len(rows), -1, T, F)[rows, :, own]
-    found.psi[places, movers] = found.action_psi[places, movers, actions]
+    found.psi[places, movers] = found.action_psi[places, movers, result.action]
     for row, place, mover in zip(rows, places, movers, strict=True):
-        found.later[place, mover] = most_visited_line(replace(result, action=actions), row)[1:]
+        found.later[place, mover] = most_visited_line(result, row)[1:]
 
 
 def best_of_the_well_tried(visits: np.ndarray, q: np.ndarray) -> np.ndarray:
