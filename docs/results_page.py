@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from raw_scores import CLOCKED, DOCS, Row, Rows, grouped, raw, scores
 
-MEASURES = {"loss_rate": "share lost", "win_rate": "share won", "return_mean": "return"}
+MEASURES = {"win_rate": "share won", "loss_rate": "share lost", "return_mean": "return"}
 OFFLINE = {"sf_mz": "SF-MuZero", "bc": "cloning", "cql": "SF-Q with CQL"}
 THINKING = (16, 64, 256, 1024)  # simulator steps for each decision
 GOOD_KITCHEN, SOLVED_SHARE = 220, 0.9
@@ -97,7 +97,8 @@ def thinking() -> str:
 
     lines = []
     for task, rows in grouped(raw("thinking").values(), "task").items():
-        measure, budgets = next(name for name in MEASURES if name in rows[0]), grouped(rows, "budget")
+        measure = next(name for name in MEASURES if any(row.get(name) for row in rows))  # none beats a perfect player
+        budgets = grouped(rows, "budget")
         cells = [number(np.mean([row[measure] for row in budgets[n]])) for n in (0, None, *THINKING)]
         gains = [row["over_the_prior"] for row in budgets[THINKING[-1]]]
         margin = 1.96 * np.hypot.reduce([gain["error"] for gain in gains]) / len(gains)
