@@ -109,13 +109,12 @@ def thinking() -> str:
     return table(["task", "score", *played, "gain in return", "the planner's share of the time"], lines)
 
 
-def experiments(file: str, *names: str) -> str:
-    """A line for each of these experiments of a sweep, or for all."""
+def experiments(file: str) -> str:
+    """A line for each experiment of a sweep."""
     trained = grouped((row for row in scores(file) if row["role"] == "trained"), "experiment")
     has_wins = any("wins" in row["team"] for rows in trained.values() for row in rows)
     lines = []
-    for name in names or trained:
-        rows = trained[name]
+    for name, rows in trained.items():
         steps, wins = f"{round(np.mean([row['curve'][-1][0] for row in rows]), -3):,.0f}", mean(rows, "team", "wins")
         lines.append([f"`{name}`", steps, by_seed(rows), mean(rows, "random"), *[wins] * has_wins])
     return table(["experiment", "steps", "team", "random", *["share won"] * has_wins], lines)
@@ -134,15 +133,6 @@ def offline(file: str, prefix: str, measure: str = "mean") -> str:
     return table(["task", *(OFFLINE[method] for method in methods), "random"], lines)
 
 
-def strangers() -> str:
-    lines = [
-        [task if not place else "", f"seed {seed}", *(number(each, 2) for each in returns)]
-        for task, matrix in raw("strangers").items()
-        for place, (seed, returns) in enumerate(zip(matrix["seeds"], matrix["returns"], strict=True))
-    ]
-    return table(["task", "the first agent", "beside seed 0", "beside seed 1", "beside seed 2"], lines)
-
-
 def speed() -> str:
     def ratio(row: Row, peer: str) -> str:
         quartiles = row["ratio_quartiles"].get(peer)
@@ -150,9 +140,8 @@ def speed() -> str:
 
     lines = []
     for row in raw("search"):
-        if row["case"] in ("model", "gumbel") and row["batch"] in (8, 2048):
-            size = [str(row["actions"]), f"{row['batch']:,}", f"{row['sims_per_s']['lzero_marl']:,}"]
-            lines.append([row["case"], *size, ratio(row, "lightzero"), ratio(row, "mctx")])
+        size = [str(row["actions"]), f"{row['batch']:,}", f"{row['sims_per_s']['lzero_marl']:,}"]
+        lines.append([row["case"], *size, ratio(row, "lightzero"), ratio(row, "mctx")])
     return table(["case", "actions", "roots", "simulations a second", "times LightZero", "times mctx"], lines)
 
 
@@ -160,76 +149,56 @@ def others() -> str:
     def runs(file: str, experiment: str) -> Rows:
         return [row for row in grouped(scores(file), "experiment")[experiment] if row["role"] in ("trained", "adapted")]
 
-    def of(file: str, experiment: str) -> str:
-        return mean(own := runs(file, experiment)) + " (one seed)" * (len(own) == 1)
+    def swept(what: str, file: str, experiment: str, baseline: str | None = None, how: str = "at random") -> list[str]:
+        """Beside another experiment of the sweep, or else beside random play."""
+        own = runs(file, experiment)
+        other = mean(runs(file, baseline)) if baseline else mean(own, "random")
+        return [what, f"{mean(own)}, against {other} {how}", f"`results/{file}.yaml`"]
 
-    def beside_random(file: str, experiment: str) -> str:
-        return f"{of(file, experiment)}, against {mean(runs(file, experiment), 'random')} at random"
+    def strangers(what: str, task: str) -> list[str]:
+        returns = np.array(raw("strangers")[task]["returns"])
+        is_own = np.eye(len(returns), dtype=bool)
+        figure = f"{number(returns[~is_own].mean())}, against {number(returns[is_own].mean())} with its own partner"
+        return [what, figure, "`benchmarks/strangers.py`"]
 
     shares = [row["share"] for row in raw("solved").values()]
-    solved = f"{sum(share >= SOLVED_SHARE for share in shares)} of {len(shares)} (one seed each)"
     (starcraft,) = raw("starcraft_actions").values()
-    found = [  # each one's name in `COMMITS`, what it is, its figure and its source
-        (
-            "solved",
+    lines = [
+        [
             "Small random tasks that get 90% of the way from random play to the optimum",
-            solved,
-            "benchmarks/solved.py --first 600",
-        ),
-        (
-            "cartpole",
-            "One agent: CartPole after 20,000 steps",
-            beside_random("single", "cartpole"),
-            "results/single.yaml",
-        ),
-        (
-            "pendulum",
-            "Continuous actions: Pendulum after 20,000 steps",
-            beside_random("single", "pendulum"),
-            "results/single.yaml",
-        ),
-        (
-            "memory",
-            "Memory: naming a cue from 20 steps earlier",
-            f"{of('hard', 'cue_memory')}, against {of('hard', 'cue_no_memory')} without",
-            "results/hard.yaml",
-        ),
-        (
-            "unshared",
-            "Unshared weights: speaker-listener",
-            f"{of('hard', 'speaker_unshared')}, against {of('hard', 'speaker_shared')} shared",
-            "results/hard.yaml",
-        ),
-        (
-            "population",
+            f"{sum(share >= SOLVED_SHARE for share in shares)} of {len(shares)} (one seed each)",
+            "`benchmarks/solved.py --first 600`",
+        ],
+        swept("One agent: CartPole after 20,000 steps", "single", "cartpole"),
+        swept("Continuous actions: Pendulum after 20,000 steps", "single", "pendulum"),
+        swept("Memory: naming a cue from 20 steps earlier", "options", "cue_memory", "cue_no_memory", "without"),
+        swept("Unshared weights: speaker-listener", "options", "speaker_unshared", "speaker_shared", "shared"),
+        swept(
             "A population of five: the four-way world, over 5 seeds",
-            f"{of('populations', 'fourway_diversity')}, against {of('populations', 'fourway_one')} alone",
-            "results/populations.yaml",
+            "populations",
+            "fourway_diversity",
+            "fourway_one",
+            "alone",
         ),
-        (
-            "adapting",
-            "Learned features: share of a new reward's optimum, from 20 episodes",
-            beside_random("features", "transition"),
-            "results/features.yaml",
+        strangers("[Cross-play](players.md#cross-play): foraging 8x8 beside another seed's agent", "foraging-8x8"),
+        strangers("The same in Overcooked's cramped room", "cramped_room"),
+        swept("Learned features: share of a new reward's optimum, from 20 episodes", "features", "transition"),
+        swept(
+            "Fine-tuning: foraging 10x10 after 12,000 steps",
+            "transfer",
+            "larger_fine_tuned",
+            "larger_from_nothing",
+            "after 48,000 from scratch",
         ),
-        (
-            "tuning",
-            "Fine-tuning: foraging 10x10 after 12,000 steps, and 48,000 from scratch",
-            f"{of('transfer', 'larger_fine_tuned')}, against {of('transfer', 'larger_from_nothing')}",
-            "results/transfer.yaml",
-        ),
-        (
-            "starcraft",
-            "StarCraft II: held-out actions of ODIS's `3m` that the prior predicts, and that the commonest action does",
-            f"{number(starcraft['prior'])}, against {number(starcraft['commonest'])} (one seed)",
-            "benchmarks/starcraft_actions.py --odis ODIS/dataset",
-        ),
+        [
+            "StarCraft II: held-out actions of ODIS's `3m` that the prior predicts",
+            f"{number(starcraft['prior'])}, against {number(starcraft['commonest'])} for the commonest (one seed)",
+            "`benchmarks/starcraft_actions.py --odis ODIS/dataset`",
+        ],
     ]
-    lines = ([what, figure, f"`{source}`", commit_of(name)] for name, what, figure, source in found)
-    return table(["what was measured", "figure", "from", "commit"], lines)
+    return table(["what was measured", "figure", "from"], lines)
 
 
-HARD = "foraging_memory", "foraging_qmix_memory", "rware", "rware_qmix", "smax_5m_vs_6m", "smax_10m_vs_11m"
 TABLES: dict[str, Callable[[], str]] = {
     "suite": suite,
     "main": main_scores,
@@ -243,30 +212,16 @@ TABLES: dict[str, Callable[[], str]] = {
     "poor": partial(offline, "navigation", "poor_"),
     "medium": partial(offline, "transfer", "offline_"),
     "battles": partial(offline, "battles", "battle_", "wins"),
-    "strangers": strangers,
-    "hard": partial(experiments, "hard", *HARD),
+    "hard": partial(experiments, "hard"),
     "gobigger": partial(experiments, "gobigger"),
     "speed": speed,
     "others": others,
 }
-# The commit that a table or a figure is of, where the code has changed since.
-COMMITS = {
-    "008fce9": ["speed"],
-    "3e7213a": ["battles"],
-    "86d13aa": ["medium", "tuning", "starcraft"],
-    "89ca7c6": ["adapting"],
-    "7280c3e": ["hard", "memory", "unshared", "population"],
-}
-
-
-def commit_of(name: str) -> str:
-    return next((commit for commit, names in COMMITS.items() if name in names), "")
 
 
 def page() -> str:
     def filled(place: re.Match[str]) -> str:
-        caption = f"\nAs of commit {commit}.\n" if (commit := commit_of(place[1])) else ""
-        return f"<!-- {place[1]} -->\n\n{TABLES[place[1]]()}{caption}\n<!-- end -->"
+        return f"<!-- {place[1]} -->\n\n{TABLES[place[1]]()}\n<!-- end -->"
 
     return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", filled, (DOCS / "results.md").read_text(), flags=re.S)
 

@@ -11,15 +11,20 @@ offline_sf_mz:
   seeds: [0, 1, 2]
   init: features
   config: {<<: *shared, stages: [offline]}
+# Here CQL learns better at a lower rate and with less weight decay than the defaults, and cloning as well either way.
 offline_cql:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
   init: features
-  config: {<<: *shared, stages: [offline], policy.type: sf_q, policy.q.cql_weight: 0.1}
+  config:
+    <<: *shared
+    stages: [offline]
+    policy: {type: sf_q, q.cql_weight: 0.1}
+    offline: &gentle {learning_rate: 0.001, weight_decay: 0.0001}
 offline_bc:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
-  config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc}
+  config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc, offline: *gentle}
 # A task that the offline team plays badly, learned by fine-tuning and from nothing.
 larger_fine_tuned:
   run: lbf_sf_transfer
