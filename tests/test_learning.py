@@ -35,6 +35,16 @@ def test_the_options_learn_too(settings):
     assert score("tiny:delay:1") > 0.95
 
 
+@pytest.mark.parametrize("task", ["tiny:delay:1", "tiny:delay:2"])
+def test_with_no_search_the_prior_learns_to_the_end_of_the_budget(task):
+    train(
+        tiny.config([task], updates=400, policy__search__num_simulations=0, policy__learn__lr_decay_iters=400),
+        out="run",
+    )
+    played = eval_policy("run@latest", tasks=task, episodes=100, settings={"policy.eval.temperature": 1})
+    assert played["tasks"][task]["return_mean"] > 0.9  # random: 1/3
+
+
 def test_tiny_rewards():
     train(tiny.config(["tiny:delay:1:0.02"], updates=200), out="run")
     assert score("tiny:delay:1:0.02") > 0.019

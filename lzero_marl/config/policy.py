@@ -211,8 +211,8 @@ class LearnConfig:
     )
     behaviour_weight: DerivedFloat = key(
         None,
-        "Weight of advantage-weighted regression on the played actions. Online, it fades. "
-        f"null is 0, or 2 {SELDOM_PAID} and {WITH_AIDS}.",
+        "Weight of advantage-weighted regression on the played actions. Online, it fades if there is a search. "
+        f"null is 0, or 2 {SELDOM_PAID}, {WITH_AIDS} and with no search.",
         low=0,
     )
     behaviour_temperature: float = key(

@@ -56,14 +56,16 @@ class Budget:
 
     def faded(self, policy: PolicyConfig, iteration: int) -> PolicyConfig:
         """With what is left of the behaviour loss, any advice and the entropy bonus. They find and keep options before
-        Q can tell them apart, but none seeks the expected return, so online the search has the last word."""
+        Q can tell them apart, but none seeks the expected return, so online the search has the last word. With no
+        search, only the behaviour loss improves the prior, so it stays."""
         if self._config.from_data:
             return policy
         learn, done = policy.learn, self._done(iteration)
         entropy = learn.entropy_weight * (1 + (LAST_ENTROPY - 1) * done)
+        behaviour_left = max(1 - done / IMITATING_SHARE, 0.0) if policy.search.simulations else 1.0
         learn = replace(
             learn,
-            behaviour_weight=learn.behaviour_weight * max(1 - done / IMITATING_SHARE, 0.0),
+            behaviour_weight=learn.behaviour_weight * behaviour_left,
             entropy_weight=entropy,
             imitation_weight=learn.imitation_weight * self._advice_left(iteration),
         )

@@ -59,6 +59,8 @@ def derived(config: Config, tasks: TaskSet) -> Config:
     values |= _of_the_budget(config, trained) | _of_rewards(own) | (own[0].reading if own else {})
     if config.policy.family == "policy_gradient":
         values |= _of_on_policy_learning(config, values)
+    if config.policy.plans and not config.policy.search.simulations:  # nothing else would improve the prior
+        values["policy.learn.behaviour_weight"] = BEHAVIOUR
     config = filled(config, values)
     config = filled(config, _of_the_length_in_updates(config) | _of_a_long_horizon(config, trained))
     shifted = [json.dumps(task.layout) for task in own if task.layout.get("origins")]
