@@ -9,11 +9,13 @@ navigation_sf_mz:
 navigation_bc:
   run: navigation_sf_offline
   seeds: [0, 1, 2]
-  config: {<<: *offline, policy.type: ma_bc}
+  config: {<<: *offline, policy.type: ma_bc, policy.algorithm: benchmarks/optimistic.py:CLONING}
 navigation_cql:
   run: navigation_sf_offline
   seeds: [0, 1, 2]
-  config: {<<: *offline, policy.type: sf_q, policy.q.cql_weight: 0.1}
+  config:
+    <<: *offline
+    policy: &cql {type: sf_q, algorithm: benchmarks/optimistic.py:SF_Q, q.cql_weight: 0.1}
 
 # Record the data of a poor policy first, with this command for cn-2 and for cn-4:
 #   lzero-marl collect lbf_mz policy.type=ma_q --task cn-4 --quality medium --until 1 --max-env-step 3000 \
@@ -25,4 +27,4 @@ poor_sf_mz:
 poor_cql:
   run: navigation_sf_offline
   seeds: [0, 1, 2]
-  config: {<<: *poor, policy.type: sf_q, policy.q.cql_weight: 0.1}
+  config: {<<: *poor, policy: *cql}

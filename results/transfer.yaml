@@ -19,12 +19,16 @@ offline_cql:
   config:
     <<: *shared
     stages: [offline]
-    policy: {type: sf_q, q.cql_weight: 0.1}
+    policy: {type: sf_q, algorithm: benchmarks/optimistic.py:SF_Q, q.cql_weight: 0.1}
     offline: &gentle {learning_rate: 0.001, weight_decay: 0.0001}
 offline_bc:
   run: lbf_sf_transfer
   seeds: [0, 1, 2]
-  config: {<<: *shared, stages: [collect, offline], policy.type: ma_bc, offline: *gentle}
+  config:
+    <<: *shared
+    stages: [collect, offline]
+    policy: {type: ma_bc, algorithm: benchmarks/optimistic.py:CLONING}
+    offline: *gentle
 # A task that the offline team plays badly, learned by fine-tuning and from nothing.
 larger_fine_tuned:
   run: lbf_sf_transfer
