@@ -173,6 +173,12 @@ def others() -> str:
         swept("Continuous actions: Pendulum after 20,000 steps", "single", "pendulum"),
         swept("Memory: naming a cue from 20 steps earlier", "options", "cue_memory", "cue_no_memory", "without"),
         swept("Unshared weights: speaker-listener", "options", "speaker_unshared", "speaker_shared", "shared"),
+        swept("The global state: return on SMAX 3m", "options", "battle_global_state", "battle_own_views", "without"),
+        [
+            "A novelty bonus: deliveries in RWARE",
+            f"{mean(runs('options', 'rware_novelty'))}, against {mean(runs('hard', 'rware'))} without",
+            "`results/options.yaml`",
+        ],
         swept(
             "A population of five: the four-way world, over 5 seeds",
             "populations",

@@ -17,3 +17,17 @@ speaker_unshared:
   seeds: [0, 1, 2]
   stop: *short
   config: {policy.model.shared: false}
+# The same run with no bonus is in hard.yaml.
+rware_novelty:
+  run: rware_mz
+  seeds: [0, 1, 2]
+  config: {policy.learn.novelty_weight: 0.05}
+battle_own_views:
+  run: &battle smax:3m
+  seeds: [0, 1, 2]
+  stop: *steps
+battle_global_state:
+  run: *battle
+  seeds: [0, 1, 2]
+  stop: *steps
+  config: {env.global_state: true}
