@@ -9,6 +9,7 @@ from lzero_marl.config.keys import leaves
 from lzero_marl.config.parsing import parse
 from lzero_marl.config.sections import Config
 
+EVALUATIONS = 20  # in a run, after its first
 OF_THE_WEIGHTS = ("env.frames", "env.image_pixels", "env.action_bins", "policy.model.width", "policy.model.recurrent")
 DERIVED = (
     *OF_THE_WEIGHTS,

@@ -1,7 +1,9 @@
 """The config of each stage of a run."""
 
+import math
 from dataclasses import asdict, fields, replace
 
+from lzero_marl.config.derived import EVALUATIONS
 from lzero_marl.config.policy import LearnConfig, PolicyConfig
 from lzero_marl.config.sections import Config
 from lzero_marl.config.transfer import STAGES, Stage
@@ -37,7 +39,7 @@ def stage_config(config: Config, stage: Stage) -> Config:
         others = [task for task in dict.fromkeys(env.tasks + env.eval_tasks) if task not in tasks]
         env = replace(env, tasks=tasks, judged_tasks=[], eval_tasks=others)
         collect = replace(policy.collect, warmup_episodes=0, epsilon_start=online.epsilon, epsilon_end=online.epsilon)
-        policy = replace(policy, collect=collect, eval=replace(policy.eval, eval_freq=online.eval_freq))
+        policy = replace(policy, collect=collect, eval=replace(policy.eval, eval_freq=_online_eval_freq(config)))
     else:
         own_budget = getattr(config, stage).max_train_iter
         budget = min(own_budget, budget or own_budget)
@@ -49,6 +51,15 @@ def stage_config(config: Config, stage: Stage) -> Config:
     if stage == "offline":  # the factor is in `policy` now, and this config may be run again by itself
         config = replace(config, offline=replace(config.offline, value_factor=1.0))
     return replace(config, stages=[stage], max_train_iter=budget, env=env, policy=policy, run=run)
+
+
+def _online_eval_freq(config: Config) -> int:
+    """A short stage is evaluated more often, so that it draws a curve too."""
+    per_round, round_steps = config.policy.learn.update_per_collect, config.policy.collect.n_sample
+    if round_steps is None:  # not derived yet
+        return config.online.eval_freq
+    updates = min(config.max_env_step / round_steps * per_round, config.max_train_iter or math.inf)
+    return min(max(int(updates / EVALUATIONS), per_round), config.online.eval_freq)
 
 
 def stage_init(config: Config, stage: Stage) -> str | None:

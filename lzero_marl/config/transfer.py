@@ -76,4 +76,4 @@ class OnlineConfig:
         1.0, "Weight of the offline stage's loss on the datasets of `env.tasks`, which keeps their skills.", low=0
     )
     anneal_iters: int = key(500, "Updates over which the weight of reward - phi . w rises from 0 to 1.", low=1)
-    eval_freq: int = key(200, "Updates between evaluations.", low=1)
+    eval_freq: int = key(200, "Updates between evaluations, or a twentieth of the budget if that is fewer.", low=1)

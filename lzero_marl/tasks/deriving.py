@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from lzero_marl.config import Config
-from lzero_marl.config.derived import filled, open_keys
+from lzero_marl.config.derived import EVALUATIONS, filled, open_keys
 from lzero_marl.config.keys import leaves
 from lzero_marl.tasks.adapters.payment import rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
@@ -43,7 +43,7 @@ IMITATING = {"recency": 0.0, "learning_rate": 6e-4, "entropy_weight": 0.2, "valu
 PLAY_SCALE, MIXING_SCALE = 0.02, 0.01  # of Q. The second drops a dominated action, and does not tip a mixture.
 IMITATED_SHARE, MOST_IMITATED = 0.15, 10_000  # of the budget, and in team steps
 FEWEST_ENVS, MOST_ENVS, STEPS_PER_ENV, MOST_ROUNDS = 8, 64, 16, 800
-EVALUATIONS, MOST_UPDATES = 20, 10_000  # in a run; and its length is taken for no more if the clock may end it
+MOST_UPDATES = 10_000  # a run's length is taken for no more if the clock may end it
 LEAST_DISCOUNT, LONG_DISCOUNT, MOST_DISCOUNT = 0.95, 0.985, 0.995
 EVALUATION_STEPS, TABLE_STEPS, MOST_EPISODES = 1600, 10_000, 1000
 REPLAY_STEPS, REPLAY_BYTES = 1_000_000, 10**9
@@ -183,10 +183,10 @@ def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
     steps_per_update = size * config.policy.collect.n_sample / learn.update_per_collect
     steps = min(config.max_env_step, (config.max_train_iter or math.inf) * steps_per_update)
     updates = config.offline.max_train_iter if "offline" in config.stages else steps / steps_per_update
-    period = max(
-        int(min(updates, MOST_UPDATES if config.max_seconds else updates) / EVALUATIONS), learn.update_per_collect
-    )
     shown = None if config.teacher is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
+    evaluated = updates - (shown or 0) / steps_per_update  # nothing is evaluated while a player shows its steps
+    evaluated = min(evaluated, MOST_UPDATES) if config.max_seconds else evaluated
+    period = max(int(evaluated / EVALUATIONS), learn.update_per_collect)
     q_weight = max(Q_WEIGHT * math.sqrt(SHORT_RUN / max(updates, SHORT_RUN)), LEAST_Q_WEIGHT)
     return {
         "policy.eval.eval_freq": period,

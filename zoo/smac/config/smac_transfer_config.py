@@ -13,7 +13,6 @@ main_config, create_config = make_configs(
             f"smax:{name}" for name in ("4m", "5m", "8m", "10m", "12m", "7m_vs_8m", "8m_vs_9m", "10m_vs_11m")
         ],
         "policy.type": "sf_muzero",
-        "policy.eval.eval_freq": 3000,
     }
 )
 
