@@ -43,6 +43,11 @@ DERIVED = (
 OF_THE_RUN = tuple(name for name in DERIVED if name != "policy.eval.eval_freq")  # which follows a resumed run's budget
 
 
+def evaluation_period(updates: float, per_round: int) -> int:
+    """The updates between evaluations that spread `EVALUATIONS` over so many. A round has at most one."""
+    return max(int(updates / EVALUATIONS), per_round)
+
+
 def open_keys(config: Config) -> list[str]:
     """Those that are still to be filled in. Whoever gives `env.rewards` has said who is with whom."""
     unset = [name for name, _, value in leaves(config) if name in DERIVED and value in (None, {})]

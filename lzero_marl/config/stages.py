@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, fields, replace
 
-from lzero_marl.config.derived import EVALUATIONS
+from lzero_marl.config.derived import evaluation_period
 from lzero_marl.config.policy import LearnConfig, PolicyConfig
 from lzero_marl.config.sections import Config
 from lzero_marl.config.transfer import STAGES, Stage
@@ -59,7 +59,7 @@ def _online_eval_freq(config: Config) -> int:
     if round_steps is None:  # not derived yet
         return config.online.eval_freq
     updates = min(config.max_env_step / round_steps * per_round, config.max_train_iter or math.inf)
-    return min(max(int(updates / EVALUATIONS), per_round), config.online.eval_freq)
+    return min(evaluation_period(updates, per_round), config.online.eval_freq)
 
 
 def stage_init(config: Config, stage: Stage) -> str | None:

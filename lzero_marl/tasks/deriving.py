@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from lzero_marl.config import Config
-from lzero_marl.config.derived import EVALUATIONS, filled, open_keys
+from lzero_marl.config.derived import evaluation_period, filled, open_keys
 from lzero_marl.config.keys import leaves
 from lzero_marl.tasks.adapters.payment import rivals_in_doubt
 from lzero_marl.tasks.adapters.task import OwnTask
@@ -186,10 +186,9 @@ def _of_the_length_in_updates(config: Config) -> dict[str, Any]:
     shown = None if config.teacher is None else min(int(IMITATED_SHARE * steps), MOST_IMITATED)
     evaluated = updates - (shown or 0) / steps_per_update  # nothing is evaluated while a player shows its steps
     evaluated = min(evaluated, MOST_UPDATES) if config.max_seconds else evaluated
-    period = max(int(evaluated / EVALUATIONS), learn.update_per_collect)
     q_weight = max(Q_WEIGHT * math.sqrt(SHORT_RUN / max(updates, SHORT_RUN)), LEAST_Q_WEIGHT)
     return {
-        "policy.eval.eval_freq": period,
+        "policy.eval.eval_freq": evaluation_period(evaluated, learn.update_per_collect),
         "policy.collect.imitation_steps": shown,
         "policy.search.value_scale": round(q_weight, 3),
     }
